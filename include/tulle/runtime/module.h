@@ -4,6 +4,7 @@
 #include <array>
 #include <memory>
 #include <string>
+#include <variant>
 #include <vector>
 
 #include "tulle/runtime/value.h"
@@ -15,11 +16,35 @@ namespace plan {
 struct Function;
 }
 
+/// One parameter of a compiled function.
+struct Parameter {
+  enum class Kind : uint8_t { kScalar, kInput, kOutput };
+
+  std::string name;
+  Kind kind = Kind::kInput;
+  DataType dtype;
+  /// One length for each axis, as the definition spells it: "128" or "n + 1".
+  std::vector<std::string> shape;
+};
+
+/// An array to bind to an input.
+struct Binding {
+  /// The parameter's name, or its position counted from 0.
+  std::variant<int, std::string> parameter;
+  NDArray array;
+};
+
 /// A cheap shared handle to one compiled function. It keeps its module's code alive.
 class Function {
  public:
   const std::string& name() const;
   int parameter_count() const;
+  /// The parameters in the order of a call.
+  std::vector<Parameter> signature() const;
+
+  /// The shape of each output, in order. `inputs` are a call's arguments less its outputs; no
+  /// element is read. Throws TypeError or ValueError if they do not fit, or leave a length open.
+  std::vector<Shape> output_shapes(const Value* inputs, int count) const;
 
   /// How messages refer to the argument at `position`: "spmm: argument 1 (data)" for 0.
   std::string argument_label(int position) const;
@@ -53,6 +78,16 @@ class Function {
 /// A cheap shared handle to one or more compiled functions. Calling it calls the first.
 class Module {
  public:
+  /// Loads a file that export_library wrote. A module is native code: load only files you trust.
+  ///
+  /// Throws OSError for a file that cannot be read, and ValueError for one that is foreign, damaged
+  /// or too new, or that needs a CPU or GPU that this machine lacks.
+  static Module load(const std::string& path);
+
+  /// A module in which copies of the arrays are constants of `function` ("" for the entry). Their
+  /// parameters leave its signature, and export_library stores them. This module is not changed.
+  Module bind(const std::vector<Binding>& constants, const std::string& function = "") const;
+
   const Function& entry() const { return entry_; }
   const std::string& entry_name() const { return entry_.name(); }
   std::vector<std::string> function_names() const;
@@ -76,7 +111,9 @@ class Module {
 
  private:
   friend Module make_module(Program program);
+  friend const Program& program_of(const Module& module);
   explicit Module(const std::shared_ptr<const Program>& program);
+  const Program& program() const { return *entry_.program_; }
 
   Function entry_;
 };
