@@ -272,6 +272,7 @@ Abilities abilities_of(const Target& target) {
 std::unique_ptr<llvm::TargetMachine> make_target_machine(const Target& target) {
   llvm::TargetOptions options;
   options.AllowFPOpFusion = llvm::FPOpFusion::Standard;  // Only llvm.fmuladd may fuse.
+  options.MCOptions.AsmVerbose = true;  // Assembly text then marks loops and spills.
   std::unique_ptr<llvm::TargetMachine> machine(
       backend_of(target.triple)
           .createTargetMachine(target.triple, target.cpu, target.features, options,
