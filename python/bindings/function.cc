@@ -4,6 +4,7 @@
 #include "call_arguments.h"
 #include "convert.h"
 #include "errors.h"
+#include "module_files.h"
 #include "tulle/runtime/module.h"
 #include "tulle/runtime/stats.h"
 #include "tulle/runtime/threads.h"
@@ -57,6 +58,47 @@ Function get_function(const Module& module, py::handle name) {
   return module.get_function(to_string(name, "get_function: name"));
 }
 
+py::list signature(const Function& function) {
+  constexpr std::array kKinds = {"scalar", "input", "output"};
+  const py::object parameter_type = py::module_::import("tulle.module").attr("Parameter");
+  py::list parameters;
+  for (const runtime::Parameter& parameter : function.signature()) {
+    parameters.append(parameter_type(parameter.name, kKinds.at(static_cast<size_t>(parameter.kind)),
+                                     parameter.dtype.name(), py::tuple(py::cast(parameter.shape))));
+  }
+  return parameters;
+}
+
+py::list output_shapes(const Function& function, const py::args& inputs) {
+  const CallArguments arguments(inputs,
+                                [&](int i) { return concat(function.name(), ": input ", i + 1); });
+  std::vector<runtime::Shape> shapes;
+  arguments.pass_to(
+      [&](const Value* values, int count) { shapes = function.output_shapes(values, count); });
+  py::list result;
+  for (const runtime::Shape& shape : shapes) result.append(py::tuple(py::cast(shape)));
+  return result;
+}
+
+Module bind_constants(const Module& module, py::handle constants, py::handle function) {
+  if (!py::isinstance(constants, py::module_::import("collections.abc").attr("Mapping"))) {
+    throw TypeError("bind: constants must map names or positions to arrays, but is of type ",
+                    type_name(constants));
+  }
+  std::vector<runtime::Binding> bindings;
+  for (const py::handle key : constants) {
+    const auto label = [&] { return "bind: the constant " + std::string(py::repr(key)); };
+    bindings.push_back(
+        {0, with_context(label, [&] { return array_like(py::object(constants[key])); })});
+    if (py::isinstance<py::str>(key)) {
+      bindings.back().parameter = to_string(key, "bind: a name");
+    } else {
+      bindings.back().parameter = to_int(key, "bind: a key that is no name");
+    }
+  }
+  return module.bind(bindings, function.is_none() ? "" : to_string(function, "bind: func_name"));
+}
+
 std::vector<Module> imported_modules(const Module& module) {
   if (runtime::Device::parse(module.target()).is_cpu()) return {};
   return {module};
@@ -75,6 +117,9 @@ void bind_callables(py::module_& core) {
   py::class_<Function>(core, "Function", made_by_tulle(call_slot<Function>),
                        "A compiled function. Call it with its inputs and outputs.")
       .def_property_readonly("name", &Function::name)
+      .def_property_readonly("signature", signature, "The parameters, in the order of a call.")
+      .def("output_shapes", output_shapes,
+           "The shape of each output, given a call's arguments less its outputs.")
       .def("__repr__", [](const Function& self) { return "<tulle.Function " + self.name() + ">"; });
 
   const py::class_<TimeEvaluator> evaluator(
@@ -99,6 +144,17 @@ void bind_callables(py::module_& core) {
           },
           py::arg("fmt") = "",
           "The text of the code: 'll' or 'asm' for llvm, 'cu' or 'ptx' for cuda.")
+      .def(
+          "bind", bind_constants, py::arg("constants"), py::arg("func_name") = py::none(),
+          "A module in which copies of arrays are constants of a function (default: the first).\n\n"
+          "`constants` maps names or positions of inputs to arrays. They leave the signature.")
+      .def("export_library", export_module, py::arg("file_name"), py::arg("fcompile") = py::none(),
+           "Write a shared object that `tulle.module.load` and the C runtime read.\n\n"
+           "The system's C compiler links it; `cc=` names another, and `options=` adds arguments.\n"
+           "Or `fcompile(output, inputs, **kwargs)` links it.")
+      .def("save", save_module, py::arg("file_name"), py::arg("fmt") = "",
+           "Write the kernels: 'o', 's' or 'll' for llvm; 'cu', 'ptx' or 'cubin' for cuda.\n\n"
+           "The default format is the file's extension.")
       .def("time_evaluator", time_evaluator, py::arg("func_name"), py::arg("ctx") = py::none(),
            py::arg("number") = 10, py::arg("repeat") = 1, py::arg("min_repeat_ms") = 0,
            "Time a function: `repeat` means of `number` calls, after one call to warm up.\n\n"

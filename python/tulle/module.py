@@ -2,12 +2,22 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+import os
+from typing import Literal, NamedTuple
 
-from tulle import _core, _expect
+from tulle import _core, _expect, error
 from tulle._core import Function, Module
 
-__all__ = ["Function", "Module", "ProfileResult", "enabled"]
+__all__ = ["Function", "Module", "Parameter", "ProfileResult", "enabled", "load"]
+
+
+class Parameter(NamedTuple):
+    """One parameter of a compiled function. `shape` spells each length as the definition does."""
+
+    name: str
+    kind: Literal["scalar", "input", "output"]
+    dtype: str
+    shape: tuple[str, ...]
 
 
 class ProfileResult(NamedTuple):
@@ -15,6 +25,16 @@ class ProfileResult(NamedTuple):
 
     mean: float
     results: tuple[float, ...]
+
+
+def load(path: str | bytes | os.PathLike[str], fmt: str = "") -> Module:
+    """Load a file that `export_library` wrote. It is native code: load only files you trust.
+
+    `fmt` is TVM's; the one format is "so", whatever the file's name.
+    """
+    if _expect.text(fmt, "load: fmt") not in ("", "so"):
+        raise error.ValueError(f"load: fmt is {fmt!r}, but the only format that loads is 'so'")
+    return _core.load_module(path)
 
 
 def enabled(target: str) -> bool:

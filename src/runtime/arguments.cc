@@ -4,6 +4,7 @@
 #include <cmath>
 #include <cstring>
 #include <limits>
+#include <memory>
 
 #include "runtime/evaluate.h"
 #include "runtime/layout.h"
@@ -47,7 +48,8 @@ bool same_elements(const DLTensor& a, const DLTensor& b) {
 class Binder {
  public:
   Binder(const Call& call, const Value* arguments, void* empty_array, Span* spans)
-      : function_(call.function),
+      : program_(call.program),
+        function_(call.function),
         device_(call.device),
         arguments_(arguments),
         empty_array_(empty_array),
@@ -75,9 +77,14 @@ class Binder {
   const plan::Parameter& parameter(int i) const { return function_.parameters[i]; }
   const DLTensor& tensor(int i) const { return arguments_[i].as_tensor(); }
 
+  std::string describe(int i) const {
+    const bool bound = i + program_.constants_of(function_).size() >= function_.parameters.size();
+    return bound ? "the constant " + parameter(i).name : describe_argument(function_, i);
+  }
+
   template <typename Exception, typename... Parts>
   [[noreturn, gnu::cold, gnu::noinline]] void fail(int i, const Parts&... parts) const {
-    throw Exception(function_.name, ": ", describe_argument(function_, i), " ", parts...);
+    throw Exception(function_.name, ": ", describe(i), " ", parts...);
   }
 
   void bind_scalar(int i) {
@@ -201,12 +208,13 @@ class Binder {
       const bool in_place = std::count(expected.in_place.begin(), expected.in_place.end(), other);
       if (in_place && same_elements(tensor(output), tensor(other))) continue;
       if (!may_overlap(tensor(output), tensor(other))) continue;
-      fail<ValueError>(output, "is an output and overlaps ", describe_argument(function_, other),
+      fail<ValueError>(output, "is an output and overlaps ", describe(other),
                        in_place ? ". Pass exactly the same array, or a separate one."
                                 : ". Pass a separate array.");
     }
   }
 
+  const Program& program_;
   const plan::Function& function_;
   const Device device_;
   const Value* const arguments_;
@@ -215,12 +223,9 @@ class Binder {
   Span* const spans_;
 };
 
-[[noreturn]] void reject_count(const plan::Function& function, int count) {
+[[noreturn]] void reject_count(const plan::Function& function, int expected, int count) {
   std::string names;
-  for (const plan::Parameter& parameter : function.parameters) {
-    names += (names.empty() ? "" : ", ") + parameter.name;
-  }
-  const size_t expected = function.parameters.size();
+  for (int i = 0; i < expected; ++i) names += (i > 0 ? ", " : "") + function.parameters[i].name;
   throw TypeError(function.name, ": takes ", expected, expected == 1 ? " argument" : " arguments",
                   " (", names, "), but got ", count);
 }
@@ -234,10 +239,18 @@ std::string describe_argument(const plan::Function& function, int position) {
 }
 
 void bind_arguments(const Call& call, const Value* arguments, int count, void* empty_array) {
-  const plan::Function& function = call.function;
-  if (static_cast<size_t>(count) != function.parameters.size()) reject_count(function, count);
+  const Constants& constants = call.program.constants_of(call.function);
+  const size_t total = call.function.parameters.size();
+  const auto expected = static_cast<int>(total - constants.size());
+  if (count != expected) reject_count(call.function, expected, count);
   const Arena::Scope scope(call.arena);
-  Binder(call, arguments, empty_array, call.arena.push_array<Span>(count)).run();
+  if (!constants.empty()) {
+    Value* const all = call.arena.push_array<Value>(total);
+    Value* next = std::uninitialized_copy_n(arguments, count, all);
+    for (const auto& constant : constants) new (next++) Value(constant->on(call.device));
+    arguments = all;
+  }
+  Binder(call, arguments, empty_array, call.arena.push_array<Span>(total)).run();
 }
 
 }  // namespace tulle::runtime

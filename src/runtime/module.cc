@@ -31,9 +31,12 @@ void check_signature(const plan::Function& function) {
 
 const std::string& Function::name() const { return plan_->name; }
 
-int Function::parameter_count() const { return static_cast<int>(plan_->parameters.size()); }
+int Function::parameter_count() const {
+  return static_cast<int>(plan_->parameters.size() - program_->constants_of(*plan_).size());
+}
 
 std::string Function::argument_label(int position) const {
+  if (position >= parameter_count()) return concat(name(), ": argument ", position + 1);
   return name() + ": " + describe_argument(*plan_, position);
 }
 
@@ -63,9 +66,15 @@ Function Module::get_function(const std::string& name) const {
 const std::string& Module::target() const { return entry_.program_->target; }
 
 std::string Module::get_source(const std::string& format) const {
-  if (!entry_.program_->source) throw ValueError("the module of ", entry_name(), " has no source");
-  return entry_.program_->source(format);
+  const Program& held = program();
+  if (held.source) return held.source(format);
+  if (held.cuda && (format.empty() || format == "ptx")) return held.cuda->ptx;
+  throw ValueError("the module of ", entry_name(), " has no source",
+                   format.empty() ? "" : " in the format '" + format + "'",
+                   ": an exported module keeps only its machine code and PTX");
 }
+
+const Program& program_of(const Module& module) { return module.program(); }
 
 Module make_module(Program program) {
   if (program.functions.empty()) throw ValueError("a module needs at least one function");
@@ -76,7 +85,8 @@ Module make_module(Program program) {
     }
     check_signature(function);
   }
-  if (program.cuda) program.loaded_cuda = make_loaded_code();
+  program.constants.resize(program.functions.size());
+  if (program.cuda && !program.loaded_cuda) program.loaded_cuda = make_loaded_code();
   return Module(std::make_shared<const Program>(std::move(program)));
 }
 

@@ -29,15 +29,14 @@ runtime::Program compile_with_llvm(std::vector<ir::Kernel> kernels, const Target
   const ForkGuard guard;
   runtime::Program program;
   program.target = target.text;
-  program.cannot_run = why_cannot_run(target);
+  program.cpu = {target.triple, required_features(target), symbols,
+                 translate(kernels, target, Output::kObject)};
+  program.cannot_run = runtime::why_cannot_run(program);
   program.kernels.resize(kernels.size());
-  if (!kernels.empty()) {
-    const std::string object = translate(kernels, target, Output::kObject);
-    if (program.cannot_run.empty()) {
-      LoadedCode code = load_object(object, symbols);
-      program.kernels = std::move(code.kernels);
-      program.code = std::move(code.owner);
-    }
+  if (!kernels.empty() && program.cannot_run.empty()) {
+    LoadedCode code = load_object(program.cpu.object, program.cpu.symbols);
+    program.kernels = std::move(code.kernels);
+    program.code = std::move(code.owner);
   }
   runtime::count(runtime::Counter::kKernelsCompiled, static_cast<int64_t>(kernels.size()));
 

@@ -190,11 +190,16 @@ void read_host_caches([[maybe_unused]] Target& target) {
 
 /// Whether LLVM may choose the feature's instructions unasked. A CPU's name also implies system
 /// instructions, which virtual machines often hide and kernels never contain.
-bool affects_kernels(llvm::StringRef feature) {
-  static const Names exact = {"adx",      "ccmp",      "cf",    "dotprod", "egpr",  "f16c",
-                              "fullfp16", "gfni",      "lzcnt", "ndd",     "movbe", "popcnt",
-                              "nf",       "push2pop2", "ppx",   "ssse3",   "tbm",   "zu"};
-  const auto families = {"avx", "bmi", "fma", "sse", "sve"};
+/// runtime/cpu_features.cc detects each of these.
+bool affects_kernels(bool x86, llvm::StringRef feature) {
+  static const Names arm = {"bf16", "complxnum", "cssc", "dotprod", "fp16fml", "fullfp16", "i8mm",
+                            "mops", "rdm",       "sha3", "sve",     "sve2",    "sve2p1"};
+  if (!x86) return arm.count(feature.str()) != 0;
+  if (!is_instruction_set(x86, feature) || feature == "avx512vp2intersect") return false;
+  static const Names exact = {"adx",       "ccmp",  "cf",  "egpr", "f16c",   "gfni",
+                              "lzcnt",     "movbe", "ndd", "nf",   "popcnt", "ppx",
+                              "push2pop2", "ssse3", "tbm", "xop",  "zu"};
+  const auto families = {"avx", "bmi", "fma", "sse"};
   return exact.count(feature.str()) != 0 ||
          llvm::any_of(families, [&](const char* family) { return feature.starts_with(family); });
 }
@@ -235,25 +240,13 @@ void describe_machine(const MachineOptions& options, Target& target) {
   if (native) read_host_caches(target);
 }
 
-std::string why_cannot_run(const Target& target) {
-  if (is_x86(target.triple) != is_x86(host().triple)) {
-    return concat("the code is built for ", target.triple, ", but this machine is ", host().triple);
-  }
-  Target here;
-  here.triple = host().triple;
-  here.cpu = host().cpu;
-  here.features = llvm::join(host().features, ",");
-  const Names present = enabled_features(here);
-  Names missing;
+std::vector<std::string> required_features(const Target& target) {
+  const bool x86 = is_x86(target.triple);
+  std::vector<std::string> names;
   for (const std::string& feature : enabled_features(target)) {
-    if (affects_kernels(feature) && is_instruction_set(is_x86(here.triple), feature) &&
-        present.count(feature) == 0) {
-      missing.insert(feature);
-    }
+    if (affects_kernels(x86, feature)) names.push_back(feature);
   }
-  if (missing.empty()) return "";
-  return concat("the code is built for '", target.text, "', but this machine lacks ",
-                llvm::join(missing, ", "));
+  return names;
 }
 
 Abilities abilities_of(const Target& target) {

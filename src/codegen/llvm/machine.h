@@ -24,8 +24,8 @@ struct MachineOptions {
 /// for every choice that LLVM would warn about or abort on.
 void describe_machine(const MachineOptions& options, Target& target);
 
-/// Why this machine cannot run code built for `target`; empty if it can.
-std::string why_cannot_run(const Target& target);
+/// The extensions of the instruction set that kernels for `target` may use, sorted.
+std::vector<std::string> required_features(const Target& target);
 
 /// The instructions whose presence changes which IR is best.
 struct Abilities {

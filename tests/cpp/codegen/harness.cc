@@ -8,7 +8,6 @@
 #include <cstring>
 
 #include "codegen/llvm/compile.h"
-#include "codegen/llvm/machine.h"
 #include "ir/walk.h"
 #include "tulle/driver/build.h"
 
@@ -196,7 +195,7 @@ int32_t TestKernel::run(int64_t begin, int64_t end, const std::vector<int64_t>& 
 }
 
 void OnEachCpu::SetUp() {
-  const std::string reason = codegen::why_cannot_run(make_target(GetParam()));
+  const std::string reason = codegen::compile_with_llvm({}, make_target(GetParam())).cannot_run;
   if (!reason.empty()) GTEST_SKIP() << reason;
 }
 

@@ -193,7 +193,7 @@ TEST_F(Interpreter, KeepsItsFrameWhileAnExternFunctionCallsBack) {
 TEST(Modules, FindFunctionsByName) {
   plan::Function other = Twice::function();
   other.name = "other";
-  const Module module = make_module({"llvm", {Twice::function(), other}, {Twice::kernel}});
+  const Module module = make_module({"llvm", {Twice::function(), other}, {}, {}, {Twice::kernel}});
   EXPECT_EQ(module.entry_name(), "twice");
   EXPECT_EQ(module.get_function("other").name(), "other");
   EXPECT_ERROR(module.get_function("f"), ValueError, "no function 'f' (valid: twice, other)");
@@ -204,14 +204,15 @@ TEST(Modules, KeepTheirCodeAsLongAsAFunctionLives) {
   auto code = std::make_shared<int>();
   const std::weak_ptr<int> observer = code;
   std::optional<Function> function =
-      make_module({"llvm", {Twice::function()}, {Twice::kernel}, std::move(code)}).entry();
+      make_module({"llvm", {Twice::function()}, {}, {}, {Twice::kernel}, std::move(code)}).entry();
   EXPECT_FALSE(observer.expired());
   function.reset();
   EXPECT_TRUE(observer.expired());
 }
 
 TEST(Modules, RefuseToRunCodeForAnotherMachine) {
-  const Module module = make_module({"llvm", {Twice::function()}, {}, {}, {}, "it needs SVE"});
+  const Module module =
+      make_module({"llvm", {Twice::function()}, {}, {}, {}, {}, {}, "it needs SVE"});
   EXPECT_ERROR(module(array_of({1}), array_of({1})), ValueError, "twice: it needs SVE");
 }
 

@@ -37,7 +37,9 @@ Element* array_in(const int64_t* frame, plan::Slot position) {
 }
 
 inline Module module_of(plan::Function function, std::vector<CpuKernel> kernels = {}) {
-  return make_module({"llvm", {std::move(function)}, std::move(kernels)});
+  Program program{"llvm", {std::move(function)}};
+  program.kernels = std::move(kernels);
+  return make_module(std::move(program));
 }
 
 /// twice(x[n], y[n]) stores 2 * x in y.
