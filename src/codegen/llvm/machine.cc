@@ -15,6 +15,7 @@
 #include <set>
 
 #include "codegen/llvm/fork_guard.h"
+#include "runtime/program.h"
 #include "tulle/base/error.h"
 
 namespace tulle::codegen {
@@ -121,6 +122,20 @@ struct Host {
   std::vector<std::string> features;
 };
 
+/// On AArch64 LLVM trusts the CPU's name for most features, also where the system hides them.
+void remove_unusable_features(Host& found) {
+  Target here;
+  here.triple = found.triple;
+  here.cpu = found.cpu;
+  here.features = llvm::join(found.features, ",");
+  runtime::Program probe;
+  probe.cpu.triple = found.triple;
+  for (const std::string& feature : required_features(here)) {
+    probe.cpu.features = {feature};
+    if (!runtime::why_cannot_run(probe).empty()) found.features.push_back("-" + feature);
+  }
+}
+
 const Host& host() {
   static const Host machine = [] {
     Host found{checked_triple(llvm::sys::getProcessTriple()), llvm::sys::getHostCPUName().str()};
@@ -131,6 +146,7 @@ const Host& host() {
       if (valid.count(name) != 0) found.features.push_back((feature.getValue() ? "+" : "-") + name);
     }
     llvm::sort(found.features);
+    remove_unusable_features(found);
     return found;
   }();
   return machine;
