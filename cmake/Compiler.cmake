@@ -1,4 +1,13 @@
 # Language level, warnings and sanitizers for everything in the project.
+include(CheckLanguage)
+check_language(CXX)
+if(NOT CMAKE_CXX_COMPILER)
+  unset(CMAKE_CXX_COMPILER CACHE)  # So that the next run looks again.
+  tulle_missing("a C++17 compiler (or set CXX)" APT g++)
+  tulle_stop_if_missing()
+endif()
+enable_language(C CXX)  # LLVM's CMake package needs C.
+
 set(CMAKE_CXX_STANDARD 17)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)

@@ -1,3 +1,16 @@
+# The libraries export what include/tulle declares, and nothing else. Their sources are compiled with
+# hidden visibility, and reach each public header through a generated one that makes it visible.
+set(exporting_headers ${PROJECT_BINARY_DIR}/exporting)
+file(GLOB_RECURSE public_headers CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/include
+  ${PROJECT_SOURCE_DIR}/include/*.h)
+foreach(header IN LISTS public_headers)
+  file(CONFIGURE OUTPUT ${exporting_headers}/${header} CONTENT [[
+#pragma GCC visibility push(default)
+#include_next <@header@>
+#pragma GCC visibility pop
+]] @ONLY)
+endforeach()
+
 # tulle_layer(<name> <folder> [PUBLIC_HEADERS_ONLY] [IF <option>]
 #             [USES <layers>...] [LINKS <libraries>...])
 #
@@ -11,7 +24,8 @@ function(tulle_layer name folder)
     return()
   endif()
   add_library(tulle_${name} STATIC ${sources})
-  target_include_directories(tulle_${name} PUBLIC ${PROJECT_SOURCE_DIR}/include)
+  target_include_directories(tulle_${name}
+    PRIVATE ${exporting_headers} PUBLIC ${PROJECT_SOURCE_DIR}/include)
   if(layer_PUBLIC_HEADERS_ONLY)
     target_include_directories(tulle_${name} PRIVATE ${PROJECT_SOURCE_DIR}/${folder})
   else()

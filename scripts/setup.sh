@@ -106,6 +106,33 @@ build() {
   ninja -C "$folder" "$@" >&2
 }
 
+# All that `import tulle` in the environment needs.
+need_tulle() {
+  need_tools scipy
+  configure_dev
+  build dev _core
+}
+
+# build_wheel FOLDER: from the objects of build/dev, which ccache has.
+build_wheel() {
+  say "Building the wheel"
+  local compiler
+  compiler=$(sed -n 's/^CMAKE_CXX_COMPILER:[A-Z]*=//p' "$root/build/dev/CMakeCache.txt")
+  # The build would otherwise take the compiler that Python was built with.
+  CXX=$compiler "$python" -m pip wheel --quiet --no-deps --no-build-isolation --wheel-dir "$1" \
+    --config-settings build-dir="$root/build/wheel" "$root"
+  "$python" "$root/scripts/checks/same_commands.py" "$root/build/wheel" "$root/build/dev"
+}
+
+# check_installation FOLDER REQUIREMENT: installs Tulle in a new environment, and runs it there.
+check_installation() {
+  say "Installing $2 in a clean environment"
+  "$python" -m venv "$1"
+  "$1/bin/python" -m pip install --quiet "$2"
+  "$1/bin/python" -I "$root/scripts/checks/installed.py"
+  "$python" "$root/scripts/checks/libraries.py" "$("$1/bin/tulle" config --cmakedir)/../../.."
+}
+
 # run_cpp_tests NAME
 run_cpp_tests() {
   ctest --test-dir "$root/build/$1" --parallel "$(nproc)" --output-on-failure --no-tests=error

@@ -5,12 +5,12 @@ import sys
 from collections.abc import Callable, Sequence
 
 import tulle
-from tulle import _doctor
+from tulle import _config, _doctor
 from tulle._bench import command as bench
 from tulle._bench.race import WrongResultError
 
 # Each is a module with SUMMARY, add_arguments and run.
-_COMMANDS = {"doctor": _doctor, "bench": bench}
+_COMMANDS = {"doctor": _doctor, "bench": bench, "config": _config}
 
 _INTERRUPTED = 130
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from sources import ROOT, Include, cpp_files, includes
 
 _PUBLIC = Path("include/tulle")
-_DECLARATION = re.compile(r"^tulle_layer\((\w+) ([\w/]+)([^)]*)\)", re.MULTILINE)
+_DECLARATION = re.compile(r"^ *tulle_layer\((\w+) ([\w/]+)([^)]*)\)", re.MULTILINE)
 
 # Third-party headers, by prefix, and the only folders that may see them.
 _CONFINED = {
@@ -34,6 +34,8 @@ class Layer:
     public_headers_only: bool
 
     def owns(self, file: Path) -> bool:
+        if file == _PUBLIC / "c_api.h":
+            return self.name == "runtime"
         public_folder = _PUBLIC / str(self.folder).removeprefix("src/")
         return file.is_relative_to(self.folder) or file.is_relative_to(public_folder)
 

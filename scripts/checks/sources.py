@@ -23,7 +23,7 @@ class Include:
 def cpp_files(root: Path = ROOT) -> list[Path]:
     """Relative to the root."""
     paths = (path for folder in _FOLDERS for path in (root / folder).rglob("*"))
-    return sorted(path.relative_to(root) for path in paths if path.suffix in (".cc", ".h"))
+    return sorted(path.relative_to(root) for path in paths if path.suffix in (".c", ".cc", ".h"))
 
 
 def includes(file: Path, root: Path = ROOT) -> Iterator[Include]:

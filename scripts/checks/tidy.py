@@ -4,6 +4,7 @@ import argparse
 import hashlib
 import json
 import os
+import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -13,6 +14,10 @@ from pathlib import Path
 from sources import ROOT, includes
 
 TIDY = "clang-tidy-19"
+# Most of the time goes to templates in system headers that nothing instantiates.
+OPTIONS = ("--quiet", "--extra-arg=-fdelayed-template-parsing")
+# These flags decide only how symbols are bound, which no check looks at.
+LINKAGE_FLAGS = re.compile(r" -I\S*/exporting\b| -fno-semantic-interposition")
 
 # Outside the checkout, so that every clone on the machine shares it.
 PASSES = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "tulle-clang-tidy"
@@ -29,7 +34,8 @@ def with_headers(source: Path) -> list[Path]:
 
 
 def fingerprint(source: Path, command: str, tool: bytes) -> str:
-    digest = hashlib.sha256(tool + command.replace(str(ROOT), "").encode())
+    flags = LINKAGE_FLAGS.sub("", command.replace(str(ROOT), ""))
+    digest = hashlib.sha256(tool + flags.encode())
     for file in (Path(".clang-tidy"), *with_headers(source)):
         digest.update(hashlib.sha256((ROOT / file).read_bytes()).digest())
     return digest.hexdigest()
@@ -39,8 +45,7 @@ def passes(build: Path, tool: bytes, source: Path, command: str) -> bool:
     record = PASSES / fingerprint(source, command, tool)
     if record.exists():
         return True
-    # Most of the time goes to templates in system headers that nothing instantiates.
-    arguments = [TIDY, "--quiet", "-p", build, "--extra-arg=-fdelayed-template-parsing", source]
+    arguments = [TIDY, *OPTIONS, "-p", build, source]
     result = subprocess.run(arguments, cwd=ROOT, capture_output=True, text=True)
     if result.returncode != 0:
         print(result.stdout or result.stderr, flush=True)
@@ -64,7 +69,7 @@ def main() -> int:
             commands[source.relative_to(ROOT)] = entry["command"]
 
     PASSES.mkdir(parents=True, exist_ok=True)
-    tool = subprocess.check_output([TIDY, "--version"]) + Path(__file__).read_bytes()
+    tool = subprocess.check_output([TIDY, "--version"]) + " ".join(OPTIONS).encode()
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         verdicts = list(pool.map(partial(passes, build, tool), commands, commands.values()))
     print(f"clang-tidy: {sum(verdicts)} of {len(verdicts)} files are clean")

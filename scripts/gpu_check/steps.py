@@ -119,8 +119,6 @@ def build(check: Check, deadline: float) -> Verdict:
         if (finished := check.run(command, deadline)).status != 0:
             errors = re.findall(r"^.*(?:error:|undefined reference).*$", finished.output, re.M)
             return Verdict(_outcome([finished]), "\n".join(errors) or _tail(finished))
-    sources = shutil.ignore_patterns("*.so", "__pycache__")
-    shutil.copytree(ROOT / "python/tulle", package / "tulle", ignore=sources, dirs_exist_ok=True)
     for extension in package.glob("tulle/*.so"):
         extension.touch()
     finished = check.run([sys.executable, "-m", "tulle", "doctor"], deadline)

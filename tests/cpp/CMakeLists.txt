@@ -1,10 +1,11 @@
 # Each subfolder is one GoogleTest executable, test_<subfolder>.
-find_package(GTest REQUIRED)
-
 file(GLOB all_sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */*.cc)
 if(NOT TULLE_USE_LLVM)
   list(FILTER all_sources EXCLUDE REGEX
     "^(codegen/|driver/(build|target)_test|lower/(formats|vector_code)_test)")
+endif()
+if(TULLE_RUNTIME_ONLY)
+  list(FILTER all_sources INCLUDE REGEX "^runtime/")
 endif()
 if(NOT TULLE_USE_CUDA)
   list(FILTER all_sources EXCLUDE REGEX "^codegen_cuda/")

@@ -1,0 +1,25 @@
+# Reports every missing build dependency at once, with the commands that install them.
+
+# tulle_missing(<what> APT|PIP <package>)
+function(tulle_missing what installer package)
+  set_property(GLOBAL APPEND_STRING PROPERTY TULLE_MISSING "   ${what}\n")
+  set_property(GLOBAL APPEND_STRING PROPERTY TULLE_MISSING_${installer} " ${package}")
+endfunction()
+
+function(tulle_stop_if_missing)
+  get_property(missing GLOBAL PROPERTY TULLE_MISSING)
+  get_property(apt GLOBAL PROPERTY TULLE_MISSING_APT)
+  get_property(pip GLOBAL PROPERTY TULLE_MISSING_PIP)
+  if(NOT missing)
+    return()
+  endif()
+  # CMake leaves a line unwrapped if it starts with a space.
+  set(text " The build needs what it could not find:\n${missing}")
+  if(apt)
+    string(APPEND text " On Debian or Ubuntu, run:\n   sudo apt-get install${apt}\n")
+  endif()
+  if(pip)
+    string(APPEND text " In the Python environment, run:\n   python -m pip install${pip}\n")
+  endif()
+  message(FATAL_ERROR "${text}")
+endfunction()
