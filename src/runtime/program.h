@@ -57,10 +57,12 @@ struct Program {
   }
 };
 
-Module make_module(Program program);
-const Program& program_of(const Module& module);
+// The compiler's library calls these three, so they are exported. They are not public.
+
+[[gnu::visibility("default")]] Module make_module(Program program);
+[[gnu::visibility("default")]] const Program& program_of(const Module& module);
 
 /// Why this machine cannot run the program's CPU code; empty if it can.
-std::string why_cannot_run(const Program& program);
+[[gnu::visibility("default")]] std::string why_cannot_run(const Program& program);
 
 }  // namespace tulle::runtime

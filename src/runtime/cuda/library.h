@@ -8,7 +8,7 @@ namespace tulle::runtime::cuda {
 
 /// A shared library that is looked for once and never closed: by its soname on the library path,
 /// then under CUDA_HOME, CUDA_PATH, /usr/local/cuda and NVIDIA's wheels.
-class Library {
+class [[gnu::visibility("default")]] Library {
  public:
   enum class Kind : uint8_t { kDriver, kNvrtc, kCusparse };
 
