@@ -113,14 +113,17 @@ need_tulle() {
   build dev _core
 }
 
-# build_wheel FOLDER: from the objects of build/dev, which ccache has.
+# cached_pip ARGUMENT...: ccache serves a build that has the compiler of build/dev, not the one that
+# Python was built with, and whose folder is as deep in its source tree.
+cached_pip() {
+  CXX=$(sed -n 's/^CMAKE_CXX_COMPILER:[A-Z]*=//p' "$root/build/dev/CMakeCache.txt") \
+    "$python" -m pip "$@" --quiet --config-settings build-dir=build/wheel
+}
+
+# build_wheel FOLDER
 build_wheel() {
   say "Building the wheel"
-  local compiler
-  compiler=$(sed -n 's/^CMAKE_CXX_COMPILER:[A-Z]*=//p' "$root/build/dev/CMakeCache.txt")
-  # The build would otherwise take the compiler that Python was built with.
-  CXX=$compiler "$python" -m pip wheel --quiet --no-deps --no-build-isolation --wheel-dir "$1" \
-    --config-settings build-dir="$root/build/wheel" "$root"
+  cached_pip wheel --no-deps --no-build-isolation --wheel-dir "$1" "$root"
   "$python" "$root/scripts/checks/same_commands.py" "$root/build/wheel" "$root/build/dev"
 }
 
@@ -128,7 +131,7 @@ build_wheel() {
 check_installation() {
   say "Installing $2 in a clean environment"
   "$python" -m venv "$1"
-  "$1/bin/python" -m pip install --quiet "$2"
+  python=$1/bin/python cached_pip install "$2"
   "$1/bin/python" -I "$root/scripts/checks/installed.py"
   "$python" "$root/scripts/checks/libraries.py" "$("$1/bin/tulle" config --cmakedir)/../../.."
 }

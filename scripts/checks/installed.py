@@ -37,7 +37,7 @@ def main_job() -> None:
 
     for target in ["llvm", "cuda", "cuda -libs=cusparse"]:
         ctx = tulle.context(target, 0)
-        if not ctx.exist:
+        if target != "llvm" and not ctx.exist:
             continue
         with tulle.target.create(target):
             Y = topi.nn.sparse_dense(*placeholders)
