@@ -193,7 +193,7 @@ std::vector<Shape> Function::output_shapes(const Value* inputs, int count) const
   }
   const size_t expected = input_positions.size();
   if (static_cast<size_t>(count) != expected) {
-    throw TypeError(name(), ": has ", expected, expected == 1 ? " input" : " inputs", " (", names,
+    throw TypeError(name(), ": takes ", expected, expected == 1 ? " input" : " inputs", " (", names,
                     "), but got ", count);
   }
 
