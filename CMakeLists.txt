@@ -28,7 +28,6 @@ if(NOT TULLE_SANITIZE)
   # Every call of a compiled function runs it.
   target_compile_options(tulle_runtime PRIVATE -O2 -fno-semantic-interposition)
 endif()
-target_compile_options(tulle_runtime PRIVATE -include ${PROJECT_SOURCE_DIR}/cmake/runtime_exports.h)
 set_source_files_properties(src/runtime/c_api.cc PROPERTIES
   COMPILE_DEFINITIONS TULLE_VERSION="${PROJECT_VERSION}")
 tulle_library(runtime LAYERS base runtime LINKS Threads::Threads ${CMAKE_DL_LIBS})

@@ -133,3 +133,28 @@ def test_what_llvm_and_the_extension_lack_is_named(tmp_path):
         "sudo apt-get install libzstd-dev zlib1g-dev",
         "python -m pip install 'pybind11>=3'",
     ]
+
+
+def test_the_check_of_the_libraries_names_each_fault(tmp_path):
+    (tmp_path / "lib").mkdir()
+    (tmp_path / "include").symlink_to(ROOT / "include")
+    (tmp_path / "faulty.cc").write_text(
+        "namespace llvm { void leaked() {} }\n"
+        "namespace tulle::runtime { char ballast[1000000] = {1}; }\n"
+    )
+    compile_library = ("c++", "-shared", "-fPIC", tmp_path / "faulty.cc")
+    output(*compile_library, "-Wl,-soname,libLLVM.so", "-o", tmp_path / "libLLVM.so")
+    for name in ("runtime", "compiler"):
+        library = tmp_path / f"lib/libtulle_{name}.so.0"
+        output(*compile_library, "-Wl,--no-as-needed", tmp_path / "libLLVM.so", "-o", library)
+    done = run(sys.executable, ROOT / "scripts/checks/libraries.py", tmp_path)
+    assert done.returncode == 1
+    for fault in (
+        "runtime.so.0 needs libLLVM.so",
+        "runtime.so.0 exports tulle::runtime::ballast",
+        "runtime.so.0 lacks tulle_module_load",
+        "must stay under 1,000,000",
+        "compiler.so.0 needs libLLVM.so",
+        "compiler.so.0 exports llvm::leaked()",
+    ):
+        assert fault in done.stdout
