@@ -27,6 +27,13 @@ endif()
 add_library(tulle_dlpack INTERFACE)
 target_include_directories(tulle_dlpack SYSTEM INTERFACE ${DLPACK_INCLUDE_DIR})
 
+find_path(XXHASH_INCLUDE_DIR xxhash.h)
+if(NOT EXISTS "${XXHASH_INCLUDE_DIR}/xxhash.h")
+  tulle_missing("xxHash's header (or set XXHASH_INCLUDE_DIR)" APT libxxhash-dev)
+endif()
+add_library(tulle_xxhash INTERFACE)
+target_include_directories(tulle_xxhash SYSTEM INTERFACE ${XXHASH_INCLUDE_DIR})
+
 if(TULLE_USE_LLVM)
   find_package(LLVM 19.1 CONFIG QUIET HINTS /usr/lib/llvm-19/lib/cmake/llvm)
   if(NOT LLVM_FOUND)

@@ -32,5 +32,6 @@ function(tulle_layer name folder)
     target_include_directories(tulle_${name} PRIVATE ${PROJECT_SOURCE_DIR}/src)
   endif()
   list(TRANSFORM layer_USES PREPEND tulle_)
-  target_link_libraries(tulle_${name} PUBLIC ${layer_USES} PRIVATE tulle_dmlc ${layer_LINKS})
+  target_link_libraries(tulle_${name}
+    PUBLIC ${layer_USES} PRIVATE tulle_dmlc tulle_xxhash ${layer_LINKS})
 endfunction()

@@ -83,7 +83,7 @@ link_source_tree() {
 # need_tools EXTRA...: all that a build needs, and those extras of pyproject.toml.
 need_tools() {
   need_system_packages g++ cmake ninja-build ccache python3-dev python3-venv \
-    llvm-19-dev libzstd-dev zlib1g-dev libdmlc-dev libdlpack-dev libgtest-dev
+    llvm-19-dev libzstd-dev zlib1g-dev libdmlc-dev libdlpack-dev libxxhash-dev libgtest-dev
   need_python_packages "$@"
   link_source_tree
 }

@@ -20,6 +20,7 @@ _CONFINED = {
     "cusparse.h": ("src/runtime",),
     "nvrtc.h": ("src/codegen/cuda", "src/runtime"),
     "dmlc/": ("src", "topi"),
+    "xxhash.h": ("src", "topi"),
     "pybind11/": ("python",),
     "Python.h": ("python",),
 }

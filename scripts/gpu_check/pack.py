@@ -9,7 +9,11 @@ from gpu import packed
 
 MAX_BYTES = 40_000_000
 
-_HEADERS = {"dmlc": "DMLC_INCLUDE_DIR", "dlpack": "DLPACK_INCLUDE_DIR"}
+_HEADERS = {
+    "dmlc": "DMLC_INCLUDE_DIR",
+    "dlpack": "DLPACK_INCLUDE_DIR",
+    "xxhash.h": "XXHASH_INCLUDE_DIR",
+}
 # What comes last is the first to be left out.
 _SUITES = ("pruned", "graphs", "science")
 
@@ -21,13 +25,13 @@ def cmake_options(folder: Path) -> list[str]:
 
 
 def is_pack(folder: Path) -> bool:
-    return all((folder / "include" / name).is_dir() for name in _HEADERS)
+    return all((folder / "include" / name).exists() for name in _HEADERS)
 
 
 def _find_headers(name: str) -> Path:
     roots = [os.environ.get(_HEADERS[name]), "/usr/local/include", "/usr/include"]
     for root in filter(None, roots):
-        if (found := Path(root, name)).is_dir():
+        if (found := Path(root, name)).exists():
             return found
     raise FileNotFoundError(f"the headers of {name} were not found; set {_HEADERS[name]}")
 
@@ -63,7 +67,11 @@ def pack(folder: Path) -> None:
     if folder.exists() and any(folder.iterdir()) and not is_pack(folder):
         raise FileExistsError(f"{folder} is not empty, and is not an earlier pack")
     for name in _HEADERS:
-        shutil.copytree(_find_headers(name), folder / "include" / name, dirs_exist_ok=True)
+        source, copy = _find_headers(name), folder / "include" / name
+        if source.is_dir():
+            shutil.copytree(source, copy, dirs_exist_ok=True)
+        else:
+            shutil.copy(source, copy)
     # The host's pybind11, if it has one, may be too old.
     for part in ("include", "share/cmake"):
         source = Path(pybind11.__file__).parent / part

@@ -118,12 +118,12 @@ def test_a_missing_compiler_is_named_and_then_found(tmp_path):
 
 
 def test_everything_missing_is_named_at_once(tmp_path):
-    options = [f"-D{name}_INCLUDE_DIR={tmp_path}" for name in ("DMLC", "DLPACK")]
+    options = [f"-D{name}_INCLUDE_DIR={tmp_path}" for name in ("DMLC", "DLPACK", "XXHASH")]
     options += ["-DTULLE_BUILD_TESTS=ON", without("LLVM"), without("GTest")]
     options += [f"-DCMAKE_IGNORE_PATH={sysconfig.get_path('include')}"]
     assert advice(tmp_path, *options) == [
-        "sudo apt-get install libdmlc-dev libdlpack-dev llvm-19-dev libzstd-dev zlib1g-dev "
-        "python3-dev libgtest-dev"
+        "sudo apt-get install libdmlc-dev libdlpack-dev libxxhash-dev llvm-19-dev libzstd-dev "
+        "zlib1g-dev python3-dev libgtest-dev"
     ]
 
 
