@@ -1,0 +1,65 @@
+// Choosing a layout and a schedule for a product, without timing anything.
+#pragma once
+
+#include <string>
+#include <tuple>
+#include <vector>
+
+#include "tulle/topi/layouts.h"
+
+namespace tulle::topi {
+
+/// The dense widths from `least` to `most` that are multiples of `step`. Width 1 alone stands for a
+/// vector, which has rank 1 and is never transposed.
+struct Widths {
+  int64_t least = 1;
+  int64_t most = INT64_MAX;
+  int64_t step = 1;
+
+  bool is_vector() const { return most == 1; }
+  auto key() const { return std::tie(least, most, step); }
+};
+
+/// The widths that share a plan with `width`, which is at least 1. There are few such classes.
+Widths class_of_width(int64_t width);
+
+/// All that the planner knows about a product beside the pattern and the target.
+struct Job {
+  DataType matrix_type;
+  DataType dense_type;
+  /// As in `product`.
+  bool transposed = false;
+  Widths widths;
+};
+
+struct Plan {
+  Layout layout;
+  /// For `product` and default_schedule.
+  Choices choices;
+  /// What the kernel takes, which covers the job's widths: one constant width if `least` is `most`,
+  /// and else `step` times a variable.
+  Widths widths;
+  /// A sentence or two for users, with the figures that decided.
+  std::string reason;
+};
+
+/// Without `prepare`, the layout is one that uses the CSR arrays as they are.
+Plan choose_plan(const sparse::Pattern& pattern, const Job& job, const Target& target,
+                 bool prepare);
+
+/// The plans worth measuring, most promising first. The first is that of choose_plan.
+std::vector<Plan> candidate_plans(const sparse::Pattern& pattern, const Job& job,
+                                  const Target& target, bool prepare);
+
+// What each kind of target contributes: its first `count` candidates.
+
+namespace cpu {
+std::vector<Plan> plans(const sparse::Pattern& pattern, const Job& job, const Target& target,
+                        bool prepare, size_t count);
+}
+namespace cuda {
+std::vector<Plan> plans(const sparse::Pattern& pattern, const Job& job, const Target& target,
+                        bool prepare, size_t count);
+}
+
+}  // namespace tulle::topi
