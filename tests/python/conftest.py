@@ -3,6 +3,8 @@
 import itertools
 import os
 import platform
+import shutil
+import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -38,7 +40,15 @@ def narrower_cpus():
     return [f"llvm -mcpu={name}" for width, name in names.items() if width < host_bytes]
 
 
+def use_own_cache(config):
+    """Keeps the run, and the processes that it starts, away from the user's kernels and records."""
+    folder = tempfile.mkdtemp(prefix="tulle-test-cache-")
+    os.environ["TULLE_CACHE_DIR"] = folder
+    config.add_cleanup(lambda: shutil.rmtree(folder, ignore_errors=True))
+
+
 def pytest_configure(config):
+    use_own_cache(config)
     emulated_kernels.claim_library_names()
     for name, meaning in MARKERS.items():
         config.addinivalue_line("markers", f"{name}: {meaning}")
