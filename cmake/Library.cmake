@@ -29,7 +29,8 @@ function(tulle_library name)
   set(exports ${PROJECT_SOURCE_DIR}/cmake/exports.map)
   target_link_options(${target} PRIVATE
     LINKER:--exclude-libs,ALL LINKER:--version-script=${exports} LINKER:-Bsymbolic-functions
-    LINKER:--gc-sections LINKER:--as-needed LINKER:-z,nodelete)
+    LINKER:--gc-sections LINKER:--as-needed LINKER:-z,nodelete
+    LINKER:--build-id)  # The kernel cache tells builds apart by it.
   if(NOT TULLE_SANITIZE AND NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize")
     target_link_options(${target} PRIVATE LINKER:--no-undefined)
   endif()

@@ -6,6 +6,9 @@
 
 #include "codegen/cuda/compile.h"
 #include "codegen/llvm/compile.h"
+#include "driver/build_id.h"
+#include "driver/kernel_cache.h"
+#include "driver/spell_kernels.h"
 #include "lower/lower.h"
 #include "tulle/base/error.h"
 
@@ -87,6 +90,16 @@ runtime::Program compile([[maybe_unused]] const std::vector<ir::Kernel>& kernels
                    target.is_cuda() ? "CUDA" : "LLVM", "=ON");
 }
 
+runtime::Module compile_and_store(const std::vector<ir::Kernel>& kernels,
+                                  std::vector<plan::Function> plans, const Target& target,
+                                  const driver::CacheEntry& entry) {
+  runtime::Program program = compile(kernels, target);
+  program.functions = std::move(plans);
+  runtime::Module module = runtime::make_module(std::move(program));
+  entry.store(runtime::program_of(module));
+  return module;
+}
+
 }  // namespace
 
 bool is_built_with(Target::Kind kind) {
@@ -121,9 +134,34 @@ runtime::Module build(const std::vector<LoweredFunction>& functions, const Targe
     renumber_kernels(plans.back().steps, static_cast<int32_t>(kernels.size()));
     kernels.insert(kernels.end(), function.kernels.begin(), function.kernels.end());
   }
-  runtime::Program program = compile(kernels, target);
-  program.functions = std::move(plans);
-  return runtime::make_module(std::move(program));
+  const driver::CacheEntry entry(
+      target, [&] { return kernels.empty() ? "" : "kernels " + driver::spell_kernels(kernels); });
+  if (std::optional<runtime::Program> program = entry.load([kernels] { return kernels; })) {
+    // The code depends on the kernels alone, so functions that differ only in their plans share it.
+    program->functions = std::move(plans);
+    return runtime::make_module(std::move(*program));
+  }
+  return compile_and_store(kernels, std::move(plans), target, entry);
+}
+
+runtime::Module build_cached(const std::string& recipe, const Target& target,
+                             std::function<LoweredFunction()> make) {
+  if (!make) throw ValueError("build_cached: make is an empty function");
+  const driver::CacheEntry entry(target, [&] {
+    // A closure's type is described in the library that holds its code.
+    using Plain = LoweredFunction (*)();
+    const Plain* plain = make.target<Plain>();
+    const std::string maker = driver::build_id_at(
+        plain != nullptr ? reinterpret_cast<const void*>(*plain) : make.target_type().name());
+    if (maker.empty()) return maker;
+    return concat("recipe ", maker, driver::build_ids_of("libtulle_topi"), recipe);
+  });
+  if (auto program = entry.load([make] { return make().function().kernels; })) {
+    return runtime::make_module(std::move(*program));
+  }
+  const LoweredFunction lowered = make();
+  check_functions({lowered}, target);
+  return compile_and_store(lowered.function().kernels, {lowered.function().plan}, target, entry);
 }
 
 }  // namespace tulle

@@ -14,12 +14,15 @@ namespace tulle::runtime {
 /// cuda_kernel.h, the arguments of the built-in extern functions).
 constexpr uint32_t kFormatVersion = 1;
 
+// The kernel cache calls these two, so they are exported. They are not public.
+
 /// Appends to `bytes`, whose size is a multiple of kConstantAlignment. `program` is a module's.
-void write_description(const Program& program, std::string& bytes);
+[[gnu::visibility("default")]] void write_description(const Program& program, std::string& bytes);
 
 /// The caller links `cpu` into `kernels`, by the dynamic loader or the JIT, and then calls
 /// make_module. Constants point into `bytes`, which start at a multiple of kConstantAlignment and
 /// which `owner` keeps alive. Throws ValueError for bytes that are no description.
-Program read_description(std::string_view bytes, const std::shared_ptr<void>& owner);
+[[gnu::visibility("default")]] Program read_description(std::string_view bytes,
+                                                        const std::shared_ptr<void>& owner);
 
 }  // namespace tulle::runtime

@@ -1,0 +1,167 @@
+#include "driver/kernel_cache.h"
+
+#include "codegen/llvm/fork_guard.h"
+#include "codegen/llvm/jit.h"
+#include "codegen/llvm/translate.h"
+#include "driver/build_id.h"
+#include "driver/cache_folder.h"
+#include "runtime/byte_stream.h"
+#include "runtime/cuda/library.h"
+#include "runtime/description.h"
+#include "tulle/runtime/stats.h"
+
+namespace tulle {
+
+std::string features_of(const Target& target) {
+  // Unpacking makes a new field of Target a compile error here.
+  const auto& [kind, text, libs, checked, triple, cpu, features, arch, shared_bytes, vector_bytes,
+               vector_registers, l1_bytes, l2_bytes] = target;
+  std::string result = target.is_cuda() ? "cuda" : "llvm";
+  for (const std::string& library : libs) result += "," + library;
+  for (const std::string& word : {triple, cpu, features}) result += " " + word;
+  for (const int64_t number : {int64_t{arch}, shared_bytes, int64_t{vector_bytes},
+                               int64_t{vector_registers}, l1_bytes, l2_bytes}) {
+    result += " " + std::to_string(number);
+  }
+  return result;
+}
+
+namespace driver {
+namespace {
+
+constexpr std::string_view kMagic = "TULLEKRN";
+constexpr uint32_t kEntryVersion = 1;
+
+/// Empty if it is unknown.
+std::string nvrtc_build() {
+#if TULLE_USE_CUDA
+  using runtime::cuda::Library;
+  void* const get_version = Library::get(Library::Kind::kNvrtc).find("nvrtcVersion");
+  if (get_version == nullptr) return "";
+  int major = 0;
+  int minor = 0;
+  if (reinterpret_cast<int (*)(int*, int*)>(get_version)(&major, &minor) != 0) return "";
+  // The version leaves out the patch level, and a stand-in may report that of the real library.
+  const std::string id = build_id_at(get_version);
+  if (!id.empty()) return concat(major, ".", minor, " ", id);
+#endif
+  return "";
+}
+
+/// All the code that has a say in a program. Empty if some of it is unknown.
+std::string compiler_build(const Target& target) {
+  std::vector<std::string> parts = {
+      build_id_at(reinterpret_cast<const void*>(&compiler_build)),
+      build_id_at(reinterpret_cast<const void*>(&runtime::make_module))};
+  if (target.is_cuda()) parts.push_back(nvrtc_build());
+  std::string all;
+  for (const std::string& part : parts) {
+    if (part.empty()) return "";
+    all += part;
+  }
+  return all;
+}
+
+std::string header_for(const cache::Key& key, std::string_view contents) {
+  std::string header(kMagic);
+  runtime::ByteWriter writer(header);
+  const cache::Key checksum = cache::Key::of(contents);
+  writer.number(kEntryVersion);
+  writer.number(runtime::kFormatVersion);
+  for (const uint64_t half : {key.high, key.low, checksum.high, checksum.low}) writer.number(half);
+  return header;
+}
+
+void restore_cuda(runtime::Program& program, std::string source) {
+  program.source = [source = std::move(source),
+                    ptx = program.cuda->ptx](const std::string& format) {
+    if (format.empty() || format == "cu") return source;
+    if (format == "ptx") return ptx;
+    throw ValueError("the cuda target has no source format '", format, "' (valid: cu, ptx)");
+  };
+}
+
+#if TULLE_USE_LLVM
+void restore_cpu(runtime::Program& program, const Target& target, KernelSource get_kernels) {
+  program.cannot_run = runtime::why_cannot_run(program);
+  program.kernels.resize(program.cpu.symbols.size());
+  if (!program.kernels.empty() && program.cannot_run.empty()) {
+    const codegen::ForkGuard guard;
+    codegen::LoadedCode code = codegen::load_object(program.cpu.object, program.cpu.symbols);
+    program.kernels = std::move(code.kernels);
+    program.code = std::move(code.owner);
+  }
+  program.source = [get_kernels = std::move(get_kernels), symbols = program.cpu.symbols,
+                    target](const std::string& format) {
+    const bool as_ir = format.empty() || format == "ll";
+    if (!as_ir && format != "asm" && format != "s") {
+      throw ValueError("the llvm target has no source format '", format, "' (valid: ll, asm)");
+    }
+    std::vector<ir::Kernel> kernels = get_kernels();
+    for (size_t i = 0; i < kernels.size(); ++i) kernels[i].name = symbols.at(i);
+    const codegen::ForkGuard guard;
+    return codegen::translate(kernels, target,
+                              as_ir ? codegen::Output::kLlvmIr : codegen::Output::kAssembly);
+  };
+}
+#endif
+
+}  // namespace
+
+CacheEntry::CacheEntry(const Target& target, const std::function<std::string()>& describe)
+    : target_(target) {
+  if (cache_limit() == 0 || !is_built_with(target.kind)) return;
+  const std::string compiler = compiler_build(target);
+  if (compiler.empty()) return;
+  const std::string description = describe();
+  if (description.empty()) return;
+  std::string bytes;
+  runtime::ByteWriter writer(bytes);
+  writer.text(compiler);
+  writer.text(features_of(target));
+  writer.number(target.checked);
+  writer.text(description);
+  key_ = cache::Key::of(bytes);
+}
+
+std::optional<runtime::Program> CacheEntry::load([[maybe_unused]] KernelSource kernels) const {
+  if (!key_) return std::nullopt;
+  const std::optional<std::string> file = cache::read(cache::Shelf::kKernels, *key_);
+  const size_t header_size = header_for(*key_, "").size();
+  if (!file || file->size() < header_size) return std::nullopt;
+  const std::string_view contents = std::string_view(*file).substr(header_size);
+  if (file->compare(0, header_size, header_for(*key_, contents)) != 0) return std::nullopt;
+  try {
+    runtime::ByteReader reader(contents);
+    const std::string_view source = reader.span();
+    // No entry has constants, so nothing points into the file afterwards.
+    runtime::Program program = runtime::read_description(reader.span(), nullptr);
+    program.target = target_.text;
+    if (program.cuda) restore_cuda(program, std::string(source));
+#if TULLE_USE_LLVM
+    if (!program.cuda) restore_cpu(program, target_, std::move(kernels));
+#endif
+    runtime::count(runtime::Counter::kCacheHits);
+    return program;
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
+void CacheEntry::store(const runtime::Program& program) const {
+  if (!key_) return;
+  std::string description;
+  try {
+    runtime::write_description(program, description);
+  } catch (const ValueError&) {
+    return;  // Its plan is nested more deeply than the format allows.
+  }
+  std::string contents;
+  runtime::ByteWriter writer(contents);
+  writer.text(program.cuda ? program.source("cu") : "");
+  writer.text(description);
+  cache::write(cache::Shelf::kKernels, *key_, header_for(*key_, contents) + contents);
+}
+
+}  // namespace driver
+}  // namespace tulle
