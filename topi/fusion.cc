@@ -4,6 +4,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "layouts/inspected_product.h"
 #include "product.h"
 
 namespace tulle::topi {
@@ -11,9 +12,22 @@ namespace {
 
 using Key = const te::OperationNode*;
 
-bool is_elementwise(const Operation& op) {
+/// On a GPU, the products of the CPU's own formats are computes like any other.
+bool is_product(const Operation& op, const Target& target) {
+  return as_product(op) != nullptr ||
+         (layouts::as_inspected_product(op) != nullptr && !target.is_cuda());
+}
+
+/// The stages that a product's schedule places.
+std::vector<Tensor> inner_stages(const Operation& product) {
+  if (const auto* inspected = layouts::as_inspected_product(product)) return inspected->stages;
+  const Tensor& blocks = as_product(product)->blocks;
+  return blocks.defined() ? std::vector{blocks} : std::vector<Tensor>();
+}
+
+bool is_elementwise(const Operation& op, const Target& target) {
   return op.kind() == Operation::Kind::kCompute && op.reduce_axes().empty() &&
-         op.outputs().size() == 1 && as_product(op) == nullptr;
+         op.outputs().size() == 1 && !is_product(op, target);
 }
 
 }  // namespace
@@ -33,10 +47,8 @@ std::vector<FusedGroup> fuse_stages(Schedule& schedule, const std::vector<Tensor
     }
   }
   for (const Stage& stage : stages) {
-    const Product* product = as_product(stage.op());
-    if (product != nullptr && product->blocks.defined() && in_scans.count(stage.op().get()) == 0) {
-      left_alone.insert(product->blocks.op().get());
-    }
+    if (!is_product(stage.op(), target) || in_scans.count(stage.op().get()) != 0) continue;
+    for (const Tensor& inner : inner_stages(stage.op())) left_alone.insert(inner.op().get());
   }
 
   std::vector<FusedGroup> groups;
@@ -49,16 +61,17 @@ std::vector<FusedGroup> fuse_stages(Schedule& schedule, const std::vector<Tensor
       groups.push_back({result, {}});
       continue;
     }
-    const Tensor product = as_product(op) != nullptr ? result : epilogue_of[op.get()];
+    const Tensor product = is_product(op, target) ? result : epilogue_of[op.get()];
     const std::vector<Operation>& users = readers[op.get()];
-    bool fuses = users.size() == 1 && is_elementwise(users[0]) &&
+    bool fuses = users.size() == 1 && is_elementwise(users[0], target) &&
+                 left_alone.count(users[0].get()) == 0 &&
                  std::count(outputs.begin(), outputs.end(), result) == 0;
     // A GPU checks indices before the product exists, so none may depend on it.
     fuses = fuses && !(product.defined() && target.is_cuda() && users[0].is_steered_by(result));
     // One loop nest serves one product, whose tiles the epilogue must read in place.
     fuses = fuses && (product.defined() ? users[0].reads_pointwise(result) &&
                                               epilogue_of.emplace(users[0].get(), product).second
-                                        : is_elementwise(op));
+                                        : is_elementwise(op, target));
     if (!fuses) {
       groups.push_back({result, product});
     } else if (result != product) {

@@ -18,7 +18,7 @@ Schedule default_schedule(const std::vector<Tensor>& outputs, const Target& targ
     } else if (target.is_cuda()) {
       cuda::schedule_dense(schedule[group.result]);
     } else if (group.product.defined()) {
-      cpu::schedule_product(schedule, group, target);
+      cpu::schedule_product(schedule, group, target, choices);
     } else {
       cpu::schedule_dense(schedule[group.result]);
     }

@@ -155,6 +155,7 @@ void bind_schedules(py::module_& core) {
       .def("bind", [](Stage& stage, const Axis& axis,
                       const std::string& tag) { return stage.bind(axis, parse_place(tag)); })
       .def("set_store_predicate", &Stage::set_store_predicate)
+      .def("cover", &Stage::cover)
       .def("double_buffer", &Stage::double_buffer)
       .def("prefetch", &Stage::prefetch)
       .def("compute_at", &Stage::compute_at)

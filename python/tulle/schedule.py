@@ -259,6 +259,10 @@ class Stage:
             _operand.scalar(predicate, "set_store_predicate: predicate")
         )
 
+    def cover(self, var: IterVar) -> None:
+        """With `compute_at`: computes the whole of an output axis, however little of it is read."""
+        self._edit().cover(_axis(var, "cover: var"))
+
     def double_buffer(self) -> None:
         """Fills a second copy of this shared stage for the next iteration while one is read."""
         self._edit().double_buffer()

@@ -26,10 +26,14 @@ class Attachment {
     const ir::Analyzer::Scope scope(context_.analyzer);
     const size_t outer_count = context_.enclosing.size();
     std::vector<Range> region;
-    for (size_t d = 0; d < box.size(); ++d) region.push_back(add_axis(stage_.op.axes()[d], box[d]));
+    for (size_t d = 0; d < box.size(); ++d) {
+      const bool whole = std::count(stage_.covered.begin(), stage_.covered.end(), d) != 0;
+      region.push_back(add_axis(stage_.op.axes()[d], whole ? ir::Interval() : box[d]));
+    }
     if (extents_.size() > 1 && ir::as_integer(extents_.back()))
       extents_.back() = padded(*ir::as_integer(extents_.back()));
     producer_ = rebased(build_nest(stage_, region, context_));
+    if (!ir::is_integer(exists_, 1)) producer_ = ir::If::make(exists_, producer_);
     context_.enclosing.resize(outer_count);
   }
 
@@ -78,6 +82,8 @@ class Attachment {
   Range add_axis(const Axis& axis, const ir::Interval& read) {
     ir::Analyzer& analyzer = context_.analyzer;
     const Expr low = bind(axis.name() + ".low", read.low.defined() ? read.low : 0);
+    if (!context_.target.is_cuda() && read.bounded() && provably_equal(read.low, read.high))
+      return add_point(axis, low);
     const Expr high = bind(axis.name() + ".high", read.high.defined() ? read.high : axis.end() - 1);
     const Expr begin = analyzer.simplify(max(low, 0));
     const Expr extent = analyzer.simplify(max(min(high + 1, axis.end()) - begin, 0));
@@ -95,6 +101,18 @@ class Attachment {
     }
     return {begin, extent,
             ir::as_integer(extent) || !ir::as_integer(extents_.back()) ? Expr() : extents_.back()};
+  }
+
+  /// A branch in place of a clipped loop keeps the subscript constant, and so the stage in
+  /// registers.
+  Range add_point(const Axis& axis, const Expr& point) {
+    const Expr inside = context_.analyzer.simplify(0 <= point && point < axis.end());
+    exists_ = exists_ && inside;
+    context_.analyzer.assume(inside);
+    if (!ir::as_integer(inside)) context_.enclosing.push_back(ir::If::make(inside, ir::no_op()));
+    origin_.push_back(point);
+    extents_.emplace_back(1);
+    return {point, 1};
   }
 
   Expr bind(const std::string& name, const Expr& value) {
@@ -132,6 +150,7 @@ class Attachment {
   std::vector<Stmt> bounds_;
   std::vector<Expr> origin_;
   std::vector<Expr> extents_;
+  Expr exists_ = ir::make_bool(true);
   Stmt producer_;
 };
 

@@ -45,8 +45,10 @@ Stmt Iteration::loop(const Axis& axis, Point point, const Body& body) {
     const Expr extent = point.ranges.at(split->parent).extent;
     result = run(extent / split->factor,
                  [&](const Expr& chunk) { return full_chunk(*split, chunk, point, body); });
-    result = ir::Sequence::make(
-        {result, when(extent % split->factor > 0, [&] { return tail(*split, point, body); })});
+    result = ir::Sequence::make({result, when(extent % split->factor > 0, [&] {
+                                   return tail(*split, analyzer_.simplify(extent / split->factor),
+                                               point, body);
+                                 })});
   } else {
     result = run(range.extent, [&](const Expr& value) { return define(axis, value, point, body); });
   }
@@ -161,9 +163,8 @@ Stmt Iteration::full_chunk(const te::Split& split, const Expr& chunk, Point poin
   return propagate(split.outer, chunk, std::move(point), body);
 }
 
-Stmt Iteration::tail(const te::Split& split, Point point, const Body& body) {
+Stmt Iteration::tail(const te::Split& split, const Expr& chunk, Point point, const Body& body) {
   const Expr extent = point.ranges.at(split.parent).extent;
-  const Expr chunk = analyzer_.simplify(extent / split.factor);
   const Expr left = analyzer_.simplify(extent % split.factor);
   const auto piece = [&](const Expr& begin, const Expr& length) {
     point.ranges[split.inner] = {analyzer_.simplify(begin), analyzer_.simplify(length)};
@@ -193,10 +194,11 @@ Stmt Iteration::tail(const te::Split& split, Point point, const Body& body) {
 Stmt Iteration::define(const Axis& axis, const Expr& value, const Point& point, const Body& body) {
   const te::Split* split = split_with_tail(axis, point);
   if (split == nullptr) return propagate(axis, value, point, body);
+  // The tail keeps `value` as its number, so that bounds inference sees it beside the full chunks.
   return when(
       value < point.ranges.at(split->parent).extent / split->factor,
       [&] { return full_chunk(*split, value, point, body); },
-      [&] { return tail(*split, point, body); });
+      [&] { return tail(*split, value, point, body); });
 }
 
 Stmt Iteration::propagate(const Axis& axis, const Expr& value, Point point, const Body& body) {

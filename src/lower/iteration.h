@@ -92,7 +92,7 @@ class Iteration {
   const te::Split* split_with_tail(const Axis& axis, const Point& point);
   Tail policy_of(const te::Split& split) const;
   Stmt full_chunk(const te::Split& split, const Expr& chunk, Point point, const Body& body);
-  Stmt tail(const te::Split& split, Point point, const Body& body);
+  Stmt tail(const te::Split& split, const Expr& chunk, Point point, const Body& body);
 
   Stmt define(const Axis& axis, const Expr& value, const Point& point, const Body& body);
   Stmt propagate(const Axis& axis, const Expr& value, Point point, const Body& body);

@@ -53,6 +53,7 @@ Function lower(const Schedule& schedule, const std::vector<Argument>& arguments,
 
   Stmt body = log("build_loop_nests", build_loop_nests(definitions, signature, target));
   signature.check_variables(body);
+  body = log("collapse_selective_loops", collapse_selective_loops(body));
   function.scheduled = body = log("simplify", ir::simplify(body, known));
   log.admit_new_names();
   body = log("flatten_storage", flatten_storage(body, signature));

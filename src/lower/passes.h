@@ -8,6 +8,10 @@
 
 namespace tulle::lowering {
 
+/// Replaces a loop whose body stores only where its variable equals some value by that one
+/// iteration. A reduction with the condition `output axis == loaded index` so becomes a scatter.
+Stmt collapse_selective_loops(const Stmt& body);
+
 /// Gives every access one subscript. Allocations keep their extents, so that whoever makes them can
 /// see the product overflow.
 Stmt flatten_storage(const Stmt& body, const Signature& signature);

@@ -13,14 +13,54 @@ using ir::as;
 // Shuffles that stay within a segment of this size are the cheapest on every processor.
 constexpr int kSegmentBytes = 16;
 
-/// Strided loads that differ only by a constant offset: columns of one block.
+/// Gathers that differ only by a constant offset: columns of one block.
 struct Block {
   ir::BufferRef buffer;
+  /// Row r starts at `origin` plus lane r of each of `spreads`.
   Expr origin;
-  Expr stride;
+  std::vector<Expr> spreads;
   int rows;
   std::map<int64_t, std::vector<Expr>> columns;
 };
+
+/// One lane of arithmetic on ramps and broadcasts. Undefined for any other vector.
+Expr lane_of(const Expr& vector, int lane) {
+  if (const auto* ramp = as<ir::Ramp>(vector)) return ramp->base() + ramp->stride() * lane;
+  if (const auto* same = as<ir::Broadcast>(vector)) return same->value();
+  const auto* binary = as<ir::Binary>(vector);
+  if (binary == nullptr || !vector.type().is_index()) return {};
+  const Expr a = lane_of(binary->a(), lane);
+  const Expr b = lane_of(binary->b(), lane);
+  return a.defined() && b.defined() ? ir::fold(binary->op, a, b) : Expr();
+}
+
+/// Adds to `common` the terms of `offset` that all lanes share, and the others to `spreads`.
+void separate(const Expr& offset, ir::Linear& common, std::vector<Expr>& spreads) {
+  if (const auto* sum = ir::as_binary(offset, ir::BinaryOp::kAdd)) {
+    separate(sum->a(), common, spreads);
+    separate(sum->b(), common, spreads);
+  } else if (const auto* ramp = as<ir::Ramp>(offset)) {
+    common = common.plus(ir::Linear::of(ramp->base()));
+    spreads.push_back(ir::Ramp::make(0, ramp->stride(), offset.type().lanes));
+  } else if (const auto* same = as<ir::Broadcast>(offset)) {
+    common = common.plus(ir::Linear::of(same->value()));
+  } else {
+    spreads.push_back(offset);
+  }
+}
+
+/// Whether a vector of offsets is a gather that is cheap to take apart.
+bool is_simple_gather(const Expr& offset) {
+  if (const auto* ramp = as<ir::Ramp>(offset)) return !ir::is_integer(ramp->stride(), 1);
+  constexpr int kMaxNodes = 64;
+  int nodes = 0;
+  // Shared nodes count each time, as they would in lane_of.
+  const std::function<bool(const Expr&)> fits = [&](const Expr& node) {
+    return !node.type().is_vector() ||
+           (++nodes <= kMaxNodes && std::all_of(node->args.begin(), node->args.end(), fits));
+  };
+  return as<ir::Binary>(offset) != nullptr && fits(offset) && lane_of(offset, 0).defined();
+}
 
 Expr resized(const Expr& vector, int lanes) {
   if (vector.type().lanes == lanes) return vector;
@@ -55,15 +95,16 @@ class RunTransposer {
     const bool lazy = as<ir::Select>(expr) != nullptr && !expr->args[0].type().is_vector();
     for (size_t i = 0; i < (lazy ? 1 : expr->args.size()); ++i) collect(expr->args[i], written);
     const auto* load = as<ir::Load>(expr);
-    const auto* ramp = load != nullptr && !load->masked ? as<ir::Ramp>(load->offset()) : nullptr;
-    if (ramp == nullptr || ir::is_integer(ramp->stride(), 1) || ir::reads_any(expr, written))
+    if (load == nullptr || load->masked || !expr.type().is_vector() ||
+        !is_simple_gather(load->offset()) || ir::reads_any(expr, written))
       return;
-    const ir::Linear base = ir::Linear::of(ramp->base());
-    const Block wanted{load->buffer, base.plus(-base.constant).to_expr(), ramp->stride(),
-                       expr.type().lanes};
+    ir::Linear base;
+    Block wanted{load->buffer, {}, {}, expr.type().lanes};
+    separate(load->offset(), base, wanted.spreads);
+    wanted.origin = base.plus(-base.constant).to_expr();
     auto block = std::find_if(blocks_.begin(), blocks_.end(), [&](const Block& other) {
       return other.buffer == wanted.buffer && other.rows == wanted.rows &&
-             ir::equal(other.origin, wanted.origin) && ir::equal(other.stride, wanted.stride);
+             ir::equal(other.origin, wanted.origin) && ir::equal(other.spreads, wanted.spreads);
     });
     if (block == blocks_.end()) block = blocks_.insert(block, wanted);
     block->columns[base.constant].push_back(expr);
@@ -80,7 +121,9 @@ class RunTransposer {
       if (count == 1) continue;
       std::vector<Expr> rows;
       for (int row = 0; row < size; ++row) {
-        const Expr start = ir::Analyzer().simplify(block.origin + first + block.stride * row);
+        Expr start = block.origin + first;
+        for (const Expr& spread : block.spreads) start = start + lane_of(spread, row);
+        start = ir::Analyzer().simplify(start);
         rows.push_back(
             row < block.rows
                 ? bind(resized(ir::Load::make(block.buffer, {ir::Ramp::make(start, 1, count)}),

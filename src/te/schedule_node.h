@@ -67,6 +67,8 @@ struct StageNode {
   Placement placement = Placement::kRoot;
   const StageNode* host = nullptr;
   Axis host_axis;
+  /// The dimensions that are computed whole when attached.
+  std::vector<int> covered;
   MemoryScope scope = MemoryScope::kGlobal;
   bool double_buffered = false;
   Expr store_predicate;

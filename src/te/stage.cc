@@ -335,6 +335,17 @@ Stage& Stage::compute_at(const Stage& consumer, const Axis& axis) {
   return *this;
 }
 
+Stage& Stage::cover(const Axis& axis) {
+  require_compute(*node_, "cover");
+  const int dimension = te::position_of(op().axes(), axis);
+  if (dimension < 0) {
+    throw ScheduleError("cover: ", axis, " is not an output axis of stage ", node_->name(),
+                        " (valid: ", te::names_of(op().axes()), ")");
+  }
+  node_->covered.push_back(dimension);
+  return *this;
+}
+
 Stage& Stage::compute_inline() {
   if (op()->reduction() != nullptr) {
     throw ScheduleError("compute_inline: stage ", node_->name(), " is a reduction; use compute_at");

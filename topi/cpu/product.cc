@@ -3,13 +3,12 @@
 
 #include <algorithm>
 
+#include "choices.h"
 #include "cpu/schedules.h"
 
 namespace tulle::topi::cpu {
 namespace {
 
-// Multiply-adds of whole vectors that are worth waking another thread for.
-constexpr int64_t kWorkPerThread = 2048;
 // The row of a packed panel. Narrow panels stay closer to the core, which matters more than the
 // second reading of the matrix that they cost.
 constexpr int64_t kPanelRowBytes = 128;
@@ -18,29 +17,54 @@ constexpr int64_t kRowsPerTranspose = 32;
 
 class ProductScheduler {
  public:
-  ProductScheduler(Schedule& schedule, const FusedGroup& group, const Target& target)
+  ProductScheduler(Schedule& schedule, const FusedGroup& group, const Target& target,
+                   const Choices& choices)
       : schedule_(schedule),
         product_(*as_product(group.product.op())),
         matrix_(product_.matrix),
         target_(target),
+        choices_(choices),
         bytes_(group.product.dtype().bytes()),
         lanes_(target.vector_lanes(group.product.dtype())),
         sums_(schedule[separate_sums(schedule, group)]),
         result_(schedule[group.result]) {}
 
   void run() {
+    const int64_t segment = choice(choices_, "segment", 0, 0, 1 << 20);
+    if (segment > 0 && !matrix_.is_blocked() && !product_.dense_transposed) cut_long_rows(segment);
     if (constant_value(product_.width()) == 1) return one_column();
     const Axis column = product_.column_axis(result_.op());
-    if (product_.dense_transposed || worth_packing()) return packed(column);
+    if (product_.dense_transposed || choice(choices_, "pack", worth_packing() ? 1 : 0, 0, 1) != 0)
+      return packed(column);
     in_place(column);
   }
 
  private:
   /// As many threads as the work is worth.
   Expr threads() const {
-    const Expr work =
-        (product_.entries() + 2 * matrix_.block_rows()) * ceil_div(product_.width(), lanes_);
-    return min(thread_count(), work / kWorkPerThread + 1);
+    return threads_for((product_.entries() + 2 * matrix_.block_rows()) *
+                       ceil_div(product_.width(), lanes_));
+  }
+
+  /// The far parts of a giant row are summed first, by all threads.
+  void cut_long_rows(int64_t length) {
+    Stage segments = schedule_[schedule_.segment(sums_.op().outputs()[0], length)[0]];
+    sums_.unroll(sums_.op().reduce_axes()[0]);
+    const std::vector<Axis> axes = segments.op().axes();
+    const Axis position = segments.op().reduce_axes()[0];
+    segments.parallel(axes[0]);
+    if (product_.is_vector()) {
+      const Axis lane = segments.split(position, 8, Tail::kPeel).second;
+      segments.partial_reduce(lane).vectorize(lane);
+    } else {
+      const auto [tile, j] = segments.split(axes[1], 8 * lanes_, Tail::kHalve);
+      segments.reorder({tile, position, j}).vectorize(j);
+    }
+  }
+
+  /// The ragged axis of the sums.
+  Axis position() const {
+    return sums_.op().reduce_axes()[matrix_.is_blocked() ? 0 : sums_.op().reduce_axes().size() - 1];
   }
 
   /// Deals out groups of whole block rows, `size` rows or just over. Returns {part, group, row}.
@@ -58,7 +82,7 @@ class ProductScheduler {
     const auto [part, group, row] = deal_rows(1, threads());
     result_.reorder({part, group, row}).parallel(part);
     sums_.compute_at(result_, group);
-    const Axis position = sums_.op().reduce_axes()[0];
+    const Axis position = this->position();
     if (matrix_.is_blocked()) {
       const Axis row_in_block = sums_.op().axes()[1];
       sums_.reorder({position, sums_.op().reduce_axes()[1], row_in_block}).vectorize(row_in_block);
@@ -66,11 +90,12 @@ class ProductScheduler {
     }
     // Each row pays for its tail and for merging the lanes, so short rows get few lanes or none.
     const int64_t mean = product_.mean_row_length().value_or(16);
-    if (mean < 6) {
+    const int64_t lanes = choice(choices_, "lanes", mean < 6 ? 1 : mean < 100 ? 4 : 8, 1, 64);
+    if (lanes == 1) {
       const Axis way = sums_.split(position, 2).second;
       sums_.partial_reduce(way).unroll(way);
     } else {
-      const Axis lane = sums_.split(position, mean < 100 ? 4 : 8, Tail::kPeel).second;
+      const Axis lane = sums_.split(position, lanes, Tail::kPeel).second;
       sums_.partial_reduce(lane).vectorize(lane);
     }
   }
@@ -142,9 +167,11 @@ class ProductScheduler {
   /// One tile of sums stays in registers while a row's entries stream past.
   void register_tile(int64_t width) {
     const Axis j = sums_.op().axes().back();
-    const Axis position = sums_.op().reduce_axes()[0];
+    const Axis position = this->position();
     if (!matrix_.is_blocked()) {
-      sums_.reorder({position, j}).vectorize(j);
+      std::vector<Axis> order = sums_.op().reduce_axes();
+      order.push_back(j);
+      sums_.reorder(order).vectorize(j);
       // Four vectors or fewer cannot hide the latency of a multiply-add: give every other entry its
       // own.
       if (std::min(width, constant_value(product_.width()).value_or(width)) <= 4 * lanes_) {
@@ -173,6 +200,7 @@ class ProductScheduler {
   const Product product_;
   const CompressedRows& matrix_;
   const Target& target_;
+  const Choices& choices_;
   int64_t bytes_;
   int64_t lanes_;
   Stage sums_;
@@ -181,8 +209,14 @@ class ProductScheduler {
 
 }  // namespace
 
-void schedule_product(Schedule& schedule, const FusedGroup& group, const Target& target) {
-  ProductScheduler(schedule, group, target).run();
+void schedule_product(Schedule& schedule, const FusedGroup& group, const Target& target,
+                      const Choices& choices) {
+  const layouts::InspectedProduct* inspected = layouts::as_inspected_product(group.product.op());
+  if (inspected == nullptr) return ProductScheduler(schedule, group, target, choices).run();
+  if (group.product != group.result) schedule[group.product].compute_inline();
+  if (const auto* panels = std::get_if<layouts::PanelProduct>(&inspected->parts))
+    return schedule_panels(schedule, group.result, *panels, target, choices);
+  schedule_sliced(schedule, group.result, std::get<layouts::SlicedProduct>(inspected->parts));
 }
 
 }  // namespace tulle::topi::cpu

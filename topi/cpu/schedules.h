@@ -2,12 +2,26 @@
 #pragma once
 
 #include "fusion.h"
-#include "tulle/base/target.h"
+#include "layouts/inspected_product.h"
+#include "tulle/topi/schedules.h"
 
 namespace tulle::topi::cpu {
 
 /// A sparse product, with its epilogue on the finished tile.
-void schedule_product(Schedule& schedule, const FusedGroup& group, const Target& target);
+void schedule_product(Schedule& schedule, const FusedGroup& group, const Target& target,
+                      const Choices& choices);
+
+// Its cases for the formats that have stages of their own. `output` has the product inlined.
+void schedule_panels(Schedule& schedule, const Tensor& output, const layouts::PanelProduct& product,
+                     const Target& target, const Choices& choices);
+void schedule_sliced(Schedule& schedule, const Tensor& output,
+                     const layouts::SlicedProduct& product);
+
+/// As many threads as `work` multiply-adds of whole vectors are worth.
+inline Expr threads_for(const Expr& work) {
+  constexpr int64_t kWorkPerThread = 2048;
+  return min(thread_count(), work / kWorkPerThread + 1);
+}
 
 /// Any other compute: threads over its outer axes, and vectors along the last if it does not
 /// reduce.

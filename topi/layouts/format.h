@@ -25,6 +25,12 @@ struct ProductOperands {
 
   DataType sum_type() const { return topi::sum_type(matrix.values.dtype(), dense.dtype()); }
   int64_t parameter(const char* name) const { return matrix.layout.parameters.at(name); }
+  /// 1 for a vector.
+  Expr width() const;
+  /// What the matrix's column `k` multiplies for the result's column `j`, in `sum_type`.
+  Expr factor(const Expr& k, const Expr& j) const;
+  /// The product in its final layout, from its `element(row, j)`.
+  Tensor result(const std::function<Expr(const Expr&, const Expr&)>& element, std::any note) const;
 };
 
 struct Format {
@@ -40,8 +46,21 @@ struct Format {
 Format csr();
 Format segments();
 Format bsr();
+Format sorted();
 Format panels();
 Format sliced();
+
+/// The base-2 logarithm of a parameter. Throws ValueError unless that is whole.
+int shift_of(const Layout& layout, const char* name);
+
+/// With more entries or columns than this, a padded format might outgrow 32-bit offsets.
+constexpr int64_t kMaxSmallEntries = int64_t{1} << 29;
+/// Throws ValueError unless the pattern, and an array of so many `elements`, suit such offsets.
+void expect_small(const Layout& layout, const sparse::Pattern& pattern, double elements);
+
+/// For each structure array, a placeholder of its type with the name and shape given.
+std::vector<Tensor> placeholders_like(const Inspection& inspection,
+                                      const std::vector<std::pair<const char*, Shape>>& arrays);
 
 /// An uninitialised host array of integers.
 template <typename Integer>

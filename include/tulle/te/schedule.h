@@ -81,6 +81,9 @@ class Stage {
 
   /// Computes, in each iteration of the consumer's `axis`, just what that iteration reads.
   Stage& compute_at(const Stage& consumer, const Axis& axis);
+  /// With compute_at: computes the whole of an output axis, however little of it is read. Its
+  /// extent is then the same everywhere, so the stage needs no tail.
+  Stage& cover(const Axis& axis);
   Stage& compute_inline();
   Stage& compute_root();
 

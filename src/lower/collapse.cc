@@ -1,0 +1,42 @@
+#include "ir/linear.h"
+#include "lower/passes.h"
+
+namespace tulle::lowering {
+namespace {
+
+using ir::as;
+
+/// The one value of `variable` for which `condition` holds, or nothing.
+Expr solve(const Expr& condition, const Expr& variable) {
+  const auto* equation = ir::as_binary(condition, ir::BinaryOp::kEq);
+  if (equation == nullptr || !equation->a().type().is_index()) return {};
+  const ir::Linear difference = ir::Linear::of(equation->a()).minus(ir::Linear::of(equation->b()));
+  const int64_t coefficient = difference.coefficient_of(variable);
+  if (coefficient != 1 && coefficient != -1) return {};
+  const Expr value = difference.without(variable).times(-coefficient).to_expr();
+  return ir::uses(value, variable) ? Expr() : value;
+}
+
+}  // namespace
+
+Stmt collapse_selective_loops(const Stmt& body) {
+  return ir::rewrite_stmts(body, [](const Stmt& node) {
+    const auto* loop = as<ir::For>(node);
+    if (loop == nullptr || ir::is_block_loop(loop->loop_kind) ||
+        loop->loop_kind == LoopKind::kParallel || ir::is_thread_loop(loop->loop_kind))
+      return node;
+    const auto* branch = as<ir::If>(loop->body());
+    if (branch == nullptr || !ir::is_no_op(branch->else_case()) ||
+        as<ir::Store>(branch->then_case()) == nullptr)
+      return node;
+    const Expr value = solve(branch->condition(), loop->variable);
+    if (!value.defined() || ir::reads_any(value, ir::written_buffers(node))) return node;
+    const Expr inside = loop->begin() <= loop->variable && loop->variable < loop->end();
+    // A loop without iterations reads nothing.
+    return ir::If::make(
+        loop->begin() < loop->end(),
+        ir::Let::make(loop->variable, value, ir::If::make(inside, branch->then_case())));
+  });
+}
+
+}  // namespace tulle::lowering

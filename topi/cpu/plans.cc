@@ -1,0 +1,169 @@
+// The planner's rules for the llvm target. docs/formats.md gives them in short.
+#include <cmath>
+#include <iomanip>
+
+#include "layouts/format.h"
+#include "layouts/sliced.h"
+#include "planner.h"
+#include "tulle/base/error.h"
+
+namespace tulle::topi::cpu {
+namespace {
+
+/// The least power of two that reaches `value`, within the limits.
+int64_t power_of_two(double value, int64_t least, int64_t most) {
+  int64_t power = least;
+  while (static_cast<double>(power) < value && power < most) power *= 2;
+  return power;
+}
+
+std::string rounded(double value) { return concat("", std::setprecision(3), value); }
+
+class Planner {
+ public:
+  Planner(const sparse::Pattern& pattern, const Job& job, const Target& target)
+      : pattern_(pattern),
+        job_(job),
+        target_(target),
+        rows_(sparse::row_statistics(pattern)),
+        lanes_(target.vector_lanes(sum_type(job.matrix_type, job.dense_type))),
+        entries_(static_cast<double>(pattern.entries())),
+        density_(rows_.mean / static_cast<double>(std::max<int64_t>(pattern.columns, 1))) {}
+
+  std::vector<Plan> run(bool prepare, bool all) {
+    const bool inspects = prepare && suits_inspection();
+    if (has_giant_row()) {
+      plans_.push_back(segments());
+    } else if (inspects && job_.widths.is_vector()) {
+      plans_.push_back(sliced());
+    } else if (inspects && reuses_panels()) {
+      plans_.push_back(panels(usual_height()));
+    }
+    plans_.push_back(csr(prepare));
+    if (all) add_rivals(inspects);
+    return plans_;
+  }
+
+ private:
+  /// Whether the inspectors' arrays, some of which go by rows or columns, stay in proportion.
+  bool suits_inspection() const {
+    constexpr int64_t kFewestEntries = 256;
+    return pattern_.entries() >= kFewestEntries &&
+           pattern_.entries() <= layouts::kMaxSmallEntries / 2 &&
+           pattern_.columns <= std::min(16 * pattern_.entries(), layouts::kMaxSmallEntries);
+  }
+
+  /// Tiles of the dense operand already share out the transposed product.
+  bool has_giant_row() const {
+    constexpr int64_t kGiant = 1 << 15;
+    return !job_.transposed && rows_.longest >= kGiant && rows_.longest >= pattern_.entries() / 4;
+  }
+
+  /// Whether enough rows read each packed row to pay for the packing.
+  bool reuses_panels() const {
+    return density_ >= 0.008 && entries_ >= 8.0 * static_cast<double>(pattern_.columns);
+  }
+
+  /// The kernels for a few common widths have no tails.
+  Widths kernel_widths() const {
+    return job_.widths.least == job_.widths.most || job_.widths.step > 1 ? job_.widths : Widths();
+  }
+
+  Plan csr(bool prepare) const {
+    Plan plan{{"csr"}, {}, kernel_widths()};
+    if (job_.widths.is_vector())
+      plan.choices["lanes"] = rows_.mean < 6 ? 1 : rows_.mean < 100 ? 4 : 8;
+    plan.reason =
+        !prepare ? "The matrix was made with prepare=False, so it stays as it is."
+        : !suits_inspection()
+            ? "With so few entries for its size, or so many, no other format pays."
+            : concat("At a density of ", rounded(100 * density_), "%, and with ",
+                     rounded(entries_ / static_cast<double>(pattern_.columns)),
+                     " entries a column, a panel of the dense operand would not be reused.");
+    return plan;
+  }
+
+  Plan segments() const {
+    Plan plan = csr(true);
+    plan.layout.format = "segments";
+    plan.choices["segment"] = 4096;
+    plan.reason = concat("One row has ", rows_.longest, " of the ", pattern_.entries(),
+                         " entries, so it is cut into segments that all threads share.");
+    return plan;
+  }
+
+  Plan sliced() const {
+    const int64_t lanes = std::clamp<int64_t>(lanes_, 4, 16);
+    // Enough rows to sort into even slices, and enough windows to share among threads.
+    const double wanted = std::min(16384 / rows_.mean, static_cast<double>(pattern_.rows) / 16);
+    // Diagonals need masked loads, which 16-byte vectors lack.
+    const int64_t least = lanes * 3 / 8;
+    const double share =
+        target_.vector_bytes < 32 ? 0 : layouts::estimate_diagonal_share(pattern_, lanes, least);
+    const bool diagonals = share >= 0.3;
+    return {{"sliced",
+             {{"lanes", lanes},
+              {"window", power_of_two(wanted, 16, 1024)},
+              {"diagonal", diagonals ? least : 0}}},
+            {},
+            job_.widths,
+            concat("One vector offers nothing to reuse, so rows of similar length run side by side",
+                   diagonals ? concat(". About ", std::lround(100 * share),
+                                      "% of the entries lie on diagonals, which need no gather.")
+                             : ".")};
+  }
+
+  /// Rows share a dense load only where they share a column.
+  int64_t usual_height() const {
+    if (density_ >= 0.12 && target_.vector_registers >= 32) return 4;
+    return density_ >= 0.07 ? 2 : 1;
+  }
+
+  /// The vectors of a tile: as many as the registers hold, unless fewer leave less padding.
+  int64_t usual_vectors(int64_t height) const {
+    const int64_t most = std::min<int64_t>(256 / target_.vector_bytes,
+                                           (target_.vector_registers - 2) / (height + 1));
+    if (job_.widths.most == INT64_MAX)
+      return power_of_two(static_cast<double>(most + 1) / 2, 1, 16);
+    const int64_t needed = (job_.widths.most + lanes_ - 1) / lanes_;
+    const int64_t tiles = (needed + most - 1) / most;
+    return (needed + tiles - 1) / tiles;
+  }
+
+  Plan panels(int64_t height, int64_t vectors = 0) const {
+    if (vectors == 0) vectors = usual_vectors(height);
+    const int64_t row_bytes = vectors * target_.vector_bytes;
+    // A panel fits the first cache, unless its runs would then be too short.
+    const double fitting = static_cast<double>(target_.l1_bytes) / static_cast<double>(row_bytes);
+    const int64_t panel = power_of_two(std::max(0.75 * fitting, 16 / density_), 64, 1024);
+    const bool repack = pattern_.rows <= 1024 && pattern_.columns > pattern_.rows;
+    return {{"panels", {{"height", height}, {"panel", panel}}},
+            {{"vectors", vectors}, {"repack", repack ? 1 : 0}, {"block", repack ? 1024 : 256}},
+            {},
+            concat("At a density of ", rounded(100 * density_), "%, many rows reuse a panel of ",
+                   panel, " rows of the dense operand while it is in cache",
+                   height > 1 ? concat(", and groups of ", height, " share their loads.") : ".")};
+  }
+
+  void add_rivals(bool /*inspects*/) {}
+
+  const sparse::Pattern& pattern_;
+  const Job& job_;
+  const Target& target_;
+  sparse::RowStatistics rows_;
+  int64_t lanes_;
+  double entries_;
+  double density_;
+  std::vector<Plan> plans_;
+};
+
+}  // namespace
+
+std::vector<Plan> plans(const sparse::Pattern& pattern, const Job& job, const Target& target,
+                        bool prepare, size_t count) {
+  std::vector<Plan> found = Planner(pattern, job, target).run(prepare, count > 1);
+  found.resize(std::min(found.size(), count));
+  return found;
+}
+
+}  // namespace tulle::topi::cpu

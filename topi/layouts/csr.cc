@@ -1,0 +1,31 @@
+// The formats that use the CSR arrays as they are. They differ in their schedules.
+#include "layouts/format.h"
+#include "product.h"
+
+namespace tulle::topi::layouts {
+namespace {
+
+Inspection keep_arrays(const sparse::Pattern& pattern, const Layout& layout) {
+  return {layout, {pattern.indices, pattern.indptr}};
+}
+
+void declare_arrays(const Inspection& inspection, DataType dtype, LaidOutMatrix& matrix) {
+  const Expr entries = var("entries");
+  matrix.values = placeholder({entries}, dtype, "values");
+  matrix.structure = {placeholder({entries}, inspection.structure[0].dtype(), "indices"),
+                      placeholder({matrix.rows + 1}, inspection.structure[1].dtype(), "indptr")};
+}
+
+Tensor multiply(const ProductOperands& operands) {
+  const LaidOutMatrix& matrix = operands.matrix;
+  const CompressedRows rows(matrix.values, matrix.structure[0], matrix.structure[1], "product");
+  return product_sums({rows, operands.dense, operands.transposed, operands.transposed},
+                      operands.target);
+}
+
+}  // namespace
+
+Format csr() { return {"csr", {}, keep_arrays, declare_arrays, multiply}; }
+Format segments() { return {"segments", {}, keep_arrays, declare_arrays, multiply}; }
+
+}  // namespace tulle::topi::layouts
