@@ -3,6 +3,7 @@
 
 #include <any>
 
+#include "tulle/base/target.h"
 #include "tulle/topi/formats.h"
 
 namespace tulle::topi {
@@ -17,6 +18,10 @@ struct Product {
   bool result_transposed;
   /// For BSR, the sums as [block rows, block height, width], which the operation only rearranges.
   Tensor blocks;
+  /// For BSR, the matrix's rows if the last block row may reach past them.
+  Expr rows;
+  /// For BSR, if defined: shaped like the values, and zero at the slots that take no part.
+  Tensor mask;
 
   bool is_vector() const { return dense.rank() == 1; }
   Expr width() const { return is_vector() ? 1 : dense.shape()[dense_transposed ? 0 : 1]; }
@@ -34,6 +39,17 @@ struct Product {
   }
   Expr depth() const { return dense.shape()[dense_transposed ? 1 : 0]; }
 };
+
+/// The product as a compute, left in the type that it is summed in.
+Tensor generated_sums(Product product, const std::string& name = "product");
+
+inline bool calls_cusparse(const Target& target, DataType sum_type) {
+  return target.uses("cusparse") && sum_type.is_float();
+}
+
+/// As generated_sums, or by cuSPARSE, which knows nothing of `rows` and `mask`.
+Tensor product_sums(const Product& product, const Target& target,
+                    const std::string& name = "product");
 
 /// Null unless `op` is a sparse product.
 inline const Product* as_product(const Operation& op) {

@@ -2,65 +2,38 @@
 #include "cusparse_call.h"
 #include "expect.h"
 #include "product.h"
+#include "tulle/topi/layouts.h"
 #include "tulle/topi/sparse.h"
 
 namespace tulle::topi {
 namespace {
 
-DataType result_type(const Product& product) {
-  const DataType type =
-      (constant(product.matrix.data().dtype(), 1) * constant(product.dense.dtype(), 1)).type();
-  return !type.is_float() && type.bits < 32 ? DataType::signed_int(32) : type;
-}
-
 DataType sum_type(const Product& product) {
-  const DataType type = result_type(product);
-  return type.bits < 32 ? DataType::floating(32) : type;
+  return topi::sum_type(product.matrix.data().dtype(), product.dense.dtype());
 }
 
 /// One row of the matrix times one column of the dense operand. A vector ignores `column`.
-Expr row_sum(const Product& product, const RowEntries& entries, const Expr& column) {
+Expr row_sum(const Product& product, const Expr& block_row, const Expr& row, const Expr& column) {
+  const RowEntries entries = product.matrix.entries(block_row, row);
   const Tensor& dense = product.dense;
-  const Expr factor = product.is_vector()        ? dense(entries.column)
+  Expr factor = product.is_vector()        ? dense(entries.column)
                       : product.dense_transposed ? dense(column, entries.column)
                                                  : dense(entries.column, column);
-  return sum(cast(sum_type(product), entries.value) * cast(sum_type(product), factor),
-             entries.axes);
-}
-
-/// The sums, still in `sum_type`.
-Tensor define_sums(Product product, const std::string& name) {
-  const CompressedRows& matrix = product.matrix;
-  const int64_t height = matrix.block_height();
-  const auto with_width = [&](Shape shape) {
-    if (!product.is_vector()) shape.push_back(product.width());
-    return shape;
-  };
-  std::vector<Axis> axes = make_axes(with_width({matrix.block_rows() * height}), {"row", "j"});
-  const Axis row = axes[0];
-  Expr value;
-  if (matrix.is_blocked()) {
-    const std::vector<Axis> block =
-        make_axes(with_width({matrix.block_rows(), height}), {"block_row", "row", "j"});
-    product.blocks =
-        compute(block, {row_sum(product, matrix.entries(block[0], block[1]), block.back())},
-                name + ".blocks")[0];
-    value = product.is_vector() ? product.blocks(row / height, row % height)
-                                : product.blocks(row / height, row % height, axes[1]);
-  } else {
-    value = row_sum(product, matrix.entries(row), axes.back());
+  const DataType type = sum_type(product);
+  factor = cast(type, factor);
+  // Padding must not read the dense operand, which may be infinite there or end before it.
+  if (product.mask.defined()) {
+    factor = select(product.mask(entries.axes[0], row, entries.axes[1]) != 0, factor,
+                    constant(type, 0));
   }
-  if (product.result_transposed) std::swap(axes[0], axes[1]);
-  return compute(axes, {value}, {name, name, product})[0];
+  return sum(cast(type, entries.value) * factor, entries.axes);
 }
 
 /// The product, plus `bias` along `bias_axis` of the result, rounded once.
 Tensor define(const Product& product, const std::string& name, const Target& target,
               const std::optional<Tensor>& bias = {}, int bias_axis = 0) {
-  DataType type = result_type(product);
-  Tensor sums = target.uses("cusparse") && type.is_float()
-                    ? cusparse_sums(product, sum_type(product), name)
-                    : define_sums(product, name);
+  DataType type = product_type(product.matrix.data().dtype(), product.dense.dtype());
+  Tensor sums = product_sums(product, target, name);
   if (bias) {
     expect_rank(name, "the bias", *bias, 1);
     expect_equal(
@@ -98,6 +71,48 @@ void expect_whole_blocks(const std::string& user, const Product& product) {
 }
 
 }  // namespace
+
+DataType product_type(DataType matrix, DataType dense) {
+  const DataType type = (constant(matrix, 1) * constant(dense, 1)).type();
+  return !type.is_float() && type.bits < 32 ? DataType::signed_int(32) : type;
+}
+
+DataType sum_type(DataType matrix, DataType dense) {
+  const DataType type = product_type(matrix, dense);
+  return type.bits < 32 ? DataType::floating(32) : type;
+}
+
+Tensor generated_sums(Product product, const std::string& name) {
+  const CompressedRows& matrix = product.matrix;
+  const int64_t height = matrix.block_height();
+  const auto with_width = [&](Shape shape) {
+    if (!product.is_vector()) shape.push_back(product.width());
+    return shape;
+  };
+  const Expr rows = product.rows.defined() ? product.rows : matrix.block_rows() * height;
+  std::vector<Axis> axes = make_axes(with_width({rows}), {"row", "j"});
+  const Axis row = axes[0];
+  Expr value;
+  if (matrix.is_blocked()) {
+    const std::vector<Axis> block =
+        make_axes(with_width({matrix.block_rows(), height}), {"block_row", "row", "j"});
+    product.blocks =
+        compute(block, {row_sum(product, block[0], block[1], block.back())},
+                name + ".blocks")[0];
+    value = product.is_vector() ? product.blocks(row / height, row % height)
+                                : product.blocks(row / height, row % height, axes[1]);
+  } else {
+    value = row_sum(product, row, 0, axes.back());
+  }
+  if (product.result_transposed) std::swap(axes[0], axes[1]);
+  return compute(axes, {value}, {name, name, product})[0];
+}
+
+Tensor product_sums(const Product& product, const Target& target, const std::string& name) {
+  const DataType type = sum_type(product);
+  return calls_cusparse(target, type) ? cusparse_sums(product, type, name)
+                                                    : generated_sums(product, name);
+}
 
 Tensor sparse_dense(const Tensor& dense, const CompressedRows& sparse, bool sparse_lhs,
                     const Target& target) {

@@ -5,27 +5,24 @@
 #include "tulle/base/error.h"
 
 namespace tulle::topi::cuda {
-namespace {
 
-constexpr int64_t kThreads = 128;
-// The threads that keep a large GPU busy.
-constexpr int64_t kThreadsToFill = 1 << 17;
-
-/// The least power of two that reaches `value`, within the limits.
 int64_t power_of_two(int64_t value, int64_t least, int64_t most) {
   int64_t power = least;
   while (power < value && power < most) power *= 2;
   return power;
 }
 
-}  // namespace
+int64_t wide_ways(int64_t rows, int64_t mean_row_length, int64_t vectors) {
+  const int64_t to_fill = kThreadsToFill / std::max<int64_t>(rows, 1) / vectors;
+  return power_of_two(std::min(to_fill, mean_row_length / 16), 1, kMaxWideWays);
+}
 
 KernelShape choose_shape(const Product& product, int vector_lanes, const Choices& choices) {
   const int64_t width = constant_value(product.width()).value_or(128);
   const int64_t mean = product.mean_row_length().value_or(16);
   const int64_t rows = constant_value(product.matrix.block_rows()).value_or(kThreadsToFill);
   const int64_t depth = constant_value(product.depth()).value_or(kThreadsToFill);
-  const int64_t vectors = (width + vector_lanes - 1) / vector_lanes;
+  const int64_t vectors = std::max<int64_t>((width + vector_lanes - 1) / vector_lanes, 1);
   const auto chosen = [&](const char* name, int64_t fallback, int64_t least = 1) {
     const auto found = choices.find(name);
     if (found != choices.end() && (found->second < least || found->second > 1 << 20)) {
@@ -34,25 +31,24 @@ KernelShape choose_shape(const Product& product, int vector_lanes, const Choices
     return found == choices.end() ? fallback : found->second;
   };
   for (const auto& [name, value] : choices) {
-    const std::vector<std::string> valid{"lanes", "ways", "rows", "unroll", "segment", "stage"};
+    const std::vector<std::string> valid{"columns", "lanes", "ways", "rows", "unroll", "segment", "stage"};
     if (std::count(valid.begin(), valid.end(), name) == 0)
       throw ScheduleError("there is no schedule parameter ", name);
   }
 
   KernelShape shape;
-  shape.narrow = width <= 4;
-  if (shape.narrow) {
+  shape.columns = chosen("columns", width <= kMaxNarrowWidth ? kMaxNarrowWidth : 0, 0);
+  if (product.is_vector()) shape.columns = 1;
+  if (shape.is_narrow()) {
     shape.ways = chosen("ways", power_of_two(mean / 2, 2, Target::kWarpSize));
-    shape.unroll = chosen("unroll", 4);
+    shape.unroll = chosen("unroll", product.matrix.block_width() > 4 ? 1 : 4);
   } else {
     shape.lanes = std::min(chosen("lanes", Target::kWarpSize), power_of_two(vectors, 1, 1024));
-    const int64_t to_fill = kThreadsToFill / std::max<int64_t>(rows, 1) / vectors;
-    shape.ways = chosen(
-        "ways", product.matrix.is_blocked() ? 1 : power_of_two(std::min(to_fill, mean / 16), 1, 8));
+    shape.ways = chosen("ways", product.matrix.is_blocked() ? 1 : wide_ways(rows, mean, vectors));
     shape.unroll = chosen("unroll", product.matrix.is_blocked() ? 1 : 4);
   }
   const int64_t least_rows =
-      product.result_transposed && !shape.narrow ? 8 / std::min<int64_t>(shape.ways, 2) : 1;
+      product.result_transposed && !shape.is_narrow() ? 8 / std::min<int64_t>(shape.ways, 2) : 1;
   shape.rows = chosen("rows", std::max(kThreads / shape.lanes / shape.ways, least_rows));
   // A row is no longer than the matrix is wide, duplicates apart.
   const int64_t segment = std::max<int64_t>(64 * shape.ways, 128);

@@ -30,7 +30,7 @@ class ProductScheduler {
       readers.push_back(schedule_.cache_write(segments, "local")[0].op());
     }
     // Adjacent lanes must read adjacent columns.
-    if (product_.dense_transposed && !shape_.narrow)
+    if (product_.dense_transposed && !shape_.is_narrow())
       read_transposed(schedule_, product_.dense, readers);
     if (segments.defined()) {
       const std::vector<Axis> axes = segments.op().axes();
@@ -40,7 +40,7 @@ class ProductScheduler {
     Stage result = schedule_[group_.result];
     const Axis row = product_.row_axis(result.op());
     const Axis column = product_.is_vector() ? row : product_.column_axis(result.op());
-    if (product_.result_transposed && !shape_.narrow && !product_.matrix.is_blocked()) {
+    if (product_.result_transposed && !shape_.is_narrow() && !product_.matrix.is_blocked()) {
       through_shared_memory(result, row, column, schedule_[sums]);
     } else {
       in_registers(result, row, column, schedule_[sums]);
@@ -49,14 +49,14 @@ class ProductScheduler {
 
  private:
   // Lanes lie along x. The ways come next, and so are lanes themselves when there is no other.
-  LoopKind way_threads() const { return shape_.narrow ? LoopKind::kThreadX : LoopKind::kThreadY; }
+  LoopKind way_threads() const { return shape_.is_narrow() ? LoopKind::kThreadX : LoopKind::kThreadY; }
   LoopKind row_threads() const {
-    return shape_.narrow || shape_.ways == 1 ? LoopKind::kThreadY : LoopKind::kThreadZ;
+    return shape_.is_narrow() || shape_.ways == 1 ? LoopKind::kThreadY : LoopKind::kThreadZ;
   }
 
   /// The most rows of a block that divide its height and fit one thread.
   int64_t rows_per_thread() const {
-    int64_t rows = shape_.narrow ? 1 : std::min(product_.matrix.block_height(), kMaxRowsPerThread);
+    int64_t rows = shape_.is_narrow() ? 1 : std::min(product_.matrix.block_height(), kMaxRowsPerThread);
     while (product_.matrix.block_height() % rows != 0) --rows;
     return rows;
   }
@@ -66,9 +66,14 @@ class ProductScheduler {
     const auto [group, own_row] = result.split(row, rows_per_thread());
     const auto [block, thread] = result.split(group, shape_.rows);
     result.bind(block, LoopKind::kBlockX).bind(thread, row_threads());
-    if (shape_.narrow) {
+    if (shape_.is_narrow()) {
       result.reorder({block, thread, own_row});
-      if (!product_.is_vector()) result.reorder({block, thread, own_row, column}).unroll(column);
+      if (!product_.is_vector()) {
+        const auto [tile, own_column] = result.split(column, shape_.columns, Tail::kMask);
+        result.reorder({block, tile, thread, own_row, own_column})
+            .bind(tile, LoopKind::kBlockY)
+            .unroll(own_column);
+      }
       sums.compute_at(result, thread);
     } else {
       const auto [vector, element] = result.split(column, vector_, Tail::kMask);
@@ -120,7 +125,7 @@ class ProductScheduler {
     std::vector<Axis> order;
     if (!is_blocked && reduced.size() == 2) sums.unroll(order.emplace_back(reduced[0]));
     Axis position = is_blocked ? reduced[0] : reduced.back();
-    if (shape_.stage != 0 && !shape_.narrow && !is_blocked)
+    if (shape_.stage != 0 && !shape_.is_narrow() && !is_blocked)
       position = stage_entries(sums, position, order);
 
     // Full chunks have no guards, so all their loads are in flight together.

@@ -1,0 +1,24 @@
+// What planners need to know about BSR before they choose it.
+#pragma once
+
+#include <cstdint>
+
+#include "tulle/sparse/pattern.h"
+
+namespace tulle::topi::layouts {
+
+/// Blocks of one shape, and the share of their slots that a pattern's entries would take.
+struct BlockFill {
+  int64_t height = 1;
+  int64_t width = 1;
+  double fill = 0;
+};
+
+/// From a sample of the entries that depends on the pattern alone. 0 if there is no entry.
+double estimate_block_fill(const sparse::Pattern& pattern, int64_t height, int64_t width);
+
+/// The largest of the usual block shapes that is at least `least_fill` full, unless a smaller one
+/// is much fuller. If none is, 1 by 1 with a fill of 0. The time hardly grows with the matrix.
+BlockFill largest_filled_block(const sparse::Pattern& pattern, double least_fill);
+
+}  // namespace tulle::topi::layouts

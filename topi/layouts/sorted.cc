@@ -1,0 +1,88 @@
+// CSR with the longest rows first, so that neighbours take equally long and none starts late.
+#include <limits>
+#include <numeric>
+
+#include "layouts/format.h"
+#include "product.h"
+#include "tulle/base/error.h"
+
+namespace tulle::topi::layouts {
+namespace {
+
+/// Each row's place when the longest come first. Equal rows keep their order.
+template <typename Index>
+void rank_rows(const Index* indptr, int64_t rows, Index* places) {
+  const auto length = [&](int64_t row) { return indptr[row + 1] - indptr[row]; };
+  Index longest = 0;
+  for (int64_t row = 0; row < rows; ++row) longest = std::max(longest, length(row));
+  std::vector<Index> next(static_cast<size_t>(longest) + 1);
+  for (int64_t row = 0; row < rows; ++row) ++next[length(row)];
+  std::exclusive_scan(next.rbegin(), next.rend(), next.rbegin(), Index{0});
+  for (int64_t row = 0; row < rows; ++row) places[row] = next[length(row)]++;
+}
+
+template <typename Index>
+Inspection sort_rows(const sparse::Pattern& pattern, const Layout& layout, const Index* indptr,
+                     const Index* indices) {
+  if (pattern.rows > std::numeric_limits<Index>::max())
+    throw ValueError("the format sorted needs int64 indices for ", pattern.rows, " rows");
+  Inspection sorted{layout,
+                    {integer_array<Index>({pattern.entries()}),
+                     integer_array<Index>({pattern.rows + 1}), integer_array<Index>({pattern.rows})},
+                    integer_array<Index>({pattern.entries()})};
+  auto* const coordinates = sorted.structure[0].data<Index>();
+  auto* const offsets = sorted.structure[1].data<Index>();
+  auto* const places = sorted.structure[2].data<Index>();
+  auto* const sources = sorted.sources->data<Index>();
+  rank_rows(indptr, pattern.rows, places);
+  offsets[0] = 0;
+  for (int64_t row = 0; row < pattern.rows; ++row)
+    offsets[places[row] + 1] = indptr[row + 1] - indptr[row];
+  std::partial_sum(offsets, offsets + pattern.rows + 1, offsets);
+  for (int64_t row = 0; row < pattern.rows; ++row) {
+    const Index* const place = offsets + places[row];
+    std::copy(indices + indptr[row], indices + indptr[row + 1], coordinates + place[0]);
+    std::iota(sources + place[0], sources + place[1], indptr[row]);
+  }
+  return sorted;
+}
+
+Inspection inspect_sorted(const sparse::Pattern& pattern, const Layout& layout) {
+  return pattern.visit([&](const auto* indptr, const auto* indices) {
+    return sort_rows(pattern, layout, indptr, indices);
+  });
+}
+
+void declare_sorted(const Inspection& inspection, DataType dtype, LaidOutMatrix& matrix) {
+  const DataType index = inspection.structure[0].dtype();
+  const Expr entries = var("entries");
+  matrix.values = placeholder({entries}, dtype, "values");
+  matrix.structure = {placeholder({entries}, index, "indices"),
+                      placeholder({matrix.rows + 1}, index, "indptr"),
+                      placeholder({matrix.rows}, index, "places")};
+}
+
+/// A second pass puts the rows back, and an epilogue fuses into that.
+Tensor sorted_product(const ProductOperands& operands) {
+  const LaidOutMatrix& matrix = operands.matrix;
+  const bool transposed = operands.transposed;
+  const Tensor sums = generated_sums({{matrix.values, matrix.structure[0], matrix.structure[1]},
+                                      operands.dense,
+                                      transposed,
+                                      transposed},
+                                     "sorted");
+  return compute(
+      sums.shape(),
+      [&](std::vector<Expr> at) {
+        Expr& row = at[transposed ? 1 : 0];
+        row = to_index(matrix.structure[2](row));
+        return sums(at);
+      },
+      "product");
+}
+
+}  // namespace
+
+Format sorted() { return {"sorted", {}, inspect_sorted, declare_sorted, sorted_product}; }
+
+}  // namespace tulle::topi::layouts
