@@ -34,6 +34,10 @@ tulle_library(runtime LAYERS base runtime LINKS Threads::Threads ${CMAKE_DL_LIBS
 
 if(NOT TULLE_RUNTIME_ONLY)
   tulle_layer(sparse src/sparse USES runtime LINKS tulle_zlib)
+  if(NOT TULLE_SANITIZE)
+    # Its loops run once for each byte of a file, or entry of a matrix.
+    target_compile_options(tulle_sparse PRIVATE -O2)
+  endif()
   tulle_layer(ir src/ir USES base)
   tulle_layer(te src/te USES ir)
   tulle_layer(lower src/lower USES te runtime)
@@ -43,6 +47,13 @@ if(NOT TULLE_RUNTIME_ONLY)
   tulle_layer(driver src/driver USES lower codegen_llvm codegen_cuda LINKS tulle_cuda_headers)
   target_compile_definitions(tulle_driver PRIVATE TULLE_USE_LLVM=$<BOOL:${TULLE_USE_LLVM}>)
   tulle_layer(topi topi PUBLIC_HEADERS_ONLY USES driver sparse)
+
+  if(NOT TULLE_SANITIZE)
+    # These pass over every entry of a new matrix, or run in every product.
+    set_property(SOURCE src/sparse/convert_compress.cc APPEND PROPERTY COMPILE_OPTIONS -O3)
+    set_property(SOURCE src/sparse/convert_rearrange.cc src/sparse/convert_values.cc
+      topi/matrix/matmul.cc APPEND PROPERTY COMPILE_OPTIONS -O2)
+  endif()
 
   tulle_library(compiler LAYERS ir te lower codegen_llvm codegen_cuda driver
     LINKS tulle_runtime_shared tulle_llvm)

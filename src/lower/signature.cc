@@ -21,6 +21,32 @@ Expr size_variable(const Expr& atom) {
 
 plan::Expr is_one(plan::Slot slot) { return {Op::kEq, 0, {read_slot(slot), number(1)}}; }
 
+bool reads(const Operation& op, const Tensor& tensor) {
+  const std::vector<Tensor> inputs = op.inputs();
+  return std::count(inputs.begin(), inputs.end(), tensor) > 0;
+}
+
+/// Whether the directives of `stage` read `tensor`, which they may do anywhere and at any time.
+/// Reading a stage that depends on it directly counts too.
+bool schedule_reads(const te::StageNode& stage, const Tensor& tensor) {
+  std::vector<Expr> directives{stage.store_predicate};
+  for (const te::Relation& relation : stage.relations) {
+    if (const auto* split = std::get_if<te::Split>(&relation)) {
+      directives.insert(directives.end(), {split->factor, split->parts});
+    } else if (const auto* balance = std::get_if<te::Balance>(&relation)) {
+      directives.insert(directives.end(), {balance->cost_before, balance->parts});
+    }
+  }
+  const auto is_suspect = [&](const Expr& node) {
+    const auto* load = as<ir::Load>(node);
+    return load != nullptr &&
+           (load->buffer == tensor.buffer() || reads(Tensor(load->buffer).op(), tensor));
+  };
+  return std::any_of(directives.begin(), directives.end(), [&](const Expr& directive) {
+    return directive.defined() && ir::any_expr(directive, is_suspect);
+  });
+}
+
 }  // namespace
 
 Signature::Signature(const std::string& name, const std::vector<Argument>& arguments,
@@ -191,26 +217,29 @@ void Signature::expect_layout(const Array& array) {
   for (const Expr& stride : array.strides) parameter.strides.push_back(expected(stride));
 }
 
-/// A lone element-wise stage reads each element before it writes that same element.
+/// An element-wise stage reads each element before it writes that same element. So its output may
+/// replace an input that nothing else looks at.
 void Signature::allow_in_place(const Definitions& definitions) {
-  const te::StageNode* only = nullptr;
-  for (const auto& stage : definitions.schedule().stages) {
-    if (stage->op.kind() == Operation::Kind::kPlaceholder) continue;
-    if (only != nullptr) return;
-    only = stage.get();
-  }
+  const auto& stages = definitions.schedule().stages;
+  // Beside other stages, only an input that is read counts, so that other arrays stay unaliased.
+  const bool is_alone = std::count_if(stages.begin(), stages.end(), [](const auto& stage) {
+                          return stage->op.kind() != Operation::Kind::kPlaceholder;
+                        }) == 1;
   for (Array& output : arrays_) {
-    if (only == nullptr || only->outputs.size() != 1 || output.argument.tensor != only->outputs[0])
-      continue;
-    // A balance may read any element, at any time.
-    const auto is_balance = [](const te::Relation& relation) {
-      return std::holds_alternative<te::Balance>(relation);
-    };
-    if (std::any_of(only->relations.begin(), only->relations.end(), is_balance)) return;
+    const te::StageNode* writer = definitions.producer(output.argument.tensor.buffer());
+    if (writer == nullptr || writer->outputs.size() != 1) continue;
     for (Array& input : arrays_) {
       const Tensor& tensor = input.argument.tensor;
-      if (&input == &output || input.argument.broadcast ||
-          tensor.dtype() != only->outputs[0].dtype() || !only->op.reads_pointwise(tensor)) {
+      if (head_.parameters[input.position].kind != ParameterKind::kInput ||
+          input.argument.broadcast || tensor.dtype() != writer->outputs[0].dtype() ||
+          !writer->op.reads_pointwise(tensor) || (!is_alone && !reads(writer->op, tensor))) {
+        continue;
+      }
+      const auto is_other_reader = [&](const std::unique_ptr<te::StageNode>& stage) {
+        return (stage.get() != writer && reads(stage->op, tensor)) ||
+               schedule_reads(*stage, tensor);
+      };
+      if (std::any_of(stages.begin(), stages.end(), is_other_reader)) {
         continue;
       }
       head_.parameters[output.position].in_place.push_back(input.position);

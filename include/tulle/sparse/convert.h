@@ -1,0 +1,59 @@
+// From the arrays that users hold to checked CSR, and from there to other forms.
+#pragma once
+
+#include <optional>
+
+#include "tulle/sparse/pattern.h"
+
+namespace tulle::sparse {
+
+/// A pattern with a value for each entry, compact and on the host.
+struct Compressed {
+  Pattern pattern;
+  runtime::NDArray data;
+};
+
+/// What users call the axis that offsets run along, and the other one.
+struct AxisNames {
+  const char* outer = "rows";
+  const char* inner = "columns";
+};
+
+// Each checks and copies arrays with any strides on any device, sorts the rows and adds duplicates.
+// Values become `dtype`; without `data` each is 1. A size that is absent is the least that fits.
+// Indices have 32 bits if both sizes and the number of entries fit.
+
+Compressed compress_rows(std::optional<int64_t> rows, std::optional<int64_t> columns,
+                         const std::optional<runtime::NDArray>& data,
+                         const runtime::NDArray& indices, const runtime::NDArray& indptr,
+                         DataType dtype, AxisNames names = {});
+Compressed compress_coordinates(std::optional<int64_t> rows, std::optional<int64_t> columns,
+                                const std::optional<runtime::NDArray>& data,
+                                const runtime::NDArray& row, const runtime::NDArray& column,
+                                DataType dtype);
+Compressed compress_dense(const runtime::NDArray& dense, DataType dtype);
+
+struct Transposition {
+  Pattern pattern;
+  /// For each entry, its position before.
+  runtime::NDArray sources;
+};
+
+Transposition transpose(const Pattern& pattern);
+
+/// The dense matrix, or its transpose.
+runtime::NDArray expand(const Compressed& matrix, bool transposed);
+runtime::NDArray diagonal(const Compressed& matrix);
+
+/// A compact copy on the host, of a numeric `dtype`. Floating types round to nearest. Integer types
+/// cut fractions off, and throw ValueError for a value that they cannot hold.
+runtime::NDArray convert_values(const runtime::NDArray& data, DataType dtype);
+
+// For compact host arrays, and int32 or int64 `positions` that are in range.
+
+/// result[i] = data[positions[i]]
+runtime::NDArray gather(const runtime::NDArray& data, const runtime::NDArray& positions);
+/// result[positions[i]] = data[i], for a permutation.
+runtime::NDArray scatter(const runtime::NDArray& data, const runtime::NDArray& positions);
+
+}  // namespace tulle::sparse

@@ -1,0 +1,136 @@
+// Changes the type of values, by way of a 64-bit type that holds each exactly.
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <limits>
+
+#include "sparse/elements.h"
+#include "tulle/base/error.h"
+#include "tulle/sparse/convert.h"
+
+namespace tulle::sparse {
+namespace {
+
+using runtime::NDArray;
+
+/// float16 or bfloat16, which C++17 lacks.
+class ShortFloat {
+ public:
+  explicit ShortFloat(DataType dtype)
+      : fraction_bits_(dtype == DataType::bfloat16() ? 7 : 10),
+        least_exponent_(dtype == DataType::bfloat16() ? -126 : -14),
+        infinity_(kMagnitude >> fraction_bits_ << fraction_bits_) {}
+
+  double decode(uint16_t bits) const {
+    const int magnitude = bits & kMagnitude;
+    const int steps = std::max((magnitude >> fraction_bits_) - 1, 0);
+    double value =
+        std::ldexp(magnitude - (steps << fraction_bits_), least_exponent_ + steps - fraction_bits_);
+    if (magnitude >= infinity_) value = magnitude == infinity_ ? HUGE_VAL : std::nan("");
+    return bits > kMagnitude ? -value : value;
+  }
+
+  uint16_t encode(double value) const {
+    int magnitude = std::isnan(value) ? kMagnitude : infinity_;
+    if (std::isfinite(value)) {
+      // A significand that rounds up to the next power of two carries into the exponent.
+      const int exponent = std::max(std::ilogb(value), least_exponent_);
+      const auto significand = std::lrint(std::ldexp(std::abs(value), fraction_bits_ - exponent));
+      magnitude = std::min(infinity_, ((exponent - least_exponent_) << fraction_bits_) +
+                                          static_cast<int>(significand));
+    }
+    return static_cast<uint16_t>(magnitude + (std::signbit(value) ? kMagnitude + 1 : 0));
+  }
+
+ private:
+  static constexpr int kMagnitude = 0x7fff;
+
+  int fraction_bits_;
+  int least_exponent_;
+  int infinity_;
+};
+
+template <typename Integer, typename Wide>
+bool holds(Wide value) {
+  using Limits = std::numeric_limits<Integer>;
+  if constexpr (std::is_floating_point_v<Wide>) {
+    return std::trunc(value) >= static_cast<Wide>(Limits::min()) &&
+           value < std::ldexp(1.0, Limits::digits);
+  } else {
+    return value > 0 ? static_cast<uint64_t>(value) <= uint64_t{Limits::max()}
+                     : static_cast<int64_t>(value) >= int64_t{Limits::min()};
+  }
+}
+
+template <typename Wide>
+void load(const NDArray& data, int64_t first, int64_t count, Wide* wide) {
+  const DataType dtype = data.dtype();
+  const auto read = [&](auto zero, const auto& widen) {
+    const auto* from = data.data<const decltype(zero)>() + first;
+    std::transform(from, from + count, wide, widen);
+  };
+  const auto as_wide = [](auto value) { return static_cast<Wide>(value); };
+  if constexpr (std::is_floating_point_v<Wide>) {
+    if (dtype.bits == 64) return read(double{}, as_wide);
+    if (dtype.bits == 32) return read(float{}, as_wide);
+    read(uint16_t{}, [format = ShortFloat(dtype)](uint16_t bits) { return format.decode(bits); });
+  } else {
+    if (dtype.is_bool()) return read(uint8_t{}, [](uint8_t byte) { return byte != 0; });
+    visit_integer(dtype, [&](auto zero) { read(zero, as_wide); });
+  }
+}
+
+template <typename Wide>
+void store(const Wide* wide, int64_t first, int64_t count, const NDArray& result) {
+  const DataType dtype = result.dtype();
+  const auto write = [&](const auto& narrow) {
+    std::transform(wide, wide + count, result.data<decltype(narrow(Wide{}))>() + first, narrow);
+  };
+  if (!dtype.is_float()) {
+    visit_integer(dtype, [&](auto zero) {
+      using Integer = decltype(zero);
+      const Wide* misfit = std::find_if_not(wide, wide + count, holds<Integer, Wide>);
+      if (misfit != wide + count) {
+        throw ValueError("sparse: data[", first + (misfit - wide), "] is ", *misfit, ", which ",
+                         dtype, " cannot hold");
+      }
+      write([](Wide value) { return static_cast<Integer>(value); });
+    });
+  } else if (dtype.bits == 64) {
+    write([](Wide value) { return static_cast<double>(value); });
+  } else if (dtype.bits == 32) {
+    write([](Wide value) { return static_cast<float>(value); });
+  } else {
+    write([format = ShortFloat(dtype)](Wide value) {
+      return format.encode(static_cast<double>(value));
+    });
+  }
+}
+
+template <typename Wide>
+void convert_through(const NDArray& data, const NDArray& result) {
+  constexpr int64_t kChunk = 1024;
+  std::array<Wide, kChunk> wide{};
+  for (int64_t first = 0; first < data.size(); first += kChunk) {
+    const int64_t count = std::min(kChunk, data.size() - first);
+    load(data, first, count, wide.data());
+    store(wide.data(), first, count, result);
+  }
+}
+
+}  // namespace
+
+NDArray convert_values(const NDArray& data, DataType dtype) {
+  if (data.dtype() == dtype) return data.copy(runtime::Device::cpu());
+  NDArray result = NDArray::empty(data.shape(), dtype);
+  if (data.dtype().is_float()) {
+    convert_through<double>(readable(data), result);
+  } else if (data.dtype().is_signed()) {
+    convert_through<int64_t>(readable(data), result);
+  } else {
+    convert_through<uint64_t>(readable(data), result);
+  }
+  return result;
+}
+
+}  // namespace tulle::sparse

@@ -1,0 +1,68 @@
+// What a SparseMatrix and its transpose share.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "matrix/structure.h"
+#include "tulle/topi/matrix.h"
+
+namespace tulle::topi::matrix {
+
+/// A target by the name that the user gave it.
+struct Placement {
+  std::string target;
+  Setting setting;
+};
+
+/// Values on a pattern. `transposed` arguments pick a side of the StructurePair. Safe from any
+/// thread.
+class Contents {
+ public:
+  /// `data` is in the order of the side `transposed`, and nobody writes to it.
+  Contents(std::shared_ptr<const StructurePair> structures, const runtime::NDArray& data,
+           bool transposed, bool is_pattern, Placement placement);
+
+  std::shared_ptr<const Contents> with_data(const runtime::NDArray& data, bool transposed) const;
+  std::shared_ptr<const Contents> with_dtype(DataType dtype) const;
+  std::shared_ptr<const Contents> with_placement(Placement placement) const;
+
+  const Structure& structure(bool transposed) const { return structures_->side(transposed); }
+  const runtime::NDArray& data(bool transposed) const;
+  /// Which side's data came first, and so costs nothing.
+  bool given_side() const { return transposed_; }
+  DataType dtype() const { return data_.dtype(); }
+  bool is_pattern() const { return is_pattern_; }
+  const Placement& placement() const { return placement_; }
+  const Setting& setting() const { return placement_.setting; }
+
+  DataType result_type(DataType dense) const;
+  /// The type that the values need for sums that suit `result`. Throws TypeError if that is too
+  /// narrow for such a product.
+  DataType value_type(DataType dense, DataType result) const;
+
+  /// The values in the order of an inspection of the side `transposed`.
+  runtime::NDArray arranged(bool transposed, const Inspection& inspection, DataType dtype) const;
+  /// The same, on the device, and kept.
+  const runtime::NDArray& values(bool transposed, const Inspection& inspection,
+                                 DataType dtype) const;
+
+  std::vector<LayoutMemory> memory() const;
+
+ private:
+  std::shared_ptr<const StructurePair> structures_;
+  runtime::NDArray data_;
+  bool transposed_;
+  bool is_pattern_;
+  Placement placement_;
+
+  Memo<std::monostate, runtime::NDArray> turned_data_;
+  Memo<DataType, DataType> result_types_;
+  Memo<std::pair<DataType, DataType>, DataType> value_types_;
+  Memo<std::tuple<const Inspection*, DataType, bool>, runtime::NDArray> values_;
+  /// On the device, for all the layouts that keep CSR's order.
+  Memo<std::pair<DataType, bool>, runtime::NDArray> plain_values_;
+};
+
+}  // namespace tulle::topi::matrix

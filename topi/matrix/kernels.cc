@@ -1,0 +1,125 @@
+#include "matrix/kernels.h"
+
+#include "matrix/memo.h"
+#include "tulle/base/error.h"
+#include "tulle/driver/cache.h"
+
+namespace tulle::topi::matrix {
+namespace {
+
+/// `recipe` determines what `lower` gives for a target.
+const runtime::Function& kernel_for(const std::string& recipe, const Target& target,
+                                    const std::function<LoweredFunction()>& lower) {
+  using Key = std::pair<const Target*, std::string>;
+  return process_memo<Key, runtime::Function>().get(
+      {&target, recipe}, [&] { return build_cached(recipe, target, lower).entry(); });
+}
+
+Shape dense_shape(const LaidOutMatrix& matrix, const Job& job, const Widths& widths) {
+  if (job.widths.is_vector()) return {matrix.columns};
+  const Expr width = widths.least == widths.most ? Expr(widths.least)
+                     : widths.step == 1          ? var("n")
+                                                 : var("steps") * widths.step;
+  return job.transposed ? Shape{width, matrix.columns} : Shape{matrix.columns, width};
+}
+
+/// A placeholder's shape is part of it: a format may make a constant of a length.
+std::string recipe_of(const LaidOutMatrix& matrix, const Plan& plan, const Task& task) {
+  std::ostringstream text;
+  const auto add_array = [&](const Tensor& array) {
+    text << array.name() << ' ' << array.dtype();
+    for (const Expr& length : array.shape()) text << '[' << length << ']';
+    text << "; ";
+  };
+  text << "matmul; " << to_text(matrix.layout) << "; " << to_text(plan.choices) << "; ";
+  add_array(matrix.values);
+  for (const Tensor& array : matrix.structure) add_array(array);
+  add_array(placeholder(dense_shape(matrix, task.job, plan.widths), task.job.dense_type, "x"));
+  text << task.result_type << "; transposed " << task.job.transposed << "; epilogue "
+       << static_cast<int>(task.epilogue);
+  return text.str();
+}
+
+TensorArgument with_any_strides(const Tensor& tensor) {
+  TensorArgument argument(tensor);
+  for (int axis = 0; axis < tensor.rank(); ++axis) {
+    argument.strides.push_back(var(concat(tensor.name(), "_stride", axis)));
+  }
+  return argument;
+}
+
+}  // namespace
+
+const Target& unchecked_target(const std::string& text) {
+  return process_memo<std::string, Target>().get(text, [&] {
+    Target target = make_target(text);
+    if (std::exchange(target.checked, false)) target.text += " -unchecked";
+    return target;
+  });
+}
+
+LoweredFunction Definition::lower(const Target& target, const std::string& name) const {
+  return tulle::lower(default_schedule({result}, target, choices), arguments, target, name);
+}
+
+Definition define_product(const LaidOutMatrix& matrix, const Plan& plan, const Task& task,
+                          const Target& target) {
+  const Tensor dense =
+      placeholder(dense_shape(matrix, task.job, plan.widths), task.job.dense_type, "x");
+  const Tensor sums = product(matrix, dense, task.job.transposed, target, plan.choices);
+  const Expr alpha = var("alpha", sums.dtype().is_float() ? sums.dtype() : DataType::index());
+  const Expr beta = var("beta", alpha.type());
+  const Tensor previous = placeholder(sums.shape(), task.result_type, "previous");
+  const auto finish = [&](const std::vector<Expr>& at) {
+    Expr value = sums(at);
+    if (task.epilogue != Epilogue::kNone) value = cast(sums.dtype(), alpha) * value;
+    if (task.epilogue == Epilogue::kBlend) {
+      value = value + cast(sums.dtype(), beta) * cast(sums.dtype(), previous(at));
+    }
+    return cast(task.result_type, value);
+  };
+  const bool is_finished = task.epilogue == Epilogue::kNone && task.result_type == sums.dtype();
+  const Tensor result = is_finished ? sums : compute(sums.shape(), finish, "y");
+
+  std::vector<Argument> arguments{dense, result, matrix.values};
+  arguments.insert(arguments.end(), matrix.structure.begin(), matrix.structure.end());
+  if (!constant_value(matrix.rows))
+    arguments.insert(arguments.end(), {matrix.rows, matrix.columns});
+  if (task.epilogue != Epilogue::kNone) arguments.emplace_back(alpha);
+  if (task.epilogue == Epilogue::kBlend) arguments.insert(arguments.end(), {beta, previous});
+  return {result, std::move(arguments), plan.choices};
+}
+
+LaidOutMatrix declare_any(const Inspection& inspection, DataType dtype) {
+  return declare(inspection, dtype, var("rows"), var("columns"));
+}
+
+const runtime::Function& product_kernel(const Inspection& inspection, const Plan& plan,
+                                        const Task& task, const Target& target) {
+  const LaidOutMatrix matrix = declare_any(inspection, task.job.matrix_type);
+  return kernel_for(recipe_of(matrix, plan, task), target,
+                    [=] { return define_product(matrix, plan, task, target).lower(target); });
+}
+
+const runtime::Function& copy_kernel(int rank, DataType dtype, const Target& target) {
+  return kernel_for(concat("copy; ", dtype, "; rank ", rank), target, [=] {
+    Shape shape;
+    for (int axis = 0; axis < rank; ++axis) shape.push_back(var(concat("length", axis)));
+    const Tensor from = placeholder(shape, dtype, "source");
+    const Tensor to = compute(shape, [&](const std::vector<Expr>& at) { return from(at); }, "copy");
+    return Definition{to, {with_any_strides(from), with_any_strides(to)}, {}}.lower(target, "copy");
+  });
+}
+
+std::string to_text(const Choices& choices) {
+  std::string text;
+  for (const auto& [name, value] : choices)
+    text += concat(text.empty() ? "" : ", ", name, "=", value);
+  return text;
+}
+
+std::string to_text(const Layout& layout) {
+  return layout.format + (layout.parameters.empty() ? "" : "(" + to_text(layout.parameters) + ")");
+}
+
+}  // namespace tulle::topi::matrix

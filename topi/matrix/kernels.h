@@ -1,0 +1,58 @@
+// The functions that a SparseMatrix runs. Each is compiled once in a process, for all matrices.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "planner.h"
+#include "tulle/driver/build.h"
+
+namespace tulle::topi::matrix {
+
+/// The target of this name, without index checks. It lives as long as the process.
+const Target& unchecked_target(const std::string& text);
+
+/// What happens to a sum before it is rounded and stored.
+enum class Epilogue : uint8_t {
+  kNone,
+  kScale,  ///< alpha · sum
+  kBlend,  ///< alpha · sum + beta · out
+};
+
+/// A job, and what its kernel depends on beside the plan and the target.
+struct Task {
+  Job job;
+  DataType result_type;
+  Epilogue epilogue = Epilogue::kNone;
+};
+
+/// A product's definition, with its arguments: the dense operand, the output, the values, the
+/// structure, then the rows and the columns if they are variables, then alpha if the epilogue has
+/// it, then beta and the output once more if it has those.
+struct Definition {
+  Tensor result;
+  std::vector<Argument> arguments;
+  Choices choices;
+
+  LoweredFunction lower(const Target& target, const std::string& name = "matmul") const;
+};
+
+Definition define_product(const LaidOutMatrix& matrix, const Plan& plan, const Task& task,
+                          const Target& target);
+
+/// With the sizes as variables, so that it serves every matrix of this layout.
+LaidOutMatrix declare_any(const Inspection& inspection, DataType dtype);
+
+/// The compiled definition for declare_any.
+const runtime::Function& product_kernel(const Inspection& inspection, const Plan& plan,
+                                        const Task& task, const Target& target);
+
+/// Copies its first argument to its second. Both have `rank` axes with any strides.
+const runtime::Function& copy_kernel(int rank, DataType dtype, const Target& target);
+
+/// Such as "height=4, width=8".
+std::string to_text(const Choices& choices);
+/// Such as "bsr(height=4, width=8)".
+std::string to_text(const Layout& layout);
+
+}  // namespace tulle::topi::matrix

@@ -1,0 +1,144 @@
+// Making a SparseMatrix, and deriving others from it.
+#include "tulle/topi/matrix.h"
+
+#include "matrix/contents.h"
+#include "tulle/base/error.h"
+#include "tulle/runtime/operands.h"
+
+namespace tulle::topi {
+namespace {
+
+using matrix::Contents;
+using runtime::Device;
+using runtime::NDArray;
+
+DataType checked_dtype(DataType dtype) {
+  if (dtype.is_bool() || dtype.is_index() || dtype.is_vector()) {
+    throw TypeError("sparse: dtype must be a floating or an integer type, but is ", dtype);
+  }
+  return dtype;
+}
+
+bool only_counts(const std::optional<NDArray>& data) { return !data || data->dtype().is_bool(); }
+
+DataType dtype_for(const std::optional<NDArray>& data, std::optional<DataType> wanted = {}) {
+  if (wanted) return checked_dtype(*wanted);
+  return !data || data->dtype().is_bool() ? DataType::floating(32) : data->dtype();
+}
+
+matrix::Placement placement_for(const std::string& target, std::optional<int> device_id,
+                                Device source, bool prepare) {
+  const Target& parsed = matrix::unchecked_target(target);
+  const int id = device_id.value_or(source.is_cpu() ? 0 : source.id);
+  return {target, {&parsed, parsed.is_cuda() ? Device::parse("cuda", id) : Device::cpu(), prepare}};
+}
+
+std::shared_ptr<const Contents> contents_of(const sparse::Compressed& compressed,
+                                            const std::optional<NDArray>& data, Device source,
+                                            const MatrixOptions& options) {
+  const sparse::Pattern& pattern = compressed.pattern;
+  if (data && source.is_cpu()) source = data->device();
+  return std::make_shared<Contents>(
+      std::make_shared<matrix::StructurePair>(sparse::Pattern{pattern.rows, pattern.columns,
+                                                              matrix::read_only(pattern.indptr),
+                                                              matrix::read_only(pattern.indices)}),
+      compressed.data, false, options.is_pattern || (only_counts(data) && !options.dtype),
+      placement_for(options.target.value_or(source.is_cpu() ? "llvm" : "cuda"), options.device_id,
+                    source, options.prepare));
+}
+
+sparse::Compressed as_given(const Contents& contents) {
+  const bool side = contents.given_side();
+  return {contents.structure(side).pattern(), contents.data(side)};
+}
+
+}  // namespace
+
+SparseMatrix SparseMatrix::from_csr(std::optional<int64_t> rows, std::optional<int64_t> columns,
+                                    const std::optional<NDArray>& data, const NDArray& indices,
+                                    const NDArray& indptr, const MatrixOptions& options) {
+  const sparse::Compressed compressed =
+      sparse::compress_rows(rows, columns, data, indices, indptr, dtype_for(data, options.dtype));
+  return {contents_of(compressed, data, indices.device(), options), false};
+}
+
+SparseMatrix SparseMatrix::from_csc(std::optional<int64_t> rows, std::optional<int64_t> columns,
+                                    const std::optional<NDArray>& data, const NDArray& indices,
+                                    const NDArray& indptr, const MatrixOptions& options) {
+  // NOLINTNEXTLINE(readability-suspicious-call-argument): CSC is the CSR of the transpose.
+  const sparse::Compressed compressed = sparse::compress_rows(
+      columns, rows, data, indices, indptr, dtype_for(data, options.dtype), {"columns", "rows"});
+  return {contents_of(compressed, data, indices.device(), options), true};
+}
+
+SparseMatrix SparseMatrix::from_coo(std::optional<int64_t> rows, std::optional<int64_t> columns,
+                                    const std::optional<NDArray>& data, const NDArray& row,
+                                    const NDArray& column, const MatrixOptions& options) {
+  const sparse::Compressed compressed = sparse::compress_coordinates(
+      rows, columns, data, row, column, dtype_for(data, options.dtype));
+  return {contents_of(compressed, data, row.device(), options), false};
+}
+
+SparseMatrix SparseMatrix::from_dense(const NDArray& dense, const MatrixOptions& options) {
+  const sparse::Compressed compressed =
+      sparse::compress_dense(dense, dtype_for(dense, options.dtype));
+  return {contents_of(compressed, dense, dense.device(), options), false};
+}
+
+int64_t SparseMatrix::rows() const {
+  const sparse::Pattern& original = contents_->structure(false).pattern();
+  return transposed_ ? original.columns : original.rows;
+}
+
+int64_t SparseMatrix::columns() const {
+  const sparse::Pattern& original = contents_->structure(false).pattern();
+  return transposed_ ? original.rows : original.columns;
+}
+
+int64_t SparseMatrix::entries() const { return contents_->structure(false).pattern().entries(); }
+DataType SparseMatrix::dtype() const { return contents_->dtype(); }
+const std::string& SparseMatrix::target() const { return contents_->placement().target; }
+Device SparseMatrix::device() const { return contents_->setting().device; }
+bool SparseMatrix::prepares() const { return contents_->setting().prepare; }
+bool SparseMatrix::is_pattern() const { return contents_->is_pattern(); }
+
+const sparse::Pattern& SparseMatrix::pattern() const {
+  return contents_->structure(transposed_).pattern();
+}
+
+const NDArray& SparseMatrix::data() const { return contents_->data(transposed_); }
+
+SparseMatrix SparseMatrix::transposed() const { return {contents_, !transposed_}; }
+
+SparseMatrix SparseMatrix::with_values(const NDArray& data) const {
+  if (data.rank() != 1 || data.size() != entries()) {
+    throw ValueError("with_values: data must have shape (", entries(),
+                     ",), one value for each stored entry, but has shape ",
+                     runtime::shape_text(data.shape().data(), data.rank()));
+  }
+  return {contents_->with_data(sparse::convert_values(data, dtype_for(data)), transposed_),
+          transposed_};
+}
+
+SparseMatrix SparseMatrix::astype(DataType dtype) const {
+  if (dtype == this->dtype() && !is_pattern()) return *this;
+  return {contents_->with_dtype(checked_dtype(dtype)), transposed_};
+}
+
+SparseMatrix SparseMatrix::to(const std::string& target, std::optional<int> device_id) const {
+  matrix::Placement placement = placement_for(target, device_id, device(), prepares());
+  if (target == this->target() && placement.setting.device == device()) return *this;
+  return {contents_->with_placement(std::move(placement)), transposed_};
+}
+
+NDArray SparseMatrix::diagonal() const { return sparse::diagonal(as_given(*contents_)); }
+
+NDArray SparseMatrix::to_dense() const {
+  return sparse::expand(as_given(*contents_), transposed_ != contents_->given_side());
+}
+
+DataType SparseMatrix::result_type(DataType dense) const { return contents_->result_type(dense); }
+
+std::vector<LayoutMemory> SparseMatrix::memory() const { return contents_->memory(); }
+
+}  // namespace tulle::topi

@@ -1,0 +1,130 @@
+#include "matrix/structure.h"
+
+#include <array>
+
+#include "matrix/tuning.h"
+#include "tulle/base/error.h"
+#include "tulle/runtime/stream.h"
+
+namespace tulle::topi::matrix {
+namespace {
+
+using runtime::NDArray;
+using runtime::Value;
+
+std::string key_of(const Plan& plan) {
+  return concat(to_text(plan.layout), "; ", to_text(plan.choices), "; ", plan.widths.least, " ",
+                plan.widths.most, " ", plan.widths.step);
+}
+
+}  // namespace
+
+NDArray placed_on(runtime::Device device, const NDArray& array) {
+  if (device.is_cpu()) return array;
+  NDArray copy = array.copy(device);
+  runtime::synchronize_stream(device);
+  return copy;
+}
+
+NDArray read_only(const NDArray& array) {
+  if (array.access() == runtime::Access::kReadOnly) return array;
+  return NDArray::borrow(array.tensor(), std::make_shared<NDArray>(array),
+                         runtime::Access::kReadOnly);
+}
+
+void Prepared::run(const NDArray& values, const DLTensor& dense, const DLTensor& out,
+                   const Value& alpha, const Value& beta) const {
+  constexpr size_t kMostArguments = 24;
+  std::array<Value, kMostArguments> arguments;
+  int count = 0;
+  const auto add = [&](const Value& value) { arguments.at(count++) = value; };
+  add({dense, runtime::Access::kReadOnly});
+  add(out);
+  add(values);
+  for (const NDArray& array : structure) add(array);
+  add(rows);
+  add(columns);
+  if (epilogue != Epilogue::kNone) add(alpha);
+  if (epilogue == Epilogue::kBlend) {
+    add(beta);
+    add(out);
+  }
+  kernel.call(arguments.data(), count);
+}
+
+const Inspection& Structure::inspected(const Layout& layout) const {
+  return inspections_.get(to_text(layout), [&] { return inspect(pattern_, layout); });
+}
+
+Plan Structure::choose(const Request& request, bool may_run) const {
+  const Setting& setting = request.setting;
+  const Task bare{request.task.job, request.task.result_type};
+  const Job& job = bare.job;
+  const NDArray data = request.data.dtype() == job.matrix_type
+                           ? request.data
+                           : sparse::convert_values(request.data, job.matrix_type);
+  // A candidate gets a Structure of its own, so that a loser's layout does not stay.
+  const auto ready = [&](const Plan& plan) -> Trial::Run {
+    const auto owner = std::make_shared<const Structure>(pattern_);
+    const Prepared candidate = owner->prepare(plan, bare, setting);
+    const NDArray values = placed_on(setting.device, arrange_values(candidate.inspection, data));
+    return [owner, candidate, values](const NDArray& dense, const NDArray& out) {
+      candidate.run(values, dense.tensor(), out.tensor());
+    };
+  };
+  const std::optional<Plan> tuned =
+      tuned_plan({pattern_, data, job, *setting.target, setting.device, setting.prepare,
+                  bare.result_type, request.width, may_run, ready});
+  return tuned ? *tuned : choose_plan(pattern_, job, *setting.target, setting.prepare);
+}
+
+const Prepared& Structure::prepared(const Request& request) const {
+  const Task& task = request.task;
+  const Setting& setting = request.setting;
+  const Job& job = task.job;
+  const Routes& routes =
+      routes_.get({setting.target, setting.device, setting.prepare, job.matrix_type, job.dense_type,
+                   task.result_type, job.transposed, task.epilogue, job.widths.least,
+                   job.widths.most, job.widths.step},
+                  [] { return Routes(); });
+  const Route* route = routes.current.load();
+  if (route != nullptr && route->epoch.load() == tuning_epoch()) return route->prepared;
+  return select(routes, request).prepared;
+}
+
+const Structure::Route& Structure::select(const Routes& routes, const Request& request) const {
+  const uint64_t epoch = tuning_epoch();
+  const Plan plan = choose(request, true);
+  const Route& route = routes.by_plan.get(
+      key_of(plan), [&] { return Route{prepare(plan, request.task, request.setting), epoch}; });
+  route.epoch = epoch;
+  routes.current = &route;
+  return route;
+}
+
+Prepared Structure::prepare(const Plan& plan, const Task& task, const Setting& setting) const {
+  const Inspection& inspection = inspected(plan.layout);
+  const runtime::Function& kernel = product_kernel(inspection, plan, task, *setting.target);
+  std::vector<NDArray> arrays;
+  arrays.reserve(inspection.structure.size());
+  for (const NDArray& array : inspection.structure) {
+    arrays.push_back(placed_.get({&array.tensor(), setting.device},
+                                 [&] { return placed_on(setting.device, array); }));
+  }
+  return {inspection, kernel, std::move(arrays), pattern_.rows, pattern_.columns, task.epilogue};
+}
+
+const StructurePair::Mirror& StructurePair::mirror() const {
+  return mirror_.get({}, [&] {
+    const auto [pattern, sources] = sparse::transpose(original_.pattern());
+    return Mirror{Structure({pattern.rows, pattern.columns, read_only(pattern.indptr),
+                             read_only(pattern.indices)}),
+                  sources};
+  });
+}
+
+NDArray StructurePair::turned(const NDArray& data, bool is_transposed) const {
+  return (is_transposed ? sparse::scatter : sparse::gather)(data, mirror().sources);
+}
+
+}  // namespace tulle::topi::matrix

@@ -1,0 +1,117 @@
+// What is known and prepared about one pattern, whatever its values.
+#pragma once
+
+#include <atomic>
+#include <tuple>
+#include <vector>
+
+#include "matrix/kernels.h"
+#include "matrix/memo.h"
+#include "tulle/sparse/convert.h"
+
+namespace tulle::topi::matrix {
+
+/// Where a matrix's products run, and whether they may use another layout than CSR.
+struct Setting {
+  /// From unchecked_target.
+  const Target* target;
+  runtime::Device device;
+  bool prepare;
+};
+
+/// A host array where a kernel on `device` can read it, from any stream.
+runtime::NDArray placed_on(runtime::Device device, const runtime::NDArray& array);
+
+/// All that a product needs but for the values and the operands.
+struct Prepared {
+  const Inspection& inspection;
+  const runtime::Function& kernel;
+  /// On the device.
+  std::vector<runtime::NDArray> structure;
+  int64_t rows;
+  int64_t columns;
+  Epilogue epilogue;
+
+  /// Takes compact arrays, and `values` in the inspected order on the device.
+  void run(const runtime::NDArray& values, const DLTensor& dense, const DLTensor& out,
+           const runtime::Value& alpha = 1, const runtime::Value& beta = 0) const;
+};
+
+/// Safe from any thread. What it returns lives as long as it does.
+class Structure {
+ public:
+  explicit Structure(sparse::Pattern pattern) : pattern_(std::move(pattern)) {}
+
+  const sparse::Pattern& pattern() const { return pattern_; }
+  const Inspection& inspected(const Layout& layout) const;
+
+  /// A product to be planned. `width` is one of the job's, and `data` holds CSR values of any type
+  /// for tuning to try plans with.
+  struct Request {
+    const Task& task;
+    int64_t width;
+    const Setting& setting;
+    const runtime::NDArray& data;
+  };
+
+  /// The plan that a product would get, unless a search comes first.
+  Plan plan(const Request& request) const { return choose(request, false); }
+
+  /// Plans, inspects and compiles at the first call, and plans again when tuning may have changed
+  /// the answer.
+  const Prepared& prepared(const Request& request) const;
+
+ private:
+  using TaskKey = std::tuple<const Target*, runtime::Device, bool, DataType, DataType, DataType,
+                             bool, Epilogue, int64_t, int64_t, int64_t>;
+
+  struct Route {
+    Prepared prepared;
+    /// The tuning epoch in which it was last selected.
+    mutable std::atomic<uint64_t> epoch;
+  };
+
+  /// A thread may still run an earlier choice, so every plan that was ever selected stays.
+  struct Routes {
+    Memo<std::string, Route> by_plan;
+    mutable std::atomic<const Route*> current{nullptr};
+  };
+
+  Plan choose(const Request& request, bool may_run) const;
+  Prepared prepare(const Plan& plan, const Task& task, const Setting& setting) const;
+  const Route& select(const Routes& routes, const Request& request) const;
+
+  sparse::Pattern pattern_;
+  Memo<std::string, Inspection> inspections_;
+  /// By the host array, so that layouts which use the CSR arrays share one copy.
+  Memo<std::pair<const DLTensor*, runtime::Device>, runtime::NDArray> placed_;
+  Memo<TaskKey, Routes> routes_;
+};
+
+/// A pattern and, once it is needed, its transpose.
+class StructurePair {
+ public:
+  explicit StructurePair(sparse::Pattern pattern) : original_(std::move(pattern)) {}
+
+  const Structure& side(bool transposed) const {
+    return transposed ? mirror().structure : original_;
+  }
+  /// Values in the order of one side, as the other side has them.
+  runtime::NDArray turned(const runtime::NDArray& data, bool is_transposed) const;
+
+ private:
+  struct Mirror {
+    Structure structure;
+    runtime::NDArray sources;
+  };
+
+  const Mirror& mirror() const;
+
+  Structure original_;
+  Memo<std::monostate, Mirror> mirror_;
+};
+
+/// Another handle, through which nobody can write.
+runtime::NDArray read_only(const runtime::NDArray& array);
+
+}  // namespace tulle::topi::matrix
