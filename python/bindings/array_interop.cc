@@ -2,6 +2,7 @@
 
 #include <pybind11/numpy.h>
 
+#include <algorithm>
 #include <string_view>
 
 #include "convert.h"
@@ -129,6 +130,25 @@ py::object to_numpy(const NDArray& array) {
                  py::cast(array));
   if (array.access() == Access::kReadOnly) view.attr("setflags")(py::arg("write") = false);
   return std::move(view);
+}
+
+py::object empty_numpy(const runtime::Shape& shape, DataType dtype) {
+  constexpr int64_t kAlignment = 64;
+  try {
+    int64_t bytes = std::count(shape.begin(), shape.end(), 0) == 0 ? dtype.bytes() : 0;
+    for (const int64_t length : shape) {
+      if (__builtin_mul_overflow(bytes, length, &bytes) || bytes > INT64_MAX - kAlignment) {
+        throw MemoryError("the result has more bytes than any allocation can have");
+      }
+    }
+    // NumPy allocates, because it reuses small blocks and asks for huge pages for large ones.
+    py::array_t<uint8_t> memory(bytes + kAlignment);
+    uint8_t* const start = memory.mutable_data();
+    const uintptr_t padding = -reinterpret_cast<uintptr_t>(start) % kAlignment;
+    return py::array(to_numpy_dtype(dtype), shape, start + padding, memory);
+  } catch (const py::error_already_set& error) {
+    rethrow_as_value_error(error, "cannot allocate the result");
+  }
 }
 
 bool is_numpy_scalar(py::handle object) {

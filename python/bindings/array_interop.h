@@ -19,6 +19,9 @@ runtime::NDArray array_like(py::handle object, std::optional<DataType> dtype = {
 /// A NumPy view of an array on the CPU. bfloat16 needs the package ml_dtypes.
 py::object to_numpy(const runtime::NDArray& array);
 
+/// A new, uninitialised, row-major NumPy array that starts on a cache line.
+py::object empty_numpy(const runtime::Shape& shape, DataType dtype);
+
 bool is_numpy_scalar(py::handle object);
 
 /// Describes a NumPy array for the length of one call, without allocating.

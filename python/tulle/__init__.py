@@ -1,6 +1,7 @@
 """Tulle: a tensor compiler for sparse operators.
 
-Define tensors with `placeholder` and `compute`, arrange their loops with `create_schedule`, and
+`sparse(A) @ B` multiplies with a kernel that is fitted to the matrix. For operators of your own,
+define tensors with `placeholder` and `compute`, arrange their loops with `create_schedule`, and
 compile them with `build`. `tulle.topi` holds ready-made operators and schedules.
 """
 
@@ -13,6 +14,7 @@ from tulle import (
     make,
     module,
     ndarray,
+    ops,
     schedule,
     target,
     tensor,
@@ -51,6 +53,8 @@ from tulle._math import (
     truncdiv,
     truncmod,
 )
+from tulle._matrix import SparseMatrix
+from tulle._matrix_file import read, write
 from tulle._process import get_num_threads, set_num_threads, stats
 from tulle._reductions import comm_reducer, max, min, reduce_axis, sum
 from tulle._scalars import (
@@ -64,7 +68,9 @@ from tulle._scalars import (
     thread_count,
     var,
 )
+from tulle._sparse import sparse
 from tulle._threads import thread_axis
+from tulle._tuning import tuning
 from tulle.error import Error
 from tulle.ndarray import cl, context, cpu, gpu
 from tulle.schedule import create_schedule
@@ -77,6 +83,7 @@ int32 = "int32"
 
 __all__ = [
     "Error",
+    "SparseMatrix",
     "abs",
     "all",
     "any",
@@ -125,9 +132,11 @@ __all__ = [
     "module",
     "nd",
     "ndarray",
+    "ops",
     "placeholder",
     "popcount",
     "power",
+    "read",
     "reduce_axis",
     "register_func",
     "round",
@@ -137,6 +146,7 @@ __all__ = [
     "set_num_threads",
     "sigmoid",
     "sin",
+    "sparse",
     "sqrt",
     "stats",
     "sum",
@@ -150,5 +160,7 @@ __all__ = [
     "trunc",
     "truncdiv",
     "truncmod",
+    "tuning",
     "var",
+    "write",
 ]

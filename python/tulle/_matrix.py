@@ -1,0 +1,232 @@
+"""`tulle.SparseMatrix`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tulle import _core, _expect, _matrix_product, _matrix_state, _sparse_sources, error
+from tulle import _matrix_arrays as arrays
+from tulle._matrix_product import Explanation
+from tulle._sparse_sources import Shape, Source
+from tulle.target import Target
+
+_NUMBERS = (int, float)
+
+
+class SparseMatrix:
+    """An immutable sparse matrix that picks the layout and the kernel for each of its products.
+
+    `tulle.sparse` and `tulle.read` make one. Its rows are sorted, and have no duplicates.
+    """
+
+    __slots__ = ("__weakref__", "_native", "_on_host", "_transpose")
+    __module__ = "tulle"  # Pickles name the class.
+
+    # NumPy and CuPy then leave `array @ matrix` to __rmatmul__.
+    __array_ufunc__ = None
+
+    _native: _core.Matrix
+    _on_host: bool
+    _transpose: SparseMatrix | None
+
+    def __init__(self, *arguments: object, **keywords: object) -> None:
+        raise error.TypeError("SparseMatrix cannot be constructed directly; use tulle.sparse")
+
+    def _hold(self, native: _core.Matrix) -> None:
+        self._native = native
+        self._on_host = native.device == arrays.HOST
+        self._transpose = None
+
+    @classmethod
+    def _wrap(cls, native: _core.Matrix) -> SparseMatrix:
+        matrix = cls.__new__(cls)
+        matrix._hold(native)
+        return matrix
+
+    @classmethod
+    def _from_csr(
+        cls, data: Any, indices: Any, indptr: Any, shape: Shape, **options: Any
+    ) -> SparseMatrix:
+        return cls._from_source(Source("csr", data, (indices, indptr), shape), **options)
+
+    @classmethod
+    def _from_coo(cls, data: Any, row: Any, col: Any, shape: Shape, **options: Any) -> SparseMatrix:
+        return cls._from_source(Source("coo", data, (row, col), shape), **options)
+
+    @classmethod
+    def _from_source(
+        cls,
+        source: Source,
+        *,
+        dtype: str | None = None,
+        is_pattern: bool = False,
+        target: object = None,
+        prepare: bool = True,
+    ) -> SparseMatrix:
+        return cls._wrap(_sparse_sources.build(source, dtype, target, prepare, is_pattern))
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self._native.rows, self._native.columns
+
+    @property
+    def ndim(self) -> int:
+        return 2
+
+    @property
+    def nnz(self) -> int:
+        """The number of stored entries, stored zeros included."""
+        return self._native.entries
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return arrays.numpy_dtype(self._native.dtype)
+
+    @property
+    def target(self) -> str:
+        """What its products are compiled for."""
+        return self._native.target
+
+    @property
+    def _is_pattern(self) -> bool:
+        return self._native.is_pattern
+
+    @property
+    def data(self) -> NDArray[Any]:
+        """The values, row by row. Like `indices` and `indptr`, a read-only array on the host."""
+        return np.asarray(self._native.csr_arrays()[0])
+
+    @property
+    def indices(self) -> NDArray[Any]:
+        """The column of each value."""
+        return np.asarray(self._native.csr_arrays()[1])
+
+    @property
+    def indptr(self) -> NDArray[Any]:
+        """Row i has the positions from `indptr[i]` up to `indptr[i + 1]`."""
+        return np.asarray(self._native.csr_arrays()[2])
+
+    @property
+    def T(self) -> SparseMatrix:
+        """The transpose. Taking it copies nothing."""
+        if self._transpose is None:
+            self._transpose = self._wrap(self._native.transposed())
+        return self._transpose
+
+    def to_scipy(self) -> Any:
+        """A copy as a `scipy.sparse.csr_array`. Half precision, which SciPy lacks, is widened."""
+        try:
+            import scipy.sparse
+        except ImportError:
+            raise error.Error("to_scipy needs SciPy. Add it with: pip install scipy") from None
+        is_half = self._native.dtype in ("float16", "bfloat16")
+        native = self._native.astype("float32") if is_half else self._native
+        parts = tuple(part.asnumpy() for part in native.csr_arrays())
+        return scipy.sparse.csr_array(parts, shape=self.shape)
+
+    def toarray(self) -> NDArray[Any]:
+        """A dense NumPy array."""
+        return np.asarray(self._native.to_dense())
+
+    def diagonal(self) -> NDArray[Any]:
+        """The main diagonal, as a NumPy array."""
+        return np.asarray(self._native.diagonal())
+
+    def to(self, target: str | Target | _core.Context) -> SparseMatrix:
+        """The same matrix for another target. A context such as `tulle.gpu(1)` picks a device."""
+        if target is None:
+            raise _expect.mismatch("to: target", "a target or a context", target)
+        place = _sparse_sources.place(target, self._native.device, "to: target")
+        return self._wrap(self._native.to(*place))
+
+    def astype(self, dtype: Any) -> SparseMatrix:
+        """The values in another type. One that an integer type cannot hold raises."""
+        return self._wrap(self._native.astype(arrays.dtype_name(dtype, "astype: dtype")))
+
+    def with_values(self, data: Any) -> SparseMatrix:
+        """The same pattern with other values, in the order of `data`. It reuses the inspection."""
+        return self._wrap(self._native.with_values(arrays.shared(data, "with_values: data")))
+
+    def explain(self, dense: Any, *, side: str = "left") -> Explanation:
+        """Describes how `self @ dense` runs, or with `side="right"`, `dense @ self`.
+
+        The result is text. Its parts are also the attributes `format`, `parameters`, `choices`,
+        `reason` and `ir`.
+        """
+        on_right = _expect.choice(side, ("left", "right"), "explain: side") == "right"
+        if isinstance(dense, SparseMatrix):
+            raise _matrix_product.two_sparse_factors("explain")
+        return _matrix_product.explain(self._native, on_right, dense)
+
+    def _plan(self, dense_dtype: str, transposed: bool, width: int) -> Explanation:
+        """Of A·B, or if `transposed` of X·Aᵀ, for a compact operand."""
+        native, columns = self._native, self._native.columns
+        matrix = native.transposed() if transposed else native
+        shape = (width, columns) if transposed else (columns, width)
+        result = native.result_type(dense_dtype, False)
+        return _matrix_product.explain_compact(matrix, transposed, shape, dense_dtype, result)
+
+    def _module(self, dense_dtype: str, transposed: bool, width: int, name: str) -> _core.Module:
+        """That product as a function `name(x, y)` of any width. A·B of width 1 takes vectors."""
+        return self._native.compile(dense_dtype, transposed, width, name)
+
+    def _multiply(
+        self, on_right: bool, dense: Any, out: Any = None, alpha: Any = 1, beta: Any = 0
+    ) -> Any:
+        # The usual call needs no conversion, and may take less time than the checks for one.
+        if (
+            self._on_host
+            and type(dense) is np.ndarray
+            and type(alpha) in _NUMBERS
+            and type(beta) in _NUMBERS
+            and dense.dtype.isnative
+            and dense.flags.aligned
+        ):
+            if out is None and beta == 0:
+                out = self._native.numpy_result(on_right, dense)
+            if type(out) is np.ndarray:
+                self._native.multiply(on_right, (dense, out, alpha, beta))
+                return out
+        if isinstance(dense, SparseMatrix):
+            raise _matrix_product.two_sparse_factors("matmul")
+        return _matrix_product.multiply(self._native, on_right, dense, out, alpha, beta)
+
+    def __matmul__(self, dense: Any) -> Any:
+        return self._multiply(False, dense)
+
+    def __rmatmul__(self, dense: Any) -> Any:
+        return self._multiply(True, dense)
+
+    def matvec(self, x: Any) -> Any:
+        """`self @ x`, under a name that SciPy's solvers look for."""
+        return self._multiply(False, x)
+
+    def rmatvec(self, x: Any) -> Any:
+        """`self.T @ x`, under a name that SciPy's solvers look for."""
+        return self.T._multiply(False, x)
+
+    dot = matmat = matvec
+    rmatmat = rmatvec
+
+    def __repr__(self) -> str:
+        native = self._native
+        notes = ", a pattern" * native.is_pattern + ", not prepared" * (not native.prepares)
+        return (
+            f"<tulle.SparseMatrix shape={self.shape}, nnz={native.entries}, "
+            f"dtype={native.dtype}, target={native.target!r}{notes}>"
+        )
+
+    def __copy__(self) -> SparseMatrix:
+        return self
+
+    def __deepcopy__(self, memo: object) -> SparseMatrix:
+        return self
+
+    def __getstate__(self) -> dict[str, Any]:
+        return _matrix_state.save(self._native)
+
+    def __setstate__(self, state: object) -> None:
+        self._hold(_matrix_state.restore(state))

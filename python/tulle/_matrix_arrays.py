@@ -1,0 +1,156 @@
+"""The dense arrays of NumPy, PyTorch, CuPy and Tulle, as a sparse matrix takes and gives them.
+
+Each `where`, such as "matmul: out", starts a message. No library is imported here: whoever holds
+one of its arrays has imported it.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tulle import _core, _expect, error
+
+HOST = _core.context("cpu", 0)
+
+
+def _is_instance(value: object, library: str, class_name: str) -> bool:
+    kind = getattr(sys.modules.get(library), class_name, None)
+    return isinstance(kind, type) and isinstance(value, kind)
+
+
+def is_torch(value: object) -> bool:
+    return _is_instance(value, "torch", "Tensor")
+
+
+def is_cupy(value: object) -> bool:
+    return _is_instance(value, "cupy", "ndarray")
+
+
+def is_scipy_sparse(value: object) -> bool:
+    module = sys.modules.get("scipy.sparse")
+    return module is not None and bool(module.issparse(value))
+
+
+def is_torch_sparse(value: Any) -> bool:
+    return is_torch(value) and "sparse" in str(getattr(value, "layout", ""))
+
+
+def dtype_name(dtype: Any, where: str) -> str:
+    """Takes what `numpy.dtype` takes, "bfloat16" and PyTorch's types."""
+    if _is_instance(dtype, "torch", "dtype"):
+        dtype = str(dtype).removeprefix("torch.")
+    elif isinstance(dtype, str) and dtype not in _expect.DATA_TYPES:
+        with contextlib.suppress(TypeError, ValueError, SyntaxError):
+            dtype = np.dtype(dtype)
+    return _expect.dtype(dtype, where)
+
+
+def numpy_dtype(name: str) -> np.dtype[Any]:
+    if name == "bfloat16":  # The extension imports the package that has it, or says how to get it.
+        return np.asarray(_core.empty(0, name, HOST)).dtype
+    return np.dtype(name)
+
+
+def refuse_gradient(tensor: Any, where: str) -> None:
+    if tensor.requires_grad:
+        raise error.ValueError(
+            f"{where} requires a gradient, which would be lost here. "
+            "Pass tensor.detach() if none is needed."
+        )
+
+
+def to_numpy(value: Any, where: str) -> np.ndarray[Any, Any]:
+    """A plain array of aligned numbers in this machine's byte order; a copy only if it must be."""
+    if _is_instance(value, "numpy.ma", "MaskedArray") and value.mask.any():
+        raise error.ValueError(f"{where} has masked elements. Give them a value with filled().")
+    try:
+        array = np.asarray(value)
+    except (TypeError, ValueError, RuntimeError) as cause:
+        raise error.ValueError(f"{where} cannot be made into an array: {cause}") from None
+    if array.dtype.name not in _expect.DATA_TYPES:
+        if array.ndim == 0 and not isinstance(value, np.ndarray):
+            raise _expect.mismatch(where, "an array", value)
+        raise error.TypeError(
+            f"{where} must hold real numbers of at most 64 bits, but has dtype {array.dtype}"
+        )
+    if array.dtype.isnative and array.flags.aligned:
+        return array
+    return array.astype(array.dtype.newbyteorder("="))
+
+
+def readable(value: Any, where: str) -> Any:
+    """`value` as an array whose memory the extension can read. It stays in its library."""
+    if is_torch(value):
+        refuse_gradient(value, where)
+        return value.resolve_neg()  # DLPack cannot say that a view is negated.
+    if isinstance(value, np.ndarray) or not hasattr(value, "__dlpack__"):
+        return to_numpy(value, where)
+    return value
+
+
+def check_writable(value: Any, where: str) -> None:
+    if is_torch(value):
+        refuse_gradient(value, where)
+        if value.is_neg():
+            raise error.ValueError(f"{where} is a negated view, which cannot be written")
+    elif not isinstance(value, np.ndarray) and not hasattr(value, "__dlpack__"):
+        raise _expect.mismatch(where, "an array of NumPy, PyTorch, CuPy or tulle.nd", value)
+
+
+def note_written(value: Any) -> None:
+    """Lets autograd notice that a tensor which it saved has changed."""
+    if is_torch(value) and not value.is_inference():
+        sys.modules["torch"].autograd.graph.increment_version(value)
+
+
+def view(array: Any, where: str) -> _core.NDArray:
+    """Shares the memory of an array that is `readable`."""
+    try:
+        return _core.from_dlpack(array)
+    except (error.TypeError, error.ValueError) as cause:
+        raise type(cause)(f"{where}: {cause}") from None
+
+
+def shared(value: Any, where: str) -> _core.NDArray:
+    return view(readable(value, where), where)
+
+
+def device_of(array: Any, where: str) -> _core.Context:
+    if isinstance(array, np.ndarray):
+        return HOST
+    if is_torch(array):
+        if array.is_cpu:
+            return HOST
+        if array.is_cuda:
+            return _core.context("cuda", array.get_device())
+        raise error.ValueError(f"{where} is on the device {array.device}, which Tulle cannot use")
+    if is_cupy(array):
+        return _core.context("cuda", array.device.id)
+    return view(array, where).ctx
+
+
+def describe(array: Any, where: str) -> tuple[Sequence[int], str]:
+    """The shape and the name of the type."""
+    if not (is_torch(array) or is_cupy(array)):
+        array = view(array, where)
+    return array.shape, dtype_name(array.dtype, f"{where}: its dtype")
+
+
+def promotes_as_numpy(array: object) -> bool:
+    return isinstance(array, np.ndarray) or is_cupy(array)
+
+
+def empty_beside(array: Any, shape: Sequence[int], dtype: str, device: _core.Context) -> Any:
+    """An uninitialised array on the `device` of `array`: PyTorch's, CuPy's, or else Tulle's."""
+    if is_torch(array):
+        torch = sys.modules["torch"]
+        return torch.empty(shape, dtype=getattr(torch, dtype), device=array.device)
+    if is_cupy(array):
+        with array.device:
+            return sys.modules["cupy"].empty(shape, numpy_dtype(dtype))
+    return _core.empty(shape, dtype, device)
