@@ -1,4 +1,4 @@
-// Compressed sparse rows on the host, and their assembly from entries in any order.
+// Compressed sparse rows on the host, as the readers of files give them.
 #pragma once
 
 #include <cstdint>
@@ -6,14 +6,6 @@
 #include <vector>
 
 namespace tulle::sparse {
-
-/// One stored element, with zero-based coordinates.
-template <typename Value>
-struct Entry {
-  int64_t row;
-  int64_t column;
-  Value value;
-};
 
 /// Row `i` holds the positions `indptr[i] .. indptr[i + 1]`, whose coordinates strictly increase.
 template <typename Index, typename Value>
@@ -28,12 +20,5 @@ struct Csr {
 /// A matrix whose types are known only at run time.
 using AnyCsr = std::variant<Csr<int32_t, float>, Csr<int32_t, double>, Csr<int32_t, int64_t>,
                             Csr<int64_t, float>, Csr<int64_t, double>, Csr<int64_t, int64_t>>;
-
-/// Sorts `entries` into rows and adds duplicates, in the order given. Zeros stay stored. Indices
-/// have 32 bits if both sizes and the number of entries fit, else 64.
-/// Throws ValueError for a coordinate outside the shape, or a sum of integers that overflows.
-/// `Value` is float, double or int64_t.
-template <typename Value>
-AnyCsr assemble_csr(int64_t rows, int64_t columns, const std::vector<Entry<Value>>& entries);
 
 }  // namespace tulle::sparse
