@@ -7,6 +7,9 @@ root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 venv=$root/.venv
 python=$venv/bin/python
 
+# Tests and checks stay out of the developer's own kernels and tuning records.
+export TULLE_CACHE_DIR=$root/build/cache
+
 # Progress goes to standard error, and leaves standard output to the job itself.
 say() { printf '==> %s\n' "$*" >&2; }
 

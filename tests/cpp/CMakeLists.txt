@@ -2,7 +2,7 @@
 file(GLOB all_sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */*.cc)
 if(NOT TULLE_USE_LLVM)
   list(FILTER all_sources EXCLUDE REGEX
-    "^(codegen/|driver/(build|target)_test|lower/(formats|vector_code)_test)")
+    "^(codegen/|driver/(build|cache|target)_test|lower/(formats|vector_code)_test)")
 endif()
 if(TULLE_RUNTIME_ONLY)
   list(FILTER all_sources INCLUDE REGEX "^runtime/")
@@ -21,12 +21,13 @@ foreach(suite IN LISTS suites)
     set(layers ${suite})
   else()
     set(layers topi driver codegen_llvm codegen_cuda lower te ir sparse runtime)
+    list(APPEND sources own_cache.cc)
   endif()
   list(TRANSFORM layers PREPEND tulle_)
 
   add_executable(test_${suite} ${sources})
   target_include_directories(test_${suite} PRIVATE
-    ${PROJECT_SOURCE_DIR}/src ${CMAKE_CURRENT_SOURCE_DIR})
+    ${PROJECT_SOURCE_DIR}/src ${CMAKE_CURRENT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/topi)
   target_link_libraries(test_${suite} PRIVATE ${layers} tulle_dlpack tulle_dmlc GTest::gtest_main)
   if(suite MATCHES "^(runtime|codegen_cuda|driver|lower)$")
     target_link_libraries(test_${suite} PRIVATE tulle_cuda_headers)

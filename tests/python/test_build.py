@@ -177,7 +177,8 @@ def test_time_evaluator(doubling, target):
 
 
 @pytest.mark.llvm
-def test_stats_count_compiled_kernels(doubling):
+def test_stats_count_compiled_kernels(doubling, monkeypatch):
+    monkeypatch.setenv("TULLE_CACHE_SIZE", "0")
     before = tulle.stats()
     tulle.build(*doubling)
     assert tulle.stats()["kernels_compiled"] == before["kernels_compiled"] + 1
