@@ -1,23 +1,123 @@
-"""Matrix files as plain CSR arrays."""
+"""`tulle.read` and `tulle.write`. The archive libraries are imported on first use."""
 
 import os
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
 from numpy.typing import NDArray
 
-from tulle import _core
+from tulle import _expect, _matrix_arrays, error
+from tulle._files.stored import Stored
+from tulle._matrix import SparseMatrix
+from tulle._sparse import sparse
+
+Path = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 
 
 class MatrixFile(NamedTuple):
-    """Sorted CSR without duplicates. Values are float64, int64, or float32 ones for a pattern."""
+    """Sorted CSR without duplicates, and how its file describes it."""
 
     shape: tuple[int, int]
     data: NDArray[Any]
     indices: NDArray[Any]
     indptr: NDArray[Any]
     is_pattern: bool
+    format: str = ""
+    field: str = ""
+    symmetry: str = "general"
 
 
-def read_matrix_market(path: str | os.PathLike[str]) -> MatrixFile:
-    """Reads a .mtx or .mtx.gz file. What is not understood raises tulle.Error, with its line."""
-    return MatrixFile(*_core.read_matrix_market(os.fsencode(path)))
+def _path(path: Path, where: str) -> str:
+    try:
+        encoded = os.fsencode(path)
+    except TypeError:
+        raise _expect.mismatch(where, "a path", path) from None
+    except UnicodeError:
+        raise error.ValueError(f"{where} is no valid file name: {path!r}") from None
+    if b"\0" in encoded:
+        raise error.ValueError(f"{where} cannot hold a NUL byte")
+    return os.fsdecode(encoded)
+
+
+def _load(
+    path: str,
+    dtype: str | None,
+    member: str | None = None,
+    columns: Sequence[int] | None = None,
+    limit: int | None = None,
+) -> Stored:
+    from tulle._files import containers
+
+    if member is not None:
+        member = _expect.text(member, "read: member")
+    positions = [] if columns is None else _expect.each(columns, "read: columns")
+    if limit is not None:
+        limit = _expect.integer(limit, "read: max_unpacked_bytes", 64)
+        if limit < 0:
+            raise error.ValueError(f"read: max_unpacked_bytes is negative: {limit}")
+    return containers.read(path, dtype, member, [_expect.integer(*p) for p in positions], limit)
+
+
+def _dtype(dtype: Any) -> str | None:
+    return None if dtype is None else _matrix_arrays.dtype_name(dtype, "read: dtype")
+
+
+def _to_matrix(path: str, stored: Stored, dtype: str | None) -> SparseMatrix:
+    is_pattern = stored.field == "pattern" and dtype is None
+    try:
+        matrix = SparseMatrix._from_source(
+            stored.source, dtype=dtype or stored.dtype, is_pattern=is_pattern
+        )
+    except (error.ValueError, error.TypeError, error.MemoryError) as cause:
+        raise type(cause)(f"{path}: {str(cause).removeprefix('sparse: ')}") from None
+    values = stored.source.data
+    may_overflow = dtype is not None and "float" in dtype and dtype != values.dtype.name
+    if may_overflow and np.isinf(matrix.data).sum() > np.isinf(values).sum():
+        raise error.ValueError(f"{path}: some values are outside the range of {dtype}")
+    return matrix
+
+
+def read_arrays(path: Path, dtype: Any = None) -> MatrixFile:
+    """As `read`, but gives plain arrays."""
+    path, dtype = _path(path, "read: path"), _dtype(dtype)
+    stored = _load(path, dtype)
+    _, data, (indices, indptr), shape = stored.source
+    if shape is None or not stored.is_canonical or dtype not in (None, data.dtype.name):
+        matrix = _to_matrix(path, stored, dtype)
+        shape, data, indices, indptr = matrix.shape, matrix.data, matrix.indices, matrix.indptr
+    description = stored.format, stored.field, stored.symmetry
+    return MatrixFile(shape, data, indices, indptr, stored.field == "pattern", *description)
+
+
+def read(
+    path: Path,
+    dtype: Any = None,
+    *,
+    member: str | None = None,
+    columns: Sequence[int] | None = None,
+    max_unpacked_bytes: int | None = None,
+) -> SparseMatrix:
+    """Reads Matrix Market, SciPy's .npz, DLMC's .smtx or an edge list, also from an archive.
+
+    `dtype` is by default the file's: for text that is float64, int64, or float32 for a pattern.
+    `member` names the file in an archive that holds several matrices. `columns` gives the
+    positions of an edge list's `(first, second)` or `(first, second, weight)`, counting from 0.
+    `max_unpacked_bytes` is by default 256 MiB, or 100 times the file's size if that is more.
+
+    Whatever is not understood in full raises `tulle.Error`, which names the line and the cause.
+    """
+    path, dtype = _path(path, "read: path"), _dtype(dtype)
+    return _to_matrix(path, _load(path, dtype, member, columns, max_unpacked_bytes), dtype)
+
+
+def write(path: Path, A: Any) -> None:
+    """Writes whatever `tulle.sparse` takes as .mtx, .mtx.gz or .npz, by the end of `path`.
+
+    Values survive exactly. If writing fails, an existing file stays as it was.
+    """
+    from tulle._files import writing
+
+    path = _path(path, "write: path")
+    writer = writing.writer_for(path)
+    writing.write(path, writer, A if isinstance(A, SparseMatrix) else sparse(A, prepare=False))

@@ -8,8 +8,6 @@
 namespace tulle::sparse {
 namespace {
 
-bool is_blank(char c) { return c == ' ' || c == '\t'; }
-
 /// Respells a number for std::from_chars, which takes neither a plus sign nor a D exponent.
 std::string standard_spelling(std::string_view word) {
   if (word.size() > 1 && word[0] == '+' && word[1] != '-') word.remove_prefix(1);
@@ -25,7 +23,30 @@ std::errc parse_whole(const std::string& text, Number& value) {
   return stop == end ? status : std::errc::invalid_argument;
 }
 
+/// Whether a finite number has no fraction. Its digits decide, since parsing may round one away.
+bool is_whole(const std::string& text) {
+  const size_t digits_end = std::min(text.size(), text.find_first_of("eE"));
+  const size_t last = text.find_last_of("123456789", digits_end);
+  if (last == std::string::npos) return true;
+  const auto point = static_cast<int64_t>(std::min(digits_end, text.find('.')));
+  const int64_t decimals =
+      static_cast<int64_t>(last) - point + (static_cast<int64_t>(last) < point ? 1 : 0);
+  int64_t exponent = 0;
+  if (digits_end < text.size()) {
+    parse_whole(standard_spelling(std::string_view(text).substr(digits_end + 1)), exponent);
+  }
+  return exponent >= decimals;
+}
+
 }  // namespace
+
+std::string lowercase(std::string_view text) {
+  std::string lower(text);
+  for (char& c : lower) {
+    if (c >= 'A' && c <= 'Z') c = static_cast<char>(c - 'A' + 'a');
+  }
+  return lower;
+}
 
 std::string quote(std::string_view text) {
   constexpr size_t kShown = 40;
@@ -56,14 +77,15 @@ bool Fields::take_plain(Number& value) {
 }
 
 std::string_view Fields::word() {
-  const std::string_view word = rest_.substr(0, rest_.find_first_of(" \t"));
+  const std::string_view word =
+      rest_.substr(0, std::find_if(rest_.begin(), rest_.end(), is_blank) - rest_.begin());
   rest_.remove_prefix(word.size());
   skip_blanks();
   return word;
 }
 
 std::string_view Fields::required_word(std::string_view what) {
-  if (at_end()) reader_.fail("the ", what, " is missing");
+  if (at_end()) place_.fail("the ", what, " is missing");
   return word();
 }
 
@@ -76,19 +98,29 @@ int64_t Fields::integer(std::string_view what) {
   const std::errc status = parse_whole(text, value);
   if (status == std::errc()) return value;
   if (status == std::errc::result_out_of_range) {
-    reader_.fail("the ", what, " ", quote(field), " does not fit in int64");
+    place_.fail("the ", what, " ", quote(field), " does not fit in int64");
   }
-  constexpr double kExactBelow = 0x1p53;
   double real = 0;
-  if (parse_whole(text, real) != std::errc() || real != std::trunc(real) ||
-      std::abs(real) >= kExactBelow) {
-    reader_.fail("the ", what, " should be an integer, but is ", quote(field));
+  if (parse_whole(text, real) != std::errc() || !std::isfinite(real) || !is_whole(text)) {
+    place_.fail("the ", what, " should be an integer, but is ", quote(field));
   }
-  return static_cast<int64_t>(real);
+  // Its 64 bits or more of mantissa hold every int64.
+  long double exact = 0;
+  if (parse_whole(text, exact) != std::errc() || exact < -0x1p63L || exact >= 0x1p63L) {
+    place_.fail("the ", what, " ", quote(field), " does not fit in int64");
+  }
+  return static_cast<int64_t>(exact);
 }
 
-double Fields::real(std::string_view what) {
-  double value = 0;
+int64_t Fields::size(std::string_view what) {
+  const int64_t value = integer(what);
+  if (value < 0) place_.fail("the ", what, " is negative: ", value);
+  return value;
+}
+
+template <typename Real>
+Real Fields::real(std::string_view what) {
+  Real value = 0;
   if (take_plain(value)) return value;
 
   const std::string_view field = required_word(what);
@@ -97,19 +129,31 @@ double Fields::real(std::string_view what) {
   if (status == std::errc()) return value;
   if (status != std::errc::result_out_of_range) {
     const bool has_comma = field.find(',') != std::string_view::npos;
-    reader_.fail("the ", what, " should be a number, but is ", quote(field),
-                 has_comma ? ". Write a decimal point, and no commas" : "");
+    place_.fail("the ", what, " should be a number, but is ", quote(field),
+                has_comma ? ". Write a decimal point, and no commas" : "");
   }
   // A tiny number rounds to zero like any other rounding. A huge one would turn into infinity.
   long double wide = 0;
   if (parse_whole(text, wide) != std::errc() || std::abs(wide) > 1) {
-    reader_.fail("the ", what, " ", quote(field), " is outside the range of float64");
+    place_.fail("the ", what, " ", quote(field), " is outside the range of float",
+                8 * sizeof(Real));
   }
-  return static_cast<double>(wide);
+  return static_cast<Real>(wide);
 }
 
+template float Fields::real(std::string_view);
+template double Fields::real(std::string_view);
+
 void Fields::expect_end(std::string_view layout) {
-  if (!at_end()) reader_.fail("expected only ", layout, ", but ", quote(rest_), " follows");
+  if (!at_end()) place_.fail("expected only ", layout, ", but ", quote(rest_), " follows");
+}
+
+std::optional<Fields> next_data_line(LineReader& reader) {
+  while (const std::optional<std::string_view> line = reader.next()) {
+    Fields fields(*line, reader);
+    if (!fields.at_end()) return fields;
+  }
+  return std::nullopt;
 }
 
 }  // namespace tulle::sparse

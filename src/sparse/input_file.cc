@@ -6,10 +6,12 @@
 
 #include <cerrno>
 #include <cstdio>
+#include <filesystem>
 #include <system_error>
 #include <utility>
 
 #include "tulle/base/error.h"
+#include "tulle/sparse/files.h"
 
 namespace tulle::sparse {
 
@@ -18,8 +20,13 @@ void InputFile::fail_to(const char* action) const {
   throw OSError(path_, ": cannot ", action, " it: ", reason);
 }
 
-InputFile::InputFile(std::string path) : path_(std::move(path)) {
+InputFile::InputFile(std::string path, std::optional<int64_t> max_unpacked_bytes)
+    : path_(std::move(path)) {
   if (path_.find('\0') != std::string::npos) throw ValueError("a path cannot hold a NUL byte");
+  std::error_code no_size;
+  const auto stored_bytes = static_cast<int64_t>(std::filesystem::file_size(path_, no_size));
+  max_unpacked_bytes_ =
+      max_unpacked_bytes.value_or(default_unpacked_limit(no_size ? 0 : stored_bytes));
 #if TULLE_USE_ZLIB
   constexpr unsigned kCompressedChunkBytes = 1U << 17;
   // zlib passes a plain file through.
@@ -47,6 +54,11 @@ size_t InputFile::read(char* destination, size_t wanted) {
   if (status == Z_ERRNO) fail_to("read");
   if (status == Z_BUF_ERROR) throw OSError(path_, ": the gzip data is truncated");
   if (status != Z_OK || count < 0) throw OSError(path_, ": the gzip data is corrupt");
+  bytes_read_ += count;
+  if (bytes_read_ > max_unpacked_bytes_ && gzdirect(file) == 0) {
+    throw MemoryError(path_, ": it unpacks to more than the limit of ", max_unpacked_bytes_,
+                      " bytes. If you trust it, raise max_unpacked_bytes");
+  }
 #else
   auto* file = static_cast<std::FILE*>(handle_.get());
   const size_t count = std::fread(destination, 1, wanted, file);

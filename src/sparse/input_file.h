@@ -2,16 +2,18 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 
 namespace tulle::sparse {
 
 /// Goes by content, not by name. Throws OSError where the file cannot be opened, read or unpacked,
-/// which in a build without zlib is so for all gzip data.
+/// which in a build without zlib is so for all gzip data, and MemoryError past the limit.
 class InputFile {
  public:
-  explicit InputFile(std::string path);
+  InputFile(std::string path, std::optional<int64_t> max_unpacked_bytes);
 
   /// Returns how many bytes it read: `wanted`, unless the file ends first.
   size_t read(char* destination, size_t wanted);
@@ -21,6 +23,8 @@ class InputFile {
 
   std::string path_;
   std::shared_ptr<void> handle_;
+  int64_t max_unpacked_bytes_ = 0;
+  int64_t bytes_read_ = 0;
 };
 
 }  // namespace tulle::sparse

@@ -1,54 +1,70 @@
 #include "sparse/line_reader.h"
 
-#include <sys/stat.h>
-
 #include <algorithm>
 #include <utility>
 
 namespace tulle::sparse {
 
-LineReader::LineReader(std::string path)
-    : path_(std::move(path)), file_(path_), buffer_(kMaxLineBytes) {
-  struct stat status{};
-  if (stat(path_.c_str(), &status) == 0) stored_bytes_ = status.st_size;
+std::string_view take_line(std::string_view& text) {
+  const size_t length = std::find_if(text.begin(), text.end(), is_line_end) - text.begin();
+  const std::string_view line = text.substr(0, length);
+  text.remove_prefix(std::min(text.size(), length + (text.substr(length, 2) == "\r\n" ? 2 : 1)));
+  return line;
+}
 
-  refill();
-  if (unread_.substr(0, 3) == "\xEF\xBB\xBF") unread_.remove_prefix(3);
-  if (unread_.substr(0, 2) == "\xFF\xFE" || unread_.substr(0, 2) == "\xFE\xFF") {
-    throw ValueError(path_, ": this is UTF-16 text; save it as UTF-8 or ASCII");
+LineReader::LineReader(const std::string& path, ReadBytes read)
+    : Place(path, 0), read_(std::move(read)) {
+  read_ahead();
+  std::string_view& start = whole_lines_.empty() ? partial_line_ : whole_lines_;
+  if (start.substr(0, 3) == "\xEF\xBB\xBF") start.remove_prefix(3);
+  if (start.substr(0, 2) == "\xFF\xFE" || start.substr(0, 2) == "\xFE\xFF") {
+    throw ValueError(path, ": this is UTF-16 text; save it as UTF-8 or ASCII");
   }
 }
 
 std::optional<std::string_view> LineReader::next() {
-  while (true) {
-    const char* const text = unread_.data();
-    const size_t size = unread_.size();
-    size_t length = 0;
-    while (length < size && text[length] != '\n' && text[length] != '\r') ++length;
-    // Two bytes must follow the text, since the buffer may have ended between CR and LF.
-    if (length + 2 > size && !at_end_of_file_) {
-      refill();
-      continue;
-    }
-    if (size == 0) return std::nullopt;
-    const bool is_crlf = length + 2 <= size && text[length] == '\r' && text[length + 1] == '\n';
-    unread_.remove_prefix(std::min(size, length + (is_crlf ? 2 : 1)));
-    ++line_number_;
-    return std::string_view(text, length);
-  }
+  if (!fetch()) return std::nullopt;
+  advance(1);
+  return take_line(whole_lines_);
 }
 
-void LineReader::refill() {
-  const size_t kept = unread_.size();
-  if (kept == buffer_.size()) {
-    ++line_number_;
-    fail("the line is longer than ", kMaxLineBytes, " bytes. Is this a text file?");
+std::string_view LineReader::next_lines() {
+  fetch();
+  return std::exchange(whole_lines_, {});
+}
+
+bool LineReader::fetch() {
+  while (whole_lines_.empty() && !at_end_of_file_) {
+    if (partial_line_.size() == capacity_) {
+      if (!allows_long_lines_) {
+        advance(1);
+        fail("the line is longer than ", kMaxLineBytes, " bytes. Is this a text file?");
+      }
+      capacity_ *= 2;
+    }
+    read_ahead();
   }
-  std::copy(unread_.begin(), unread_.end(), buffer_.begin());
-  const size_t wanted = buffer_.size() - kept;
-  const size_t count = file_.read(buffer_.data() + kept, wanted);
-  unread_ = std::string_view(buffer_.data(), kept + count);
-  at_end_of_file_ = count < wanted;
+  return !whole_lines_.empty();
+}
+
+void LineReader::read_ahead() {
+  if (at_end_of_file_) return;
+  std::swap(current_, previous_);
+  // Left uninitialised, so that a small file touches few pages.
+  if (current_.size < capacity_)
+    current_ = {std::unique_ptr<char[]>(new char[capacity_]), capacity_};
+  char* const bytes = current_.bytes.get();
+  size_t size = partial_line_.copy(bytes, capacity_);
+  size += read_(bytes + size, capacity_ - size);
+  at_end_of_file_ = size < capacity_;
+  if (at_end_of_file_ && size > 0 && !is_line_end(bytes[size - 1])) bytes[size++] = '\n';
+
+  size_t whole = size;
+  // The buffer may have ended between CR and LF.
+  if (!at_end_of_file_ && bytes[size - 1] == '\r') --whole;
+  while (whole > 0 && !is_line_end(bytes[whole - 1])) --whole;
+  whole_lines_ = std::string_view(bytes, whole);
+  partial_line_ = std::string_view(bytes + whole, size - whole);
 }
 
 }  // namespace tulle::sparse

@@ -1,53 +1,86 @@
-// The lines of a text file, plain or gzipped.
+// The lines of a text file.
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
-#include <vector>
+#include <utility>
 
-#include "sparse/input_file.h"
 #include "tulle/base/error.h"
+#include "tulle/sparse/files.h"
 
 namespace tulle::sparse {
 
-/// Streams a file through one fixed buffer. Lines may end in LF, CRLF or CR, and a UTF-8 byte
-/// order mark is skipped. Throws OSError where the file cannot be opened, read or unpacked.
-class LineReader {
+/// A line of a file, for messages. `path` must outlive it.
+class Place {
  public:
-  static constexpr size_t kMaxLineBytes = size_t{1} << 20;
-
-  explicit LineReader(std::string path);
-
-  /// The next line without its ending, valid until the next call.
-  std::optional<std::string_view> next();
+  Place(const std::string& path, int64_t line_number) : path_(path), line_number_(line_number) {}
 
   const std::string& path() const { return path_; }
 
-  /// Of the line last returned, counting from 1.
+  /// Counts from 1.
   int64_t line_number() const { return line_number_; }
 
-  /// The size on disk, or 0 for a stream. Unlike a size in a header, it can be trusted.
-  int64_t stored_bytes() const { return stored_bytes_; }
+  void advance(int64_t lines) { line_number_ += lines; }
 
-  /// Throws an error that points at the line last returned.
   template <typename Kind = ValueError, typename... Parts>
   [[noreturn]] void fail(const Parts&... parts) const {
     throw Kind(path_, ", line ", line_number_, ": ", parts...);
   }
 
  private:
-  /// Moves the unread bytes to the front of the buffer, and fills the rest.
-  void refill();
+  const std::string& path_;
+  int64_t line_number_;
+};
 
-  std::string path_;
-  InputFile file_;
-  std::vector<char> buffer_;
-  std::string_view unread_;
+inline bool is_line_end(char c) { return c == '\n' || c == '\r'; }
+
+/// Takes the first line off `text`, and gives it without its LF, CRLF or CR.
+std::string_view take_line(std::string_view& text);
+
+/// Streams a file through two buffers, and skips a UTF-8 byte order mark. As a Place, it is the
+/// line last returned.
+class LineReader : public Place {
+ public:
+  static constexpr size_t kMaxLineBytes = size_t{1} << 20;
+
+  LineReader(const std::string& path, ReadBytes read);
+
+  /// The next line without its ending, valid until the next call.
+  std::optional<std::string_view> next();
+
+  /// As many whole lines as are at hand, each with its ending; none at the end of the file. They
+  /// stay valid through `read_ahead`. The caller counts them, with `advance`.
+  std::string_view next_lines();
+
+  /// Fetches what the next `next_lines` gives. It may run while other threads parse the last.
+  void read_ahead();
+
+  /// The text that is at hand and not yet taken.
+  std::string_view peek() const { return whole_lines_.empty() ? partial_line_ : whole_lines_; }
+
+  /// Lifts kMaxLineBytes, for a format whose lines grow with the matrix.
+  void allow_long_lines() { allows_long_lines_ = true; }
+
+ private:
+  struct Buffer {
+    std::unique_ptr<char[]> bytes;
+    size_t size = 0;
+  };
+
+  /// Reads on until a whole line is at hand. False at the end of the file.
+  bool fetch();
+
+  ReadBytes read_;
+  Buffer current_;
+  Buffer previous_;
+  std::string_view whole_lines_;
+  std::string_view partial_line_;
+  size_t capacity_ = kMaxLineBytes;
   bool at_end_of_file_ = false;
-  int64_t line_number_ = 0;
-  int64_t stored_bytes_ = 0;
+  bool allows_long_lines_ = false;
 };
 
 }  // namespace tulle::sparse

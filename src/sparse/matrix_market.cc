@@ -1,120 +1,138 @@
-#include "tulle/sparse/matrix_market.h"
-
 #include <algorithm>
+#include <atomic>
+#include <exception>
 #include <limits>
-#include <new>
-#include <optional>
 #include <string_view>
 #include <tuple>
-#include <type_traits>
 #include <utility>
 #include <vector>
 
-#include "sparse/fields.h"
-#include "sparse/line_reader.h"
+#include "sparse/entry_batches.h"
 #include "sparse/matrix_market_header.h"
-#include "tulle/base/error.h"
+#include "sparse/matrix_market_lines.h"
+#include "sparse/text_formats.h"
+#include "tulle/runtime/threads.h"
 
 namespace tulle::sparse {
 namespace {
 
 using Header = MatrixMarketHeader;
-using Symmetry = Header::Symmetry;
 
-/// Where a file with a symmetry lists an entry off the diagonal.
-struct Listing {
-  int64_t row;
-  int64_t column;
-  int64_t line;
+/// Small enough to share a buffer evenly among threads, and for a piece's entries to stay in cache.
+constexpr size_t kPieceBytes = size_t{1} << 15;
 
-  bool is_upper() const { return row < column; }
-  std::pair<int64_t, int64_t> pair() const { return std::minmax(row, column); }
-};
-
-/// Mirroring a file that lists both triangles would double its values.
-void refuse_both_triangles(const LineReader& reader, std::vector<Listing>& listings) {
-  const auto upper = std::count_if(listings.begin(), listings.end(),
-                                   [](const Listing& listing) { return listing.is_upper(); });
-  if (upper == 0 || static_cast<size_t>(upper) == listings.size()) return;
-  std::sort(listings.begin(), listings.end(), [](const Listing& a, const Listing& b) {
-    return std::tuple(a.pair(), a.line) < std::tuple(b.pair(), b.line);
-  });
-  for (size_t i = 1; i < listings.size(); ++i) {
-    const Listing& first = listings[i - 1];
-    const Listing& second = listings[i];
-    if (first.row == second.column && first.column == second.row) {
-      throw ValueError(reader.path(), ", line ", second.line, ": (", second.row + 1, ", ",
-                       second.column + 1, ") mirrors the entry on line ", first.line,
-                       ". List one triangle only, or write 'general' in the banner");
-    }
-  }
+std::string_view take_piece(std::string_view& lines) {
+  std::string_view rest = lines.substr(std::min(lines.size(), kPieceBytes));
+  take_line(rest);
+  const std::string_view piece = lines.substr(0, lines.size() - rest.size());
+  lines = rest;
+  return piece;
 }
 
-/// Reads the lines after the header. `Value` follows the field: float stands for a pattern.
-template <typename Value>
+/// Reads the lines after the header. Threads parse the pieces of one buffer while the next buffer
+/// is read and unpacked; the pieces are then judged in order, so the first fault is reported.
+template <typename Index, typename Value>
 class EntryReader {
  public:
   EntryReader(LineReader& reader, const Header& header)
-      : reader_(reader), header_(header), array_row_(first_array_row(0)) {}
+      : reader_(reader), header_(header), parser_(header), array_row_(first_array_row(0)) {}
 
-  std::vector<Entry<Value>> read() && {
-    // Even gzip spends a byte on an entry of real data, so the file's size bounds the claim.
-    const int64_t expected = std::min(header_.entries, reader_.stored_bytes());
-    entries_.reserve(header_.symmetry == Symmetry::kGeneral ? expected : 2 * expected);
-
-    for (int64_t count = 0; count < header_.entries; ++count) {
-      std::optional<Fields> line = next_data_line(reader_);
-      if (!line) {
-        reader_.fail("the file ends after ", count, " entries, but line ", header_.size_line,
-                     " declares ", header_.entries);
-      }
-      if (header_.format == Header::Format::kArray) {
-        read_array_element(*line);
-      } else {
-        read_coordinate_entry(*line);
-      }
+  AnyCsr read() && {
+    for (std::string_view lines; !(lines = reader_.next_lines()).empty();) read_buffer(lines);
+    if (count_ < header_.entries) {
+      reader_.fail("the file ends after ", count_, " entries, but line ", header_.size_line,
+                   " declares ", header_.entries);
     }
-    if (next_data_line(reader_)) {
-      reader_.fail("the file goes on after the ", header_.entries, " entries that line ",
-                   header_.size_line, " declares");
-    }
-    refuse_both_triangles(reader_, listings_);
-    return std::move(entries_);
+    if (lists_lower_ && lists_upper_) refuse_mirror_images();
+    return collect_rows(reader_.path(), header_.rows, header_.columns, header_.symmetry,
+                        std::move(batches_));
   }
 
  private:
-  static constexpr bool kIsPattern = std::is_same_v<Value, float>;
+  using Listed = ListedEntry<Index, Value>;
 
-  static Value read_value(Fields& line) {
-    if constexpr (kIsPattern) {
-      return 1;
-    } else if constexpr (std::is_integral_v<Value>) {
-      return line.integer("value");
-    } else {
-      return line.real("value");
+  struct Piece {
+    std::string_view text;
+    std::vector<Listed> entries;
+    LineMap lines;
+    bool failed = false;
+  };
+
+  void read_buffer(std::string_view lines) {
+    std::vector<Piece> pieces;
+    while (!lines.empty()) pieces.push_back({take_piece(lines)});
+    const auto threads =
+        std::min<int64_t>(runtime::get_num_threads(), static_cast<int64_t>(pieces.size()));
+    scratch_.resize(std::max<size_t>(scratch_.size(), threads));
+    std::exception_ptr read_error;
+    std::atomic<size_t> next_piece = 0;
+    runtime::parallel_for(0, threads, [&](int64_t thread, int64_t) {
+      try {
+        if (thread == 0) reader_.read_ahead();
+      } catch (...) {
+        read_error = std::current_exception();
+      }
+      // Moved to the stack, since neighbours in `scratch_` share a cache line.
+      std::vector<Listed> scratch = std::move(scratch_[thread]);
+      for (size_t i = 0; (i = next_piece++) < pieces.size();) parse(pieces[i], scratch);
+      scratch_[thread] = std::move(scratch);
+    });
+    if (read_error) std::rethrow_exception(read_error);
+    for (Piece& piece : pieces) accept(piece);
+  }
+
+  void parse(Piece& piece, std::vector<Listed>& scratch) const noexcept {
+    try {
+      scratch.clear();
+      parser_.parse(piece.text, Place(reader_.path(), 0), scratch, piece.lines);
+      piece.entries = scratch;
+    } catch (const std::exception&) {
+      piece.failed = true;  // `accept` parses it again, when its line numbers are known.
     }
   }
 
-  int64_t read_coordinate(Fields& line, std::string_view axis, int64_t extent) const {
-    const int64_t coordinate = line.integer(axis);
-    if (coordinate < 1 || coordinate > extent) {
-      reader_.fail("the ", axis, " is ", coordinate, ", but the matrix has ", extent, " ", axis,
-                   "s", coordinate == 0 ? ". Matrix Market counts from 1" : "");
-    }
-    return coordinate - 1;
+  void refuse_surplus(const Piece& piece, int64_t data_lines) const {
+    const int64_t missing = header_.entries - count_;
+    if (data_lines <= missing) return;
+    Place(reader_.path(), reader_.line_number() + piece.lines.lines_before(missing) + 1)
+        .fail("the file goes on after the ", header_.entries, " entries that line ",
+              header_.size_line, " declares");
   }
 
-  void read_coordinate_entry(Fields& line) {
-    const bool is_vector = header_.object == Header::Object::kVector;
-    const int64_t row = read_coordinate(line, "row", header_.rows);
-    const int64_t column = is_vector ? 0 : read_coordinate(line, "column", header_.columns);
-    const Value value = read_value(line);
-    line.expect_end(kIsPattern ? "coordinates, since the banner says 'pattern'"
-                               : "coordinates and one value");
-    if (header_.symmetry != Symmetry::kGeneral && row != column) {
-      listings_.push_back({row, column, reader_.line_number()});
+  void accept(Piece& piece) {
+    if (piece.failed) {
+      piece.lines = {};
+      try {
+        parser_.parse(piece.text, reader_, piece.entries, piece.lines);
+      } catch (const ValueError&) {
+        refuse_surplus(piece, static_cast<int64_t>(piece.entries.size()) + 1);
+        throw;
+      }
     }
-    store(row, column, value);
+    const auto count = static_cast<int64_t>(piece.entries.size());
+    refuse_surplus(piece, count);
+    count_ += count;
+    const int64_t first_line = reader_.line_number() + 1;
+    reader_.advance(piece.lines.lines_before(count));
+
+    if (header_.format == Header::Format::kArray) {
+      place_array_elements(piece.entries);
+    } else if (header_.symmetry != Symmetry::kGeneral) {
+      note_triangles(piece.entries);
+      origins_.push_back({first_line, std::move(piece.lines)});
+    }
+    batches_.push_back(std::move(piece.entries));
+  }
+
+  void note_triangles(const std::vector<Listed>& entries) {
+    bool lower = false;
+    bool upper = false;
+    for (const Listed& entry : entries) {
+      lower |= entry.row > entry.column;
+      upper |= entry.row < entry.column;
+    }
+    lists_lower_ |= lower;
+    lists_upper_ |= upper;
   }
 
   int64_t first_array_row(int64_t column) const {
@@ -122,61 +140,78 @@ class EntryReader {
     return header_.symmetry == Symmetry::kSymmetric ? column : column + 1;
   }
 
-  void read_array_element(Fields& line) {
-    const Value value = read_value(line);
-    // Whoever writes several on a line means a row, and reading on would transpose the matrix.
-    line.expect_end("one value on each line of an array, column by column");
-    if (value != 0) store(array_row_, array_column_, value);
-    if (++array_row_ == header_.rows) array_row_ = first_array_row(++array_column_);
+  void place_array_elements(std::vector<Listed>& elements) {
+    size_t kept = 0;
+    for (const Listed element : elements) {
+      if (element.value != 0) {
+        elements[kept++] = {static_cast<Index>(array_row_), static_cast<Index>(array_column_),
+                            element.value};
+      }
+      if (++array_row_ == header_.rows) array_row_ = first_array_row(++array_column_);
+    }
+    elements.resize(kept);
+    elements.shrink_to_fit();
   }
 
-  void store(int64_t row, int64_t column, Value value) {
-    entries_.push_back({row, column, value});
-    if (header_.symmetry == Symmetry::kSkewSymmetric) {
-      if (row == column && value != 0) {
-        reader_.fail("a skew-symmetric matrix has zeros on its diagonal, but this is ", value);
+  /// Mirroring a file that lists an entry in both triangles would double its value.
+  void refuse_mirror_images() const {
+    // The smaller coordinate, the larger, the line, and the row as listed.
+    std::vector<std::tuple<Index, Index, int64_t, Index>> listings;
+    for (size_t batch = 0; batch < batches_.size(); ++batch) {
+      const Origin& origin = origins_[batch];
+      int64_t position = 0;
+      for (const Listed& entry : batches_[batch]) {
+        listings.emplace_back(std::min(entry.row, entry.column), std::max(entry.row, entry.column),
+                              origin.first_line + origin.lines.lines_before(position++), entry.row);
       }
-      if (std::is_integral_v<Value> && value == std::numeric_limits<Value>::lowest()) {
-        reader_.fail("the mirror image of ", value, " does not fit in int64");
-      }
-      value = -value;
     }
-    if (header_.symmetry != Symmetry::kGeneral && row != column) {
-      entries_.push_back({column, row, value});
+    std::sort(listings.begin(), listings.end());
+    for (size_t i = 1; i < listings.size(); ++i) {
+      const auto [earlier_low, earlier_high, earlier_line, earlier_row] = listings[i - 1];
+      const auto [low, high, line, row] = listings[i];
+      if (low != earlier_low || high != earlier_high || row == earlier_row) continue;
+      Place(reader_.path(), line)
+          .fail("(", row + 1, ", ", earlier_row + 1, ") mirrors the entry on line ", earlier_line,
+                ". List one triangle only, or write 'general' in the banner");
     }
   }
+
+  struct Origin {
+    int64_t first_line;
+    LineMap lines;
+  };
 
   LineReader& reader_;
   const Header& header_;
-  std::vector<Entry<Value>> entries_;
-  std::vector<Listing> listings_;
+  const EntryParser<Index, Value> parser_;
+  EntryBatches<Index, Value> scratch_;
+  EntryBatches<Index, Value> batches_;
+  /// Of each batch, in a file with a symmetry.
+  std::vector<Origin> origins_;
+  int64_t count_ = 0;
+  bool lists_lower_ = false;
+  bool lists_upper_ = false;
   int64_t array_row_;
   int64_t array_column_ = 0;
 };
 
-template <typename Value>
-AnyCsr read_matrix(LineReader& reader, const Header& header) {
-  std::vector<Entry<Value>> entries;
-  try {
-    entries = EntryReader<Value>(reader, header).read();
-  } catch (const std::bad_alloc&) {
-    reader.fail<MemoryError>("no memory for ", header.entries, " entries");
-  }
-  try {
-    return assemble_csr(header.rows, header.columns, entries);
-  } catch (const ValueError& error) {
-    throw ValueError(reader.path(), ": ", error.what());
-  }
+bool fits_int32(const Header& header) {
+  constexpr int64_t kLargest = std::numeric_limits<int32_t>::max();
+  return std::max(header.rows, header.columns) <= kLargest &&
+         header.entries <= kLargest / (header.symmetry == Symmetry::kGeneral ? 1 : 2);
 }
 
 }  // namespace
 
-MatrixFile read_matrix_market(const std::string& path) {
-  LineReader reader(path);
-  const Header header = read_matrix_market_header(reader);
-  if (header.field == Header::Field::kPattern) return {read_matrix<float>(reader, header), true};
-  if (header.field == Header::Field::kInteger) return {read_matrix<int64_t>(reader, header)};
-  return {read_matrix<double>(reader, header)};
+MatrixFile read_matrix_market(LineReader& reader, const ReadOptions& options) {
+  const Header header = read_matrix_market_header(reader, options.max_empty_rows);
+  const auto read = [&](auto value) {
+    using Value = decltype(value);
+    return fits_int32(header) ? EntryReader<int32_t, Value>(reader, header).read()
+                              : EntryReader<int64_t, Value>(reader, header).read();
+  };
+  return {with_value_type(header.field, options.reals, read), FileFormat::kMatrixMarket,
+          header.field, header.symmetry};
 }
 
 }  // namespace tulle::sparse

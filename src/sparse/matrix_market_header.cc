@@ -2,26 +2,17 @@
 
 #include <algorithm>
 #include <initializer_list>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
+
+#include "sparse/fields.h"
 
 namespace tulle::sparse {
 namespace {
 
 using Header = MatrixMarketHeader;
-
-/// CSR spends an offset on every row, so a few bytes could otherwise ask for terabytes. Rows that
-/// entries can fill are not counted: the file has to deliver those before offsets are allocated.
-constexpr int64_t kMaxEmptyRows = int64_t{1} << 27;
-
-std::string lowercase(std::string_view word) {
-  std::string text(word);
-  for (char& c : text) {
-    if (c >= 'A' && c <= 'Z') c = static_cast<char>(c - 'A' + 'a');
-  }
-  return text;
-}
 
 template <typename Choice>
 Choice choose(const LineReader& reader, std::string_view what, std::string_view word,
@@ -41,16 +32,17 @@ Fields find_banner(LineReader& reader) {
     Fields fields(*line, reader);
     std::string first = lowercase(fields.word());
     if (first.empty()) continue;
+    const bool is_comment = first.front() == '%';
     first.erase(0, first.find_first_not_of('%'));
+    if (first.empty()) first = lowercase(fields.word());
     if (first == "matrixmarket") return fields;
+    if (is_comment) continue;
     reader.fail("not a Matrix Market file: expected '%%MatrixMarket', but found ", quote(*line));
   }
-  throw ValueError(reader.path(), ": the file is empty");
+  throw ValueError(reader.path(), ": the file is empty, or has no '%%MatrixMarket' line");
 }
 
 void read_banner(LineReader& reader, Header& header) {
-  using Field = Header::Field;
-  using Symmetry = Header::Symmetry;
   Fields banner = find_banner(reader);
   header.object = choose<Header::Object>(
       reader, "object", banner.word(),
@@ -87,52 +79,40 @@ int64_t array_entries(const LineReader& reader, const Header& header) {
   if (__builtin_mul_overflow(header.rows, header.columns, &elements)) {
     reader.fail<MemoryError>("an array of ", header.rows, " x ", header.columns, " is too large");
   }
-  if (header.symmetry == Header::Symmetry::kGeneral) return elements;
+  if (header.symmetry == Symmetry::kGeneral) return elements;
   const int64_t below_diagonal = (elements - header.rows) / 2;
-  return below_diagonal + (header.symmetry == Header::Symmetry::kSymmetric ? header.rows : 0);
+  return below_diagonal + (header.symmetry == Symmetry::kSymmetric ? header.rows : 0);
 }
 
-void read_sizes(LineReader& reader, Header& header) {
+void read_sizes(LineReader& reader, Header& header, int64_t max_empty_rows) {
   std::optional<Fields> line = next_data_line(reader);
   if (!line) reader.fail("the file ends before its size line");
   header.size_line = reader.line_number();
-  const auto size = [&](std::string_view what) {
-    const int64_t value = line->integer(what);
-    if (value < 0) reader.fail("the ", what, " is negative: ", value);
-    return value;
-  };
   const bool is_array = header.format == Header::Format::kArray;
-  header.rows = size("number of rows");
-  if (header.object == Header::Object::kMatrix) header.columns = size("number of columns");
-  if (!is_array) header.entries = size("number of entries");
+  header.rows = line->size("number of rows");
+  if (header.object == Header::Object::kMatrix) header.columns = line->size("number of columns");
+  if (!is_array) header.entries = line->size("number of entries");
   line->expect_end(is_array ? "the shape of the array" : "the shape and the number of entries");
 
-  if (header.symmetry != Header::Symmetry::kGeneral && header.rows != header.columns) {
+  if (header.symmetry != Symmetry::kGeneral && header.rows != header.columns) {
     reader.fail("a matrix with a symmetry is square, but this one is ", header.rows, " x ",
                 header.columns);
   }
   if (is_array) header.entries = array_entries(reader, header);
-  // An entry and its mirror image fill two rows at most.
-  if (std::max<int64_t>(header.rows - kMaxEmptyRows, 0) / 2 > header.entries) {
+  // An entry and its mirror image fill two rows at most. The file has to deliver the entries that
+  // it claims before any offset is allocated.
+  if (std::max<int64_t>(header.rows - max_empty_rows, 0) / 2 > header.entries) {
     reader.fail<MemoryError>(header.rows, " rows are too many for ", header.entries,
-                             " entries: the limit is ", kMaxEmptyRows, " empty rows");
+                             " entries: the limit is ", max_empty_rows, " empty rows");
   }
 }
 
 }  // namespace
 
-std::optional<Fields> next_data_line(LineReader& reader) {
-  while (const std::optional<std::string_view> line = reader.next()) {
-    Fields fields(*line, reader);
-    if (!fields.at_end()) return fields;
-  }
-  return std::nullopt;
-}
-
-MatrixMarketHeader read_matrix_market_header(LineReader& reader) {
+MatrixMarketHeader read_matrix_market_header(LineReader& reader, int64_t max_empty_rows) {
   Header header;
   read_banner(reader, header);
-  read_sizes(reader, header);
+  read_sizes(reader, header, max_empty_rows);
   return header;
 }
 

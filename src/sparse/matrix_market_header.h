@@ -2,18 +2,15 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
 
-#include "sparse/fields.h"
 #include "sparse/line_reader.h"
+#include "tulle/sparse/files.h"
 
 namespace tulle::sparse {
 
 struct MatrixMarketHeader {
   enum class Object : uint8_t { kMatrix, kVector };
   enum class Format : uint8_t { kCoordinate, kArray };
-  enum class Field : uint8_t { kReal, kInteger, kPattern };
-  enum class Symmetry : uint8_t { kGeneral, kSymmetric, kSkewSymmetric };
 
   Object object = Object::kMatrix;
   Format format = Format::kCoordinate;
@@ -26,10 +23,7 @@ struct MatrixMarketHeader {
   int64_t size_line = 0;
 };
 
-/// The next line that is neither blank nor a comment.
-std::optional<Fields> next_data_line(LineReader& reader);
-
 /// Reads up to and including the size line, and refuses what no supported matrix can be.
-MatrixMarketHeader read_matrix_market_header(LineReader& reader);
+MatrixMarketHeader read_matrix_market_header(LineReader& reader, int64_t max_empty_rows);
 
 }  // namespace tulle::sparse

@@ -1,6 +1,9 @@
-"""The Matrix Market reader against SciPy's, and its errors as Python sees them."""
+"""The text formats against SciPy and NumPy, and their errors as Python sees them."""
 
+import bz2
 import gzip
+import io
+import lzma
 import os
 from pathlib import Path
 
@@ -10,13 +13,13 @@ import scipy.io
 import scipy.sparse
 
 import tulle
-from tulle._matrix_file import read_matrix_market
+from tulle._matrix_file import read_arrays
 
 TEXT = b"%%MatrixMarket matrix coordinate real general\n2 3 3\n2 3 1.5\n1 2 -4\n2 1 2\n"
 
 
 def assert_read_as_scipy_does(path):
-    found = read_matrix_market(path)
+    found = read_arrays(path)
     expected = scipy.sparse.csr_array(scipy.io.mmread(path))
     expected.sum_duplicates()
     assert found.shape == expected.shape
@@ -44,8 +47,6 @@ def test_reads_what_scipy_writes(tmp_path, symmetry, dtype, container):
         "pruned/transformer_mag_90_en3_ffn_conv1.mtx.gz",
         "graphs/cora.mtx.gz",
         "science/bcsstk18.mtx.gz",
-        "files/fmm_nist_ex1_more_freeformat.mtx",
-        "files/netrepo_bio-celegans.mtx",
     ],
 )
 def test_reads_published_files(name):
@@ -54,11 +55,15 @@ def test_reads_published_files(name):
     assert_read_as_scipy_does(Path(os.environ["TULLE_DATA"]) / name)
 
 
-@pytest.mark.parametrize("name", ["a.mtx.gz", "a.mtx", "größe.mtx"])
-@pytest.mark.parametrize("pack", [bytes, gzip.compress], ids=["plain", "gzip"])
+@pytest.mark.parametrize("name", ["a.mtx.gz", "a.csv", "größe", "latin-\udce9.npz"])
+@pytest.mark.parametrize(
+    "pack",
+    [bytes, gzip.compress, bz2.compress, lzma.compress, lambda b: b.decode().encode("utf-16")],
+    ids=["plain", "gzip", "bzip2", "xz", "utf-16"],
+)
 def test_goes_by_content_not_by_name(tmp_path, name, pack):
     (tmp_path / name).write_bytes(pack(TEXT))
-    found = read_matrix_market(tmp_path / name)
+    found = read_arrays(tmp_path / name)
     assert [array.tolist() for array in found[1:4]] == [[-4, 2, 1.5], [1, 0, 2], [0, 1, 3]]
 
 
@@ -66,18 +71,17 @@ def test_goes_by_content_not_by_name(tmp_path, name, pack):
     ("content", "kind", "message"),
     [
         (TEXT.replace(b"-4", b"4,5"), ValueError, r"a\.mtx, line 4: .* '4,5'"),
-        (TEXT.decode().encode("utf-16"), ValueError, "UTF-16"),
         (b"\x89PNG\xff\n", ValueError, "not a Matrix Market file"),
         (gzip.compress(TEXT)[:-12], OSError, "truncated"),
         (gzip.compress(TEXT)[:-8] + bytes(8), OSError, "corrupt"),
         (TEXT.replace(b"2 3 3", b"9000000000000 3 3"), MemoryError, "too many"),
     ],
-    ids=["comma", "utf-16", "binary", "truncated", "checksum", "huge"],
+    ids=["comma", "binary", "truncated", "checksum", "huge"],
 )
 def test_names_what_is_wrong_with_a_file(tmp_path, content, kind, message):
     (tmp_path / "a.mtx").write_bytes(content)
     with pytest.raises(kind, match=message) as raised:
-        read_matrix_market(tmp_path / "a.mtx")
+        read_arrays(tmp_path / "a.mtx")
     assert isinstance(raised.value, tulle.Error)
 
 
@@ -88,5 +92,181 @@ def test_names_what_is_wrong_with_a_file(tmp_path, content, kind, message):
 )
 def test_names_what_is_wrong_with_a_path(tmp_path, name, message):
     with pytest.raises(OSError, match=message) as raised:
-        read_matrix_market(tmp_path / name)
+        read_arrays(tmp_path / name)
     assert isinstance(raised.value, tulle.Error)
+
+
+def read(tmp_path, text, name="a", **options):
+    (tmp_path / name).write_bytes(text.encode())
+    return tulle.read(tmp_path / name, **options)
+
+
+def independent_reading(path):
+    """SciPy's or NumPy's, after what they do not take is tidied away."""
+    text = (gzip.decompress if path.suffix == ".gz" else bytes)(path.read_bytes()).decode("latin-1")
+    lines = [line.strip() for line in text.splitlines() if line.strip()]
+    if path.suffix == ".txt":
+        edges = np.loadtxt(lines, dtype=int)
+        return scipy.sparse.coo_array((np.ones(len(edges)), edges.T), (edges.max() + 1,) * 2)
+    if path.suffix == ".smtx":
+        sizes, indptr, indices = (
+            np.array(line.replace(",", " ").split(), int) for line in [*lines, ""][:3]
+        )
+        return scipy.sparse.csr_array((np.ones(sizes[2]), indices, indptr), tuple(sizes[:2]))
+    banner, body = lines[0], [line for line in lines if not line.startswith("%")]
+    if "vector" in banner:
+        widened = body if "coordinate" in banner else body[:1]
+        body = [" ".join([line.split()[0], "1", *line.split()[1:]]) for line in widened] + body[
+            len(widened) :
+        ]
+    if body[0].split() == ["3", "0"]:  # SciPy divides by the number of columns.
+        return np.zeros((3, 0))
+    return scipy.io.mmread(io.StringIO("\n".join([banner.replace("vector", "matrix"), *body, ""])))
+
+
+def test_reads_or_refuses_each_file_of_other_projects():
+    if not os.environ.get("TULLE_DATA"):
+        pytest.skip("TULLE_DATA is not set")
+    paths = sorted((Path(os.environ["TULLE_DATA"]) / "files").iterdir())
+    assert paths
+    for path in paths:
+        content = path.read_bytes().lower()
+        causes = {
+            "complex matrices": b" complex " in content[:60],
+            "Harwell-Boeing": path.suffix == ".rb",
+            "outside the range of float64": b"1e310" in content,
+        }
+        if any(causes.values()):
+            with pytest.raises(ValueError, match=max(causes, key=causes.get)):
+                tulle.read(path)
+            continue
+        found, expected = tulle.read(path), scipy.sparse.csr_array(independent_reading(path))
+        assert found.shape == expected.shape, path
+        assert found.nnz == expected.nnz, path
+        assert (found.to_scipy() != expected).nnz == 0, path
+
+
+def test_rounds_once_from_the_text(tmp_path):
+    # Just above a tie between two float32 values; float64 rounds it onto the tie.
+    text = "%%MatrixMarket matrix array real general\n1 1\n1.00000005960464477539062500001\n"
+    assert read(tmp_path, text, dtype="float32").data.tolist() == [1 + 2**-23]
+    assert read(tmp_path, "0 0 9007199254740993", dtype="int64").data.tolist() == [2**53 + 1]
+
+
+@pytest.mark.parametrize(
+    ("value", "dtype", "message"),
+    [
+        ("1e39", "float32", "line 1: .*range of float32"),
+        ("70000", "float16", "range of float16"),
+        ("2.5", "int32", "line 1: .*integer"),
+        ("300", "int8", "int8"),
+    ],
+)
+def test_refuses_a_value_that_the_type_cannot_hold(tmp_path, value, dtype, message):
+    with pytest.raises(ValueError, match=message):
+        read(tmp_path, f"0 0 {value}", dtype=dtype)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "0 2\n2 1\n",
+        "# Nodes: 3 Edges: 2\r\n# FromNodeId\tToNodeId\r\n0\t2\r\n\r\n# note\r\n2 1",
+        "\ufeffsource,target\n0, 2\n,\n2,1,\n",
+        '"from node";"to node"\r"0";"2"\r2;1\r',
+        "from node\tto node\n0\t2\n2\t1\n",
+        "sep=;\n0;2\n2.0;1e0\n",
+        ",src,dst\n0,0,2\n1,2,1\n",
+        'Id,Source,Target,Label\n7,0,2,"a, ""b"""\n8,2,1,\n',
+    ],
+)
+def test_reads_an_edge_list_as_listed(tmp_path, text):
+    found = read(tmp_path, text)
+    assert found.toarray().tolist() == [[0, 0, 1], [0, 0, 0], [0, 1, 0]]
+    assert found.dtype == "float32"
+
+
+@pytest.mark.parametrize(
+    ("text", "columns"),
+    [
+        ("0 1 2.5\n1 0 -1\n0 1 1D0\n", None),
+        ("weight,u,v\n3.5,0,1\n-1,1,0\n", None),
+        ("user,item,time,rating\n0,1,99,3.5\n1,0,98,-1\n", (0, 1, 3)),
+        ("1 0 3.5 7\n0 1 -1 7\n", (1, 0, 2)),
+    ],
+)
+def test_reads_weights(tmp_path, text, columns):
+    assert read(tmp_path, text, columns=columns).toarray().tolist() == [[0, 3.5], [-1, 0]]
+
+
+def test_takes_a_count_of_undirected_edges(tmp_path):
+    assert read(tmp_path, "# Nodes: 2 Edges: 2\n0 1\n1 0\n1 1\n").nnz == 3
+
+
+@pytest.mark.parametrize("name", ["a", "a.smtx"])
+def test_reads_smtx_with_lines_of_any_length(tmp_path, name):
+    indices = np.arange(400_000)
+    text = f"2, 400000, 400000\r\n0 0 400000 \r\n{' '.join(map(str, indices[::-1]))} \r\n"
+    found = read(tmp_path, text, name)
+    assert (found.shape, found.indptr.tolist()) == ((2, 400_000), [0, 0, 400_000])
+    np.testing.assert_array_equal(found.indices, indices)
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("a", "", "empty"),
+        ("a", "hello world\n", "no edges"),
+        ("a", "0 1\n2\n", "line 2: the second id is missing"),
+        ("a", "0 1\n2 3 4\n", "line 2: there are 3 columns"),
+        ("a", "0 1 2\n2 3\n", "line 2: the weight is missing"),
+        ("a", "0 -1\n", "line 1: the second id is negative"),
+        ("a", "x 1\n2 3\n", "line 1: the first id should be an integer"),
+        ("a", "a,b\nAda,Bob\n", "line 2: .*'Ada'"),
+        ("a", "0,1\n1 000,2\n", "line 2: .*one number"),
+        ("a", "0;1;2,5\n", "line 1: .*decimal point"),
+        ("a", '0,1\n"2,3\n', "line 2: .*not closed"),
+        ("a", "0 1 2 3\n", "4 columns and no header"),
+        ("a", "src,dst,time\n0,1,2\n", "line 1: .*'time'.*columns="),
+        ("a", "# src dst time\n0 1 2\n", "line 1: .*'time'.*columns="),
+        ("a", "# Nodes: 3 Edges: 2\n0 1\n", "has 1 edges, but line 1 declares 2"),
+        ("a", "0 1\n0 1000000000\n1 1\n", "line 2: the id 1000000000 is too large"),
+        ("a", "4294967298 1\n", "line 1: the id 4294967298 is too large"),
+        ("a", "% note\n%%MatrixMarket matrix coordinate real general\n2 2 2\n1 1 1", "ends after"),
+        ("a", "title\n 1 1 1\nrsa  1 1 1\n(20I4) (26I3)\n", "Harwell-Boeing"),
+        ("a", "\x7fELF\0\0", "not a matrix file"),
+        ("a.mtx", "2 2 1\n1 1 1\n", "not a Matrix Market file"),
+        ("a.smtx", "2, 2, 2\n0 1 2\n0\n", "line 3: there are 1 entries, but line 1 declares 2"),
+        ("a.smtx", "2, 2, 2\n0 1 2\n0 2\n", "line 3: the column of entry 1 is 2"),
+        ("a.smtx", "2, 2, 2\n0 2 1\n0 1\n", "line 2: offset 2 is 1"),
+        ("a.smtx", "2, 2, 2\n0 1 1\n0 1\n", "line 2: the last offset is 1"),
+        ("a.smtx", "9000000000000, 2, 1\n0 1\n0\n", "line 2: there are offsets for 1 rows"),
+        ("a.smtx", "1, 1, 1\n0 1\n0\n0\n", "line 4: the file goes on"),
+    ],
+)
+def test_names_the_line_and_the_cause(tmp_path, name, text, message):
+    with pytest.raises(tulle.Error, match=message):
+        read(tmp_path, text, name)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"columns": (0, 0)}, "columns must be"),
+        ({"columns": ("a", "b")}, "columns"),
+        ({"member": "a"}, "member is for archives"),
+        ({"max_unpacked_bytes": -1}, "negative"),
+        ({"dtype": "complex64"}, "dtype"),
+    ],
+)
+def test_names_a_bad_argument(tmp_path, options, message):
+    with pytest.raises(tulle.Error, match=message):
+        read(tmp_path, "0 1", **options)
+
+
+def test_reads_a_pipe():
+    reading, writing = os.pipe()
+    os.write(writing, gzip.compress(TEXT))
+    os.close(writing)
+    with open(reading, "rb"):
+        assert tulle.read(f"/dev/fd/{reading}").data.tolist() == [-4, 2, 1.5]

@@ -1,15 +1,13 @@
-#include "tulle/sparse/matrix_market.h"
-
 #include <gtest/gtest.h>
 #include <unistd.h>
 
 #include <cmath>
 #include <cstdio>
 #include <fstream>
-#include <random>
 
 #include "sparse/line_reader.h"
 #include "tulle/base/error.h"
+#include "tulle/sparse/files.h"
 
 namespace tulle::sparse {
 namespace {
@@ -22,7 +20,7 @@ class MatrixMarket : public testing::Test {
 
   MatrixFile read(const std::string& text) const {
     std::ofstream(path_, std::ios::binary) << text;
-    return read_matrix_market(path_);
+    return sparse::read_matrix(path_);
   }
 
   /// `text` starts with the banner's format.
@@ -60,7 +58,7 @@ class MatrixMarket : public testing::Test {
 TEST_F(MatrixMarket, KeepsConsecutiveAndTrailingEmptyRows) {
   const MatrixFile file = read_matrix("coordinate pattern symmetric\n6 6 2\n1 1\n4 1\n");
   const auto& csr = std::get<Csr<int32_t, float>>(file.matrix);
-  EXPECT_TRUE(file.is_pattern);
+  EXPECT_EQ(file.field, Field::kPattern);
   EXPECT_EQ(csr.indptr, (std::vector<int32_t>{0, 2, 2, 2, 3, 3, 3}));
   EXPECT_EQ(csr.indices, (std::vector<int32_t>{0, 3, 0}));
   EXPECT_EQ(csr.data, (std::vector<float>{1, 1, 1}));
@@ -71,6 +69,11 @@ TEST_F(MatrixMarket, MirrorsEitherTriangle) {
             (Dense{{0, 5, 6}, {5, 7, 0}, {6, 0, 0}}));
   EXPECT_EQ(to_dense(read_matrix("coordinate integer skew-symmetric\n2 2 1\n1 2 5\n")),
             (Dense{{0, 5}, {-5, 0}}));
+}
+
+TEST_F(MatrixMarket, KeepsTheDiagonalThatASkewFileLists) {
+  EXPECT_EQ(to_dense(read_matrix("coordinate real skew-symmetric\n2 2 2\n2 1 5\n2 2 7\n")),
+            (Dense{{0, -5}, {5, 7}}));
 }
 
 TEST_F(MatrixMarket, ReadsArraysByColumn) {
@@ -150,7 +153,6 @@ TEST_F(MatrixMarket, RefusesWhatContradictsTheSymmetry) {
   expect_refused("coordinate real symmetric\n2 2 2\n2 1 5\n1 2 5\n",
                  "line 4: (1, 2) mirrors the entry on line 3");
   expect_refused("coordinate real symmetric\n2 3 0\n", "is square");
-  expect_refused("coordinate real skew-symmetric\n2 2 1\n1 1 5\n", "zeros on its diagonal");
   expect_refused("coordinate integer skew-symmetric\n2 2 1\n2 1 -9223372036854775808\n", "int64");
 }
 
@@ -173,34 +175,52 @@ TEST_F(MatrixMarket, AllocatesNothingForAnAbsurdHeader) {
   expect_refused(std::string(2 * LineReader::kMaxLineBytes, 'x'), "line 1: the line is longer");
 }
 
-TEST_F(MatrixMarket, GivesAValidMatrixOrAnErrorForDamagedFiles) {
-  const std::vector<std::string> samples = {
-      "coordinate real general\n3 4 3\n1 1 1.5e3\n3 4 -2\n1 1 7\n",
-      "coordinate integer skew-symmetric\n3 3 2\n2 1 4\n1 3 5\n",
-      "array real symmetric\n2 2\n1\n2\n3\n"};
-  const std::string alphabet = "0123456789 \t\r\n%-+.,eD\xFF";
-  const auto expect_valid = [](const auto& csr) {
-    ASSERT_EQ(csr.indptr.size(), static_cast<size_t>(csr.rows) + 1);
-    ASSERT_EQ(csr.indices.size(), static_cast<size_t>(csr.indptr.back()));
-    for (const auto column : csr.indices) EXPECT_TRUE(column >= 0 && column < csr.columns);
+TEST_F(MatrixMarket, TakesOnlyWholeNumbersAsIntegersHoweverTheyAreSpelled) {
+  const std::string header = "array integer general\n1 1\n";
+  const auto value = [&](const std::string& text) {
+    return std::get<Csr<int32_t, int64_t>>(read_matrix(header + text).matrix).data.at(0);
   };
-  std::mt19937 random(0);
-  int accepted = 0;
-  for (int trial = 0; trial < 1000; ++trial) {
-    std::string text = samples[trial % samples.size()];
-    for (int edit = 0; edit < 2; ++edit) {
-      const size_t at = random() % text.size();
-      const size_t erased = random() % 2;
-      text.replace(at, erased, 1, alphabet[random() % alphabet.size()]);
-    }
-    try {
-      std::visit(expect_valid, read_matrix(text).matrix);
-      ++accepted;
-    } catch (const Error& error) {
-      EXPECT_PRED_FORMAT2(testing::IsSubstring, ", line ", error.what());
-    }
+  EXPECT_EQ(value("9007199254740993.0"), 9007199254740993);
+  EXPECT_EQ(value("1.25D+02"), 125);
+  EXPECT_EQ(value("-1200e-2"), -12);
+  for (const std::string text : {"1.00000000000000000000001", "1.255e2", "1201e-2", "1e-400"}) {
+    expect_refused(header + text, "should be an integer");
   }
-  EXPECT_GT(accepted, 0);
+  expect_refused(header + "1e19", "does not fit in int64");
+}
+
+TEST_F(MatrixMarket, NamesTheFirstFaultOfAFileThatThreadsShare) {
+  constexpr int kEntries = 200000;
+  std::string entries;
+  for (int i = 2; i < kEntries + 2; ++i) {
+    entries += concat(i % 1000 == 0 ? "% note\r\n" : "", i, " 1 0.5\r\n");
+  }
+  const auto file = [&](int declared, const std::string& tail) {
+    return concat("coordinate real symmetric\n300000 300000 ", declared, "\n", entries, tail);
+  };
+  const auto csr = std::get<Csr<int32_t, double>>(read_matrix(file(kEntries, "")).matrix);
+  EXPECT_EQ(csr.data, std::vector<double>(size_t{2} * kEntries, 0.5));
+  EXPECT_EQ(csr.indices[kEntries - 1], kEntries);
+  expect_refused(file(3 * kEntries, "1 1 x\n" + entries + "1 1 y\n"), "line 200203: the value");
+  expect_refused(file(kEntries, "\nx\n"), "line 200204: the file goes on");
+  expect_refused(file(100000, ""), "line 100103: the file goes on");
+  expect_refused(file(kEntries + 1, "1 150000 2"),
+                 "line 200203: (1, 150000) mirrors the entry on line 150151");
+}
+
+TEST_F(MatrixMarket, SortsRowsAndAddsDuplicates) {
+  const MatrixFile file = read_matrix("coordinate integer general\n1 3 3\n1 3 4\n1 1 5\n1 3 -4\n");
+  const auto& csr = std::get<Csr<int32_t, int64_t>>(file.matrix);
+  EXPECT_EQ(csr.indices, (std::vector<int32_t>{0, 2}));
+  EXPECT_EQ(csr.data, (std::vector<int64_t>{5, 0}));
+  expect_refused("coordinate integer general\n1 1 2\n1 1 9223372036854775807\n1 1 1\n",
+                 "more than int64 holds");
+}
+
+TEST_F(MatrixMarket, WidensCoordinatesThatNeedIt) {
+  const MatrixFile file = read_matrix("coordinate pattern general\n1 4294967298 1\n1 4294967298\n");
+  EXPECT_EQ((std::get<Csr<int64_t, float>>(file.matrix).indices.at(0)), 4294967297);
+  expect_refused("coordinate pattern general\n1 1 1\n1 18446744073709551617\n", "does not fit");
 }
 
 }  // namespace

@@ -1,0 +1,67 @@
+// The entries of a file as it lists them, and their way into rows.
+#pragma once
+
+#include <cstdint>
+#include <numeric>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "sparse/row_order.h"
+#include "tulle/base/error.h"
+#include "tulle/sparse/csr.h"
+#include "tulle/sparse/files.h"
+
+namespace tulle::sparse {
+
+/// Its coordinates are as narrow as the shape allows, since filling fresh memory is much of
+/// reading's cost.
+template <typename Index, typename Value>
+struct ListedEntry {
+  Index row;
+  Index column;
+  Value value;
+};
+
+/// In the file's order. Small batches need neither a trusted count nor copying as they grow.
+template <typename Index, typename Value>
+using EntryBatches = std::vector<std::vector<ListedEntry<Index, Value>>>;
+
+/// Gives the matrix, with mirror images if it has a symmetry. The coordinates must lie inside the
+/// shape, and `Index` must hold the number of entries, mirror images included.
+template <typename Index, typename Value>
+AnyCsr collect_rows(const std::string& path, int64_t rows, int64_t columns, Symmetry symmetry,
+                    EntryBatches<Index, Value> batches) {
+  const auto for_each_entry = [&](const auto& visit) {
+    for (const auto& batch : batches) {
+      for (const auto [row, column, value] : batch) {
+        visit(row, column, value);
+        if (symmetry == Symmetry::kGeneral || row == column) continue;
+        visit(column, row, symmetry == Symmetry::kSymmetric ? value : -value);
+      }
+    }
+  };
+  Csr<Index, Value> csr{rows, columns};
+  // Counting two places ahead leaves each row's start one place ahead. That slot is the row's
+  // cursor, and finishes at the row's end, which is where `indptr` wants it.
+  csr.indptr.assign(static_cast<size_t>(rows) + 2, 0);
+  Index* const cursors = csr.indptr.data() + 1;
+  for_each_entry([&](int64_t row, Index, Value) { ++cursors[row + 1]; });
+  std::partial_sum(csr.indptr.begin(), csr.indptr.end(), csr.indptr.begin());
+  csr.indices.resize(csr.indptr.back());
+  csr.data.resize(csr.indptr.back());
+  for_each_entry([&](Index row, Index column, Value value) {
+    const Index position = cursors[row]++;
+    csr.indices[position] = column;
+    csr.data[position] = value;
+  });
+  csr.indptr.pop_back();
+  batches.clear();
+  try {
+    return sort_and_add_duplicates(std::move(csr));
+  } catch (const ValueError& error) {
+    throw ValueError(path, ": ", error.what());
+  }
+}
+
+}  // namespace tulle::sparse

@@ -1,0 +1,112 @@
+#include "tulle/sparse/files.h"
+
+#include <algorithm>
+#include <array>
+#include <new>
+#include <string_view>
+#include <utility>
+
+#include "sparse/fields.h"
+#include "sparse/input_file.h"
+#include "sparse/line_reader.h"
+#include "sparse/text_formats.h"
+
+namespace tulle::sparse {
+namespace {
+
+using FirstLines = std::array<std::string_view, 4>;
+
+/// Without blank ones, and without the blanks before each.
+FirstLines first_lines(std::string_view text) {
+  FirstLines lines;
+  for (std::string_view& line : lines) {
+    text.remove_prefix(std::min(text.size(), text.find_first_not_of(" \t\r\n")));
+    line = take_line(text);
+  }
+  return lines;
+}
+
+bool has_suffix(const std::string& name, std::string_view suffix) {
+  const std::string lower = lowercase(name);
+  const size_t dot = lower.rfind(suffix);
+  if (dot == std::string::npos) return false;
+  const std::string rest = lower.substr(dot + suffix.size());
+  return rest.empty() || rest == ".gz" || rest == ".bz2" || rest == ".xz";
+}
+
+/// Looks past other comments too: as an edge list, such a file would read without an error.
+bool has_banner(std::string_view text) {
+  while (!text.empty()) {
+    const std::string_view line = take_line(text);
+    const size_t start = line.find_first_not_of(" \t%#\"");
+    if (start == std::string_view::npos) continue;
+    if (lowercase(line.substr(start, 12)) == "matrixmarket") return true;
+    if (line.find_first_of("%#") > start) break;
+  }
+  return false;
+}
+
+/// The third line starts with a type such as RSA, and the fourth holds Fortran's formats.
+bool is_harwell_boeing(const FirstLines& lines) {
+  const std::string type = lowercase(lines[2].substr(0, 4));
+  return type.size() == 4 && type.find_first_of("rcpiq") == 0 &&
+         type.find_first_of("surhz", 1) == 1 && type.find_first_of("ae", 2) == 2 &&
+         type[3] == ' ' && lines[3].substr(0, 1) == "(";
+}
+
+/// Only the sizes have commas, and the offsets start at 0.
+bool is_smtx(const FirstLines& lines) {
+  return lines[0].find_first_not_of("0123456789, \t") == std::string_view::npos &&
+         std::count(lines[0].begin(), lines[0].end(), ',') == 2 && lines[1].substr(0, 1) == "0" &&
+         lines[1].find(',') == std::string_view::npos;
+}
+
+FileFormat recognize(const LineReader& reader) {
+  const std::string_view head = reader.peek();
+  if (has_banner(head)) return FileFormat::kMatrixMarket;
+  const FirstLines lines = first_lines(head);
+  if (is_harwell_boeing(lines)) {
+    throw ValueError(reader.path(), ": Harwell-Boeing and Rutherford-Boeing files are not ",
+                     "supported. Use the matrix's Matrix Market version");
+  }
+  if (has_suffix(reader.path(), ".mtx")) return FileFormat::kMatrixMarket;
+  if (has_suffix(reader.path(), ".smtx") || is_smtx(lines)) return FileFormat::kSmtx;
+  if (lines[0].find('\0') != std::string_view::npos ||
+      lines[1].find('\0') != std::string_view::npos ||
+      lines[2].find('\0') != std::string_view::npos) {
+    throw ValueError(reader.path(), ": not a matrix file of a known format; it starts with ",
+                     quote(head));
+  }
+  return FileFormat::kEdgeList;
+}
+
+}  // namespace
+
+int64_t default_unpacked_limit(int64_t stored_bytes) {
+  constexpr int64_t kAlwaysAllowed = int64_t{256} << 20;
+  constexpr int64_t kRatio = 100;
+  return std::max(kAlwaysAllowed, kRatio * std::min(stored_bytes, INT64_MAX / kRatio));
+}
+
+MatrixFile read_matrix(const std::string& name, ReadBytes read, const ReadOptions& options) {
+  LineReader reader(name, std::move(read));
+  const FileFormat format = recognize(reader);
+  if (format != FileFormat::kEdgeList && !options.columns.empty()) {
+    throw ValueError(name, ": columns is for edge lists, and this file is none");
+  }
+  try {
+    if (format == FileFormat::kMatrixMarket) return read_matrix_market(reader, options);
+    return format == FileFormat::kSmtx ? read_smtx(reader) : read_edge_list(reader, options);
+  } catch (const std::bad_alloc&) {
+    reader.fail<MemoryError>("no memory for the matrix");
+  }
+}
+
+MatrixFile read_matrix(const std::string& path, const ReadOptions& options) {
+  InputFile file(path, options.max_unpacked_bytes);
+  return read_matrix(
+      path, [&](char* destination, size_t wanted) { return file.read(destination, wanted); },
+      options);
+}
+
+}  // namespace tulle::sparse
