@@ -22,20 +22,21 @@ def vector_lanes() -> int:
     return 16 if "avx512f" in flags else 8 if "avx" in flags else 4
 
 
-def checked_contender(matrix: Matrix, case: Case) -> Contender:
+def checked_contender(matrix: Matrix, case: Case, way: str) -> Contender:
     problem = Problem(matrix, case)
-    contender = kernels.contender(problem)
+    [contender] = kernels.contenders(problem, [way])
     run_race(problem, [contender], rounds=1)
     return contender
 
 
-def compare(matrix: Matrix, family: str, width: int, lanes: int) -> list[str]:
+def compare(matrix: Matrix, way: str, family: str, width: int, lanes: int) -> list[str]:
     # A width that is a multiple already, such as 200 with 8 lanes, meets the one after it.
     multiple = (width // lanes + 1) * lanes
     cases = [Case.parse(f"{family}-{n}") for n in (width, multiple)]
-    odd, even = best_times([checked_contender(matrix, case) for case in cases])
+    odd, even = best_times([checked_contender(matrix, case, way) for case in cases])
     return [
         matrix.name,
+        report.WAY_TITLES[way],
         cases[0].name,
         duration(odd),
         str(multiple),
@@ -49,13 +50,16 @@ def run(matrices: list[Matrix]) -> None:
     lanes = vector_lanes()
     print(f"{report.machine()}, {lanes} lanes. Target: a cost of {ALLOWED_RATIO}x at most.\n")
     rows = [
-        compare(matrix, family, width, lanes)
+        compare(matrix, way, family, width, lanes)
         for matrix in matrices
+        for way in (kernels.PREPARED, kernels.RAW)
         for family in ("linear", "spmm")
         for width in WIDTHS
     ]
-    print(table(["Matrix", "Case", "Time", "Next multiple", "Its time", "Cost", "Verdict"], rows))
+    header = ["Matrix", "Tulle", "Case", "Time", "Next multiple", "Its time", "Cost", "Verdict"]
+    print(table(header, rows))
 
 
 if __name__ == "__main__":
-    sys.exit(run_on_matrices(__doc__, run))
+    with kernels.fresh_cache():
+        sys.exit(run_on_matrices(__doc__, run))

@@ -1,7 +1,8 @@
-"""Compiles Y = X @ W.T for a pruned layer, checks it against SciPy, and times it."""
+"""Computes X @ tulle.sparse(w).T for a pruned layer, checks it against SciPy, and times it."""
 
 import argparse
 import sys
+import time
 from pathlib import Path
 
 import tulle
@@ -11,7 +12,7 @@ from tulle._bench.markdown import duration, ratio, table
 from tulle._bench.matrices import load, pruned_layer
 from tulle._bench.peers import Peers
 from tulle._bench.problem import TOLERANCE, Problem
-from tulle._bench.race import run_race
+from tulle._bench.race import WrongResultError, run_race
 from tulle._cli import exit_status
 
 BATCH = 256
@@ -23,13 +24,23 @@ def run(file: Path | None) -> None:
     peers = Peers(tulle.get_num_threads())
     if "SciPy" in peers.missing:
         raise OSError("the check needs SciPy: pip install scipy")
-    print(f"W: {matrix.name}, {rows} x {columns}, {matrix.nnz} entries")
-    print(f"Y = X[{BATCH}, {columns}] @ W.T in float32, on {report.machine()}", flush=True)
+    from scipy.sparse import csr_array
+
+    print(f"w: {matrix.name}, {rows} x {columns}, {matrix.nnz} entries")
+    print(f"X: {BATCH} x {columns}, float32, on {report.machine()}")
+    print("\n    Y = X @ tulle.sparse(w).T\n", flush=True)
 
     problem = Problem(matrix, Case.parse(f"linear-{BATCH}"))
-    race = run_race(problem, [kernels.contender(problem), *peers.contenders(problem)])
-    print(f"Compiled through LLVM in {duration(race.tulle.preparation_seconds)}")
-    print(f"Check against SciPy: passed (error {race.tulle.error:.1e}, allowed {TOLERANCE:.0e})\n")
+    X, w = problem.operand, csr_array(matrix.arrays, matrix.shape)
+    started = time.perf_counter()
+    Y = X @ tulle.sparse(w).T
+    print(f"Inspected, compiled and multiplied in {duration(time.perf_counter() - started)}")
+    if (error := problem.error_in(Y)) > TOLERANCE:
+        raise WrongResultError(f"the result differs from SciPy's by {error:.1e}")
+    print(f"Check against SciPy: passed (error {error:.1e}, allowed {TOLERANCE:.0e})")
+
+    race = run_race(problem, [kernels.prepared(problem), *peers.contenders(problem)])
+    print(f"Plan: {race.tulle.plan}\n\nEach further product with the same matrix:\n")
 
     timings = [timing for name in ("Tulle", *peers.versions) if (timing := race.fastest(name))]
     lines = [
@@ -44,7 +55,7 @@ def run(file: Path | None) -> None:
 def main() -> int:
     parser = argparse.ArgumentParser(prog="scripts/demo", description=__doc__)
     parser.add_argument(
-        "file", nargs="?", type=Path, help="W as .mtx or .mtx.gz (default: a seeded pruned layer)"
+        "file", nargs="?", type=Path, help="a matrix file (default: a seeded pruned layer)"
     )
     file = parser.parse_args().file
     return exit_status(parser.prog, lambda: run(file))

@@ -16,7 +16,7 @@ from gpu.driver import Driver
 from gpu.heat import Heat, Result
 from gpu.peers import CUSPARSE, DENSE
 from gpu.workers import Crew, run_heats
-from tulle._bench.command import positive
+from tulle._cli_text import positive
 from tulle._cli import exit_status
 
 _MAX_REASONS = 5

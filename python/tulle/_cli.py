@@ -5,12 +5,19 @@ import sys
 from collections.abc import Callable, Sequence
 
 import tulle
-from tulle import _config, _doctor
+from tulle import _cache, _compile, _config, _doctor, _info
 from tulle._bench import command as bench
 from tulle._bench.race import WrongResultError
 
 # Each is a module with SUMMARY, add_arguments and run.
-_COMMANDS = {"doctor": _doctor, "bench": bench, "config": _config}
+_COMMANDS = {
+    "info": _info,
+    "bench": bench,
+    "compile": _compile,
+    "cache": _cache,
+    "doctor": _doctor,
+    "config": _config,
+}
 
 _INTERRUPTED = 130
 

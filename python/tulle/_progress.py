@@ -31,10 +31,15 @@ class Progress:
             self._bar.set_postfix_str(text)
 
 
+def _is_watched() -> bool:
+    # A notebook's stream is no terminal, but redraws a line as one does.
+    return sys.stderr.isatty() or type(sys.stderr).__module__.startswith("ipykernel.")
+
+
 @contextlib.contextmanager
-def progress(title: str, total: float) -> Iterator[Progress]:
-    """Shows a bar on stderr while the block runs, unless stderr is no terminal."""
-    if total <= 0 or sys.stderr is None or not sys.stderr.isatty():
+def progress(title: str, total: float, *, show: bool | None = None) -> Iterator[Progress]:
+    """Shows a bar on stderr while the block runs: by default, on a terminal or in a notebook."""
+    if total <= 0 or sys.stderr is None or not (_is_watched() if show is None else show):
         yield Progress(None)
         return
 

@@ -9,12 +9,17 @@ import platform
 import subprocess
 import sys
 from pathlib import Path
+from xml.etree import ElementTree
 
 import numpy as np
 import pytest
 import scipy.io
 import scipy.sparse
 
+from tulle._bench import kernels
+from tulle._bench.cases import Case
+from tulle._bench.matrices import pruned_layer
+from tulle._bench.problem import Problem
 from tulle._cli import main
 
 pytestmark = pytest.mark.llvm
@@ -54,10 +59,13 @@ def test_json_compares_tulle_with_the_fastest_sparse_peer(report):
     for case in report["cases"].values():
         [race] = case["matrices"]
         seconds = race["seconds"]
-        peers = {name: time for name, time in seconds.items() if name not in ("Tulle", "dense")}
+        peers = {name: seconds[name] for name in seconds.keys() - {"Tulle", "Tulle raw", "dense"}}
         assert (race["matrix"], race["shape"], race["disqualified"]) == ("layer.mtx", [37, 50], [])
         assert race["best_peer"] == min(peers, key=peers.get)
         assert case["speedup"] == pytest.approx(min(peers.values()) / seconds["Tulle"])
+        raw = case["ways"]["Tulle raw"]["speedup"]
+        assert raw == pytest.approx(min(peers.values()) / seconds["Tulle raw"])
+        assert list(race["plans"]) == ["Tulle"]
         assert case["share_of_peak"] == pytest.approx(case["gflops"] / report["peak"]["gflops"])
 
 
@@ -86,6 +94,38 @@ def test_tables_cover_a_folder_and_only_the_peers_asked_for(layer):
     assert "### linear-256: X[256,K] @ A.T" in text
     assert "| SciPy" in text
     assert "| dense" not in text
+
+
+def svg_text(path):
+    return set(ElementTree.parse(path).getroot().itertext())
+
+
+@pytest.mark.parametrize("peer", ["scipy", "dense"])
+def test_a_plot_shows_each_way_on_an_edge_list(tmp_path, capsys, peer):
+    pytest.importorskip("matplotlib")
+    edges, plot = tmp_path / "$a_b_c$.csv", tmp_path / "plot.svg"
+    edges.write_text("0,1\n1,2\n2,0\n2,1\n")
+    options = ["--rounds=1", "--case=graph-4", "--tune=0.05", f"--peer={peer}", f"--plot={plot}"]
+    assert main(["bench", str(edges), *options]) == 0
+    assert "| Tulle tuned | Tulle " in capsys.readouterr().out
+    measure = "GFLOP/s" if peer == "dense" else "Speed-up over the best peer"
+    assert {edges.name, "tuned", "prepared", "raw CSR", measure} <= svg_text(plot)
+
+
+def test_only_the_tuned_contender_sees_the_tuning_record(monkeypatch, tmp_path):
+    monkeypatch.setenv("TULLE_CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr(kernels, "plan_summary", lambda plan: plan.reason)
+    problem = Problem(pruned_layer((64, 64)), Case.parse("spmm-1"))
+    tuned, untuned = kernels.contenders(problem, [kernels.PREPARED], tune_seconds=0.2)
+    later = kernels.prepared(problem)
+    assert ["tuning" in one.plan.lower() for one in (tuned, untuned, later)] == [True, False, True]
+
+
+@pytest.mark.parametrize("seconds", ["0", "-1", "nan", "inf", "soon"])
+def test_the_time_to_tune_is_a_positive_number(capsys, seconds):
+    with pytest.raises(SystemExit):
+        main(["bench", "a.mtx", f"--tune={seconds}"])
+    assert "seconds above 0" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(
@@ -119,3 +159,24 @@ def test_the_raw_csr_table_holds_a_figure_against_its_target(layer):
     cells = [cell.strip() for cell in text.splitlines()[-1].strip("|").split("|")]
     assert (cells[0], cells[-2]) == ("linear-32", "2.30x")
     assert cells[-1] in ("met", "MISSED")
+
+
+def test_the_prepared_table_holds_both_figures_against_their_targets(layer, tmp_path):
+    figures, chart = tmp_path / "figures.json", tmp_path / "chart.svg"
+    options = ["--case=linear-32", "--rounds=1", "--tune=0.05", f"--json={figures}"]
+    text = output_of(ROOT / "benchmarks/prepared.py", layer.parents[1], *options)
+    rows = [[cell.strip() for cell in line.split("|")[1:-1]] for line in text.splitlines()[-2:]]
+    assert [(row[2], row[-3]) for row in rows] == [("prepared", "3.42x"), ("tuned", "3.80x")]
+
+    pytest.importorskip("matplotlib")
+    output_of(ROOT / "benchmarks/speedup_chart.py", figures, chart)
+    ways = json.loads(figures.read_text())["cases"]["linear-32"]["ways"]
+    for way in ("Tulle", "Tulle tuned"):
+        assert f"{ways[way]['speedup']:.1f}×" in chart.read_text("utf-8")
+
+
+def test_the_preparation_table_measures_a_folder(layer):
+    options = ["--case=linear-1", "--rounds=1", "--part=layouts", "--part=call"]
+    text = output_of(ROOT / "benchmarks/preparation.py", layer.parents[1], *options)
+    for figure in ("Check and copy / SpMV, pruned", "Layout / SpMV, linear-1", "Warm call"):
+        assert figure in text

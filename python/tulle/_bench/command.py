@@ -5,28 +5,25 @@ import json
 from pathlib import Path
 
 import tulle
-from tulle._bench import report
+from tulle import _plot
+from tulle._bench import chart, report
 from tulle._bench.cases import Case
+from tulle._bench.kernels import PREPARED, RAW
 from tulle._bench.matrices import find_files
 from tulle._bench.peak import measure_peak
 from tulle._bench.peers import LIBRARIES, Peers
 from tulle._bench.race import run_suites
 from tulle._bench.timing import ROUNDS
+from tulle._cli_text import positive, seconds
 
 SUMMARY = "race Tulle against the installed libraries on your matrices"
 
 _DEFAULT_CASES = ("linear-256", "spmm-32", "spmm-1")
 
 
-def positive(text: str) -> int:
-    if not text.isdecimal() or int(text) < 1:
-        raise argparse.ArgumentTypeError(f"expected a whole number of 1 or more, but got '{text}'")
-    return int(text)
-
-
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "files", nargs="+", type=Path, metavar="FILE", help="a .mtx or .mtx.gz file, or a folder"
+        "files", nargs="+", type=Path, metavar="FILE", help="a matrix file, or a folder of them"
     )
     parser.add_argument(
         "--case",
@@ -47,18 +44,29 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default=ROUNDS,
         help="turns per contender, of which the best counts (default: %(default)s)",
     )
+    parser.add_argument(
+        "--tune",
+        type=seconds,
+        metavar="SECONDS",
+        help="also race a plan found by measuring for this long per matrix and case, and keep it",
+    )
+    _plot.add_argument(parser, "the speed-ups")
     parser.add_argument("--json", action="store_true", help="print JSON instead of tables")
 
 
 def run(arguments: argparse.Namespace) -> None:
+    if arguments.plot:
+        _plot.check(arguments.plot)
     cases = [Case.parse(name) for name in dict.fromkeys(arguments.case or _DEFAULT_CASES)]
     files = find_files(arguments.files)
     names = [name for name in LIBRARIES if not arguments.peer or name.lower() in arguments.peer]
     peers = Peers(tulle.get_num_threads(), names)
     peak = measure_peak(arguments.rounds)
-    suites = run_suites(files, cases, peers, arguments.rounds)
+    suites = run_suites(files, cases, peers, (PREPARED, RAW), arguments.rounds, arguments.tune)
     peak = max(peak, measure_peak(arguments.rounds))
     if arguments.json:
         print(json.dumps(report.as_json(suites, peers, peak), indent=2))
     else:
         print(report.as_markdown(suites, peers, peak))
+    if arguments.plot:
+        chart.draw(arguments.plot, suites)

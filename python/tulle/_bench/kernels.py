@@ -1,15 +1,23 @@
-"""Tulle's side of a race: what a user's script does, with static shapes and all checks on."""
+"""Tulle's side of a race: what a user's script does, with all checks on."""
 
+import contextlib
+import os
+import tempfile
 import time
+from collections.abc import Collection, Iterator
 from functools import partial
 
 import tulle
-from tulle import topi
+from tulle import ops, topi
 from tulle._bench.cases import Operator
 from tulle._bench.matrices import Array
 from tulle._bench.problem import Contender, Problem, Role
+from tulle._cli_text import plan_summary
 
 TARGET = "llvm"
+
+# The names of Tulle's contenders.
+PREPARED, TUNED, RAW = "Tulle", "Tulle tuned", "Tulle raw"
 
 
 def compile_product(
@@ -36,7 +44,10 @@ def compile_product(
 def contender(
     problem: Problem, variant: str = "", weights: tuple[Array, Array, Array] | None = None
 ) -> Contender:
-    """`weights` are data, indices and indptr in another format than the problem's CSR."""
+    """A kernel for raw arrays of static shapes.
+
+    `weights` are data, indices and indptr in another format than the problem's CSR.
+    """
     inputs = [problem.operand, *(weights or problem.matrix.arrays)]
     started = time.perf_counter()
     function = compile_product(problem.case.operator, inputs)
@@ -45,3 +56,49 @@ def contender(
     arguments = map(tulle.nd.from_dlpack, [*inputs, problem.output])
     call = partial(function, *arguments)
     return Contender("Tulle", variant, call, Role.TULLE, preparation_seconds=seconds)
+
+
+def prepared(problem: Problem, tune_seconds: float | None = None) -> Contender:
+    """`ops.matmul` on a SparseMatrix. Its preparation lasts until the first product is done."""
+    is_linear = problem.case.operator is Operator.LINEAR
+    started = time.perf_counter()
+    matrix = tulle.sparse(problem.matrix.arrays, problem.matrix.shape, target=TARGET)
+    factors = (problem.operand, matrix.T) if is_linear else (matrix, problem.operand)
+    call = partial(ops.matmul, *factors, out=problem.output)
+    if tune_seconds:
+        with tulle.tuning(seconds=tune_seconds, progress=False):
+            call()
+    call()
+    seconds = time.perf_counter() - started
+    plan = plan_summary(matrix._plan("float32", is_linear, problem.case.width))
+    variant = "tuned" if tune_seconds else ""
+    return Contender("Tulle", variant, call, Role.TULLE, preparation_seconds=seconds, plan=plan)
+
+
+@contextlib.contextmanager
+def fresh_cache() -> Iterator[None]:
+    """Inside, this process and its children start without cached kernels or tuning records."""
+    before = os.environ.get("TULLE_CACHE_DIR")
+    with tempfile.TemporaryDirectory() as folder:
+        os.environ["TULLE_CACHE_DIR"] = folder
+        try:
+            yield
+        finally:
+            if before is None:
+                del os.environ["TULLE_CACHE_DIR"]
+            else:
+                os.environ["TULLE_CACHE_DIR"] = before
+
+
+def contenders(
+    problem: Problem, ways: Collection[str], tune_seconds: float | None = None
+) -> list[Contender]:
+    """Those of the named ways, and before them the tuned one if there is time to tune."""
+    found = [prepared(problem, tune_seconds)] if tune_seconds else []
+    if PREPARED in ways:
+        # It would take up the tuned plan if it saw the record, or if a search came after it.
+        with fresh_cache() if tune_seconds else contextlib.nullcontext():
+            found.append(prepared(problem))
+    if RAW in ways:
+        found.append(contender(problem, "raw"))
+    return found

@@ -9,12 +9,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from tulle._matrix_file import MatrixFile, read_matrix_market
+from tulle._cli_text import printable
+from tulle._matrix_file import MatrixFile, read_arrays
 
 Array = NDArray[Any]
 
 _CACHE_LINE = 64
-_SUFFIXES = (".mtx", ".mtx.gz")
+# Text and CSV files are left out, since a folder may hold notes and results in those forms.
+_SUFFIXES = (".mtx", ".mtx.gz", ".smtx", ".npz", ".tar.gz", ".tgz", ".edges", ".txt.gz")
 
 
 def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike = np.float32) -> Array:
@@ -71,27 +73,27 @@ def find_files(paths: Iterable[Path]) -> list[Path]:
             continue
         found = sorted(file for file in path.iterdir() if file.name.lower().endswith(_SUFFIXES))
         if not found:
-            raise FileNotFoundError(f"{path}: this folder holds no {' or '.join(_SUFFIXES)} file")
+            raise FileNotFoundError(f"{path}: this folder holds no {', '.join(_SUFFIXES)} file")
         files += found
     return files
 
 
 def load(path: Path) -> Matrix:
     """Reads a matrix file. A pattern gets seeded values, so that a mixed-up entry shows."""
-    return from_stored(path, read_matrix_market(path))
+    return from_stored(path, read_arrays(path))
 
 
 def from_stored(path: Path, stored: MatrixFile) -> Matrix:
     """The operand for what was read from `path`."""
     if 0 in stored.shape:
         raise ValueError(f"{path}: a matrix of shape {stored.shape} gives nothing to time")
-    data = stored.data
+    data = stored.data.astype(np.float64)
     if stored.is_pattern:
         data = np.random.default_rng(0).uniform(-1, 1, len(data))
     if not np.all(np.abs(data) <= np.finfo(np.float32).max):
         raise ValueError(f"{path}: benchmarks run in float32, where some values are not finite")
     return Matrix(
-        path.name,
+        printable(path.name),
         stored.shape,
         aligned_copy(data, np.float32),
         aligned_copy(stored.indices),

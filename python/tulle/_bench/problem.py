@@ -36,6 +36,8 @@ class Contender:
     # For a library that has no output argument: `call` returns the product.
     returns_result: bool = False
     preparation_seconds: float = 0.0
+    # The format and the schedule that Tulle chose.
+    plan: str | None = None
 
     @property
     def name(self) -> str:

@@ -1,9 +1,8 @@
 """Checks and times all contenders on a matrix, and sums up a suite of such races."""
 
 import statistics
-import sys
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tulle._bench import kernels
@@ -12,6 +11,8 @@ from tulle._bench.matrices import load
 from tulle._bench.peers import Peers
 from tulle._bench.problem import TOLERANCE, Contender, Problem, Role
 from tulle._bench.timing import ROUNDS, best_times
+from tulle._cli_text import printable
+from tulle._progress import progress
 
 
 class WrongResultError(ArithmeticError):
@@ -26,10 +27,13 @@ class Timing:
     seconds: float
     preparation_seconds: float
     error: float
+    plan: str | None = None
 
 
 @dataclass(frozen=True)
 class Race:
+    """Its figures are those of the first of Tulle's timings."""
+
     matrix: str
     shape: tuple[int, int]
     nnz: int
@@ -41,6 +45,10 @@ class Race:
     def fastest(self, library: str) -> Timing | None:
         """The fastest variant of one library."""
         return _fastest(timing for timing in self.timings if timing.library == library)
+
+    def led_by(self, way: str) -> "Race":
+        """The same race, with the figures of another of Tulle's contenders."""
+        return replace(self, timings=sorted(self.timings, key=lambda timing: timing.name != way))
 
     @property
     def tulle(self) -> Timing:
@@ -82,8 +90,8 @@ def run_race(problem: Problem, contenders: Sequence[Contender], rounds: int = RO
         else:
             disqualified.append(contender.name)
     timings = [
-        Timing(entry.library, entry.name, entry.role, seconds, entry.preparation_seconds, error)
-        for entry, seconds, error in zip(correct, best_times(correct, rounds), errors, strict=True)
+        Timing(one.library, one.name, one.role, seconds, one.preparation_seconds, error, one.plan)
+        for one, seconds, error in zip(correct, best_times(correct, rounds), errors, strict=True)
     ]
     return Race(matrix.name, matrix.shape, matrix.nnz, problem.case, timings, disqualified)
 
@@ -94,6 +102,14 @@ class Suite:
 
     case: Case
     races: list[Race]
+
+    @property
+    def ways(self) -> list[str]:
+        """The names of Tulle's contenders."""
+        return [timing.name for timing in self.races[0].timings if timing.role is Role.TULLE]
+
+    def led_by(self, way: str) -> "Suite":
+        return Suite(self.case, [race.led_by(way) for race in self.races])
 
     def speedup(self, library: str | None = None) -> float | None:
         """The geometric mean over the matrices on which the other side ran."""
@@ -111,21 +127,29 @@ class Suite:
         return statistics.geometric_mean(rates) if rates else 0.0
 
     @property
-    def compile_seconds(self) -> float:
+    def preparation_seconds(self) -> float:
         return statistics.median(race.tulle.preparation_seconds for race in self.races)
 
 
 def run_suites(
-    files: Sequence[Path], cases: Sequence[Case], peers: Peers, rounds: int = ROUNDS
+    files: Sequence[Path],
+    cases: Sequence[Case],
+    peers: Peers,
+    ways: Collection[str],
+    rounds: int = ROUNDS,
+    tune_seconds: float | None = None,
 ) -> list[Suite]:
     """Races every case on every file. A terminal sees the progress."""
     suites = [Suite(case, []) for case in cases]
-    for number, file in enumerate(files, 1):
-        if sys.stderr.isatty():
-            print(f"[{number}/{len(files)}] {file.name}", file=sys.stderr)
-        matrix = load(file)
-        for suite in suites:
-            problem = Problem(matrix, suite.case)
-            contenders = [kernels.contender(problem), *peers.contenders(problem)]
-            suite.races.append(run_race(problem, contenders, rounds))
+    with progress("Racing", len(files) * len(cases)) as bar:
+        for file in files:
+            bar.describe(printable(file.name))
+            matrix = load(file)
+            for suite in suites:
+                bar.describe(f"{suite.case.name}, {matrix.name}")
+                problem = Problem(matrix, suite.case)
+                contenders = kernels.contenders(problem, ways, tune_seconds)
+                contenders += peers.contenders(problem)
+                suite.races.append(run_race(problem, contenders, rounds))
+                bar.advance()
     return suites

@@ -7,20 +7,24 @@ from dataclasses import asdict
 from pathlib import Path
 
 import tulle
+from tulle._bench.kernels import PREPARED, RAW, TUNED
 from tulle._bench.markdown import ABSENT, duration, ratio, table
 from tulle._bench.peak import Peak
 from tulle._bench.peers import Peers
 from tulle._bench.race import Race, Suite
 
+WAY_TITLES = {TUNED: "tuned", PREPARED: "prepared", RAW: "raw CSR"}
+
 SUMMARY_HEADER = (
     "Case",
     "Work",
+    "Tulle",
     "Over best peer",
     "Over MKL",
     "Worst matrix",
     "GFLOP/s",
     "Of peak",
-    "Compile",
+    "Preparation",
 )
 
 
@@ -45,13 +49,13 @@ def setting(peers: Peers, peak: Peak) -> str:
     return "\n".join(lines)
 
 
-def _race_row(race: Race, libraries: Sequence[str]) -> list[str]:
+def _race_row(race: Race, ways: Sequence[str], libraries: Sequence[str]) -> list[str]:
     others = map(race.fastest, libraries)
     return [
         race.matrix,
         f"{race.shape[0]} x {race.shape[1]}",
         str(race.nnz),
-        duration(race.tulle.seconds),
+        *(duration(race.led_by(way).tulle.seconds) for way in ways),
         *(duration(other.seconds if other else None) for other in others),
         race.peer.name if race.peer else ABSENT,
         ratio(race.speedup()),
@@ -59,14 +63,31 @@ def _race_row(race: Race, libraries: Sequence[str]) -> list[str]:
     ]
 
 
+def _plan_rows(suite: Suite) -> list[list[str]]:
+    return [
+        [
+            race.matrix,
+            WAY_TITLES[race.tulle.name],
+            ratio(race.speedup()),
+            duration(race.tulle.preparation_seconds),
+            race.tulle.plan,
+        ]
+        for race in (race.led_by(way) for race in suite.races for way in suite.ways)
+        if race.tulle.plan
+    ]
+
+
 def details(suite: Suite, peers: Peers) -> str:
     """One row per matrix, with the fastest variant of each library."""
     libraries = list(peers.versions)
-    header = ["Matrix", "Shape", "Entries", "Tulle", *libraries, "Best peer", "Speed-up", "GFLOP/s"]
+    header = ["Matrix", "Shape", "Entries", *suite.ways, *libraries, "Best peer"]
+    header += ["Speed-up", "GFLOP/s"]
     parts = [
         f"### {suite.case.name}: {suite.case.work}",
-        table(header, (_race_row(race, libraries) for race in suite.races)),
+        table(header, (_race_row(race, suite.ways, libraries) for race in suite.races)),
     ]
+    if plans := _plan_rows(suite):
+        parts.append(table(["Matrix", "Tulle", "Speed-up", "Preparation", "Plan"], plans))
     parts += [
         f"Left out for a wrong result on {race.matrix}: {'; '.join(race.disqualified)}."
         for race in suite.races
@@ -80,22 +101,24 @@ def summary_row(suite: Suite, peak: Peak) -> list[str]:
     return [
         suite.case.name,
         suite.case.work,
+        WAY_TITLES[suite.ways[0]],
         ratio(suite.speedup()),
         ratio(suite.speedup("MKL")),
         f"{ratio(worst.speedup())} {worst.matrix}" if worst else ABSENT,
         f"{suite.gflops:.1f}",
         f"{suite.gflops / peak.gflops:.0%}",
-        duration(suite.compile_seconds),
+        duration(suite.preparation_seconds),
     ]
 
 
 def as_markdown(suites: Sequence[Suite], peers: Peers, peak: Peak) -> str:
+    rows = (summary_row(suite.led_by(way), peak) for suite in suites for way in suite.ways)
     return "\n\n".join(
         [
             setting(peers, peak),
             *(details(suite, peers) for suite in suites),
             "### Geometric means",
-            table(SUMMARY_HEADER, (summary_row(suite, peak) for suite in suites)),
+            table(SUMMARY_HEADER, rows),
         ]
     )
 
@@ -110,7 +133,21 @@ def _race_as_json(race: Race) -> dict[str, object]:
         "gflops": race.gflops,
         "seconds": {timing.name: timing.seconds for timing in race.timings},
         "preparation_seconds": {timing.name: timing.preparation_seconds for timing in race.timings},
+        "plans": {timing.name: timing.plan for timing in race.timings if timing.plan},
         "disqualified": race.disqualified,
+    }
+
+
+def _figures(suite: Suite, peak: Peak) -> dict[str, object]:
+    worst = suite.worst
+    return {
+        "speedup": suite.speedup(),
+        "speedup_over_mkl": suite.speedup("MKL"),
+        "worst_matrix": worst.matrix if worst else None,
+        "worst_speedup": worst.speedup() if worst else None,
+        "gflops": suite.gflops,
+        "share_of_peak": suite.gflops / peak.gflops,
+        "preparation_seconds": suite.preparation_seconds,
     }
 
 
@@ -124,12 +161,8 @@ def as_json(suites: Sequence[Suite], peers: Peers, peak: Peak) -> dict[str, obje
         "cases": {
             suite.case.name: {
                 "work": suite.case.work,
-                "speedup": suite.speedup(),
-                "speedup_over_mkl": suite.speedup("MKL"),
-                "worst_matrix": suite.worst.matrix if suite.worst else None,
-                "gflops": suite.gflops,
-                "share_of_peak": suite.gflops / peak.gflops,
-                "compile_seconds": suite.compile_seconds,
+                **_figures(suite, peak),
+                "ways": {way: _figures(suite.led_by(way), peak) for way in suite.ways},
                 "matrices": [_race_as_json(race) for race in suite.races],
             }
             for suite in suites
