@@ -36,14 +36,15 @@ constexpr uint32_t kEntryVersion = 1;
 std::string nvrtc_build() {
 #if TULLE_USE_CUDA
   using runtime::cuda::Library;
-  void* const get_version = Library::get(Library::Kind::kNvrtc).find("nvrtcVersion");
+  const Library& nvrtc = Library::get(Library::Kind::kNvrtc);
+  void* const get_version = nvrtc.find("nvrtcVersion");
   if (get_version == nullptr) return "";
   int major = 0;
   int minor = 0;
   if (reinterpret_cast<int (*)(int*, int*)>(get_version)(&major, &minor) != 0) return "";
-  // The version leaves out the patch level, and a stand-in may report that of the real library.
-  const std::string id = build_id_at(get_version);
-  if (!id.empty()) return concat(major, ".", minor, " ", id);
+  // The version leaves out the patch level, and a stand-in may leave it to the real library.
+  const std::string compiler = build_id_at(nvrtc.find("nvrtcCompileProgram"));
+  if (!compiler.empty()) return concat(major, ".", minor, " ", compiler, build_id_at(get_version));
 #endif
   return "";
 }
