@@ -19,6 +19,7 @@ from tulle._bench.cases import Case
 from tulle._bench.markdown import ABSENT, duration, ratio, table, verdict
 
 CHECKED, GENERATED, EXTERN = "cuda", "cuda -unchecked", "cuda -libs=cusparse -unchecked"
+PREPARED = "ops.matmul"
 
 # The geometric mean of cuSPARSE's best time / Tulle's time to reach.
 TARGETS = {
@@ -35,6 +36,7 @@ EXTERN_TARGET = 0.95
 
 def make_heats(arguments: argparse.Namespace, jobs: Sequence[Job]) -> list[Heat]:
     variants = {target: Variant(target) for target in (CHECKED, GENERATED, EXTERN)}
+    variants[PREPARED] = Variant("cuda", is_prepared=True)
     return [Heat(job, variants, arguments.rounds, with_dense=True) for job in jobs]
 
 
@@ -69,6 +71,20 @@ def _generated_row(group: str, results: Sequence[Result]) -> list[str]:
     ]
 
 
+def _prepared_row(group: str, results: Sequence[Result]) -> list[str]:
+    speedups = {r.matrix: found for r in results if (found := r.speedup(PREPARED, "called"))}
+    worst = min(speedups, key=speedups.__getitem__, default=None)
+    firsts = [r.compile_seconds[PREPARED] for r in results if PREPARED in r.compile_seconds]
+    return [
+        group,
+        ratio(_speedup(results, PREPARED)),
+        _against(_speedup(results, PREPARED), TARGETS.get(_case(group).name)),
+        ratio(_speedup(results, PREPARED, "queued")),
+        duration(statistics.median(firsts) if firsts else None),
+        f"{ratio(speedups[worst])} {worst}" if worst else ABSENT,
+    ]
+
+
 def _extern_row(group: str, results: Sequence[Result]) -> list[str]:
     same = _speedup(results, EXTERN, over=same_as_extern(_case(group)))
     winners = [name for result in results if (name := result.fastest("called"))]
@@ -90,7 +106,7 @@ def _matrix_row(result: Result) -> list[str]:
         result.matrix,
         "{rows} x {columns}".format(**result.statistics),
         str(result.statistics["nnz"]),
-        *map(time, (CHECKED, GENERATED, EXTERN, best, DENSE)),
+        *map(time, (PREPARED, CHECKED, GENERATED, EXTERN, best, DENSE)),
         (best or ABSENT).removeprefix(f"{CUSPARSE} "),
         ratio(result.speedup(GENERATED, "called")),
         time(GENERATED, "queued"),
@@ -122,11 +138,14 @@ def _overheads(results: Sequence[Result]) -> str:
 def summary(outcome: Outcome) -> str:
     groups = outcome.groups.items()
     generated = ["Case", "Checked", "Target", "Unchecked", "GPU only", "Over dense", "GFLOP/s"]
+    prepared = ["Case", "Speed-up", "Target", "GPU only", "First product", "Worst matrix"]
     extern = ["Case", "Over the same call", "Target", "Over the best", "Most often the best"]
     return "\n\n".join(
         [
             "Generated kernels over cuSPARSE's best, as geometric means:",
             table([*generated, "Worst matrix"], (_generated_row(*group) for group in groups)),
+            f"`{PREPARED}` on a prepared matrix over cuSPARSE's best:",
+            table(prepared, (_prepared_row(*group) for group in groups)),
             f"`{EXTERN}` over cuSPARSE called directly:",
             table(extern, (_extern_row(*group) for group in groups)),
             _overheads(outcome.results),
@@ -135,8 +154,9 @@ def summary(outcome: Outcome) -> str:
 
 
 def details(outcome: Outcome) -> str:
-    header = ["Matrix", "Shape", "Entries", "Checked", "Unchecked", "Extern", CUSPARSE, "Dense"]
-    header += ["Best algorithm", "Speed-up", "Unchecked, GPU only", f"{CUSPARSE}, GPU only"]
+    header = ["Matrix", "Shape", "Entries", "Prepared", "Checked", "Unchecked", "Extern", CUSPARSE]
+    header += ["Dense", "Best algorithm", "Speed-up", "Unchecked, GPU only"]
+    header += [f"{CUSPARSE}, GPU only"]
     return "\n\n".join(
         f"### {group}: {_case(group).work}\n\n{table(header, map(_matrix_row, results))}"
         for group, results in outcome.groups.items()

@@ -22,6 +22,8 @@ struct Product {
   Expr rows;
   /// For BSR, if defined: shaped like the values, and zero at the slots that take no part.
   Tensor mask;
+  /// Whether long rows are cut into segments even if no choice asks for it.
+  bool segmented = false;
 
   bool is_vector() const { return dense.rank() == 1; }
   Expr width() const { return is_vector() ? 1 : dense.shape()[dense_transposed ? 0 : 1]; }

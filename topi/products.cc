@@ -17,14 +17,14 @@ Expr row_sum(const Product& product, const Expr& block_row, const Expr& row, con
   const RowEntries entries = product.matrix.entries(block_row, row);
   const Tensor& dense = product.dense;
   Expr factor = product.is_vector()        ? dense(entries.column)
-                      : product.dense_transposed ? dense(column, entries.column)
-                                                 : dense(entries.column, column);
+                : product.dense_transposed ? dense(column, entries.column)
+                                           : dense(entries.column, column);
   const DataType type = sum_type(product);
   factor = cast(type, factor);
   // Padding must not read the dense operand, which may be infinite there or end before it.
   if (product.mask.defined()) {
-    factor = select(product.mask(entries.axes[0], row, entries.axes[1]) != 0, factor,
-                    constant(type, 0));
+    factor =
+        select(product.mask(entries.axes[0], row, entries.axes[1]) != 0, factor, constant(type, 0));
   }
   return sum(cast(type, entries.value) * factor, entries.axes);
 }
@@ -97,8 +97,7 @@ Tensor generated_sums(Product product, const std::string& name) {
     const std::vector<Axis> block =
         make_axes(with_width({matrix.block_rows(), height}), {"block_row", "row", "j"});
     product.blocks =
-        compute(block, {row_sum(product, block[0], block[1], block.back())},
-                name + ".blocks")[0];
+        compute(block, {row_sum(product, block[0], block[1], block.back())}, name + ".blocks")[0];
     value = product.is_vector() ? product.blocks(row / height, row % height)
                                 : product.blocks(row / height, row % height, axes[1]);
   } else {
@@ -111,7 +110,7 @@ Tensor generated_sums(Product product, const std::string& name) {
 Tensor product_sums(const Product& product, const Target& target, const std::string& name) {
   const DataType type = sum_type(product);
   return calls_cusparse(target, type) ? cusparse_sums(product, type, name)
-                                                    : generated_sums(product, name);
+                                      : generated_sums(product, name);
 }
 
 Tensor sparse_dense(const Tensor& dense, const CompressedRows& sparse, bool sparse_lhs,

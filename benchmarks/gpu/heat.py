@@ -25,6 +25,13 @@ class Variant:
 
     target: str
     choices: dict[str, int] = field(default_factory=dict)
+    # Whether it is `ops.matmul` on a SparseMatrix, which plans for itself.
+    is_prepared: bool = False
+
+    @property
+    def waits(self) -> bool:
+        """Whether each call waits for the GPU to check the indices."""
+        return not self.is_prepared and "-unchecked" not in self.target
 
 
 @dataclass(frozen=True)
@@ -81,6 +88,7 @@ class Prepared:
         self._builds = {
             name: threads.submit(_compile, problem, variant)
             for name, variant in heat.variants.items()
+            if not variant.is_prepared
         }
         self.pending: list[Future] = [reference, *self._builds.values()]
 
@@ -90,15 +98,16 @@ class Prepared:
             peers = Peers(operands, owner)
             # Tulle's kernels come last, so that a fault in one is not laid on a peer.
             entrants = [*peers.sparse(), *(peers.dense() if self._heat.with_dense else ())]
-            entrants += [(name, partial(self._bind, name, operands)) for name in self._builds]
+            entrants += [
+                (name, partial(self._bind, name, operands)) for name in self._heat.variants
+            ]
             calls = {}
             for entrant in entrants:
                 if call := self._admit(entrant, operands.error_of, driver):
                     calls[entrant[0]] = call
                 elif not driver.is_usable():
                     return self._result
-            variants = self._heat.variants.items()
-            waiting = [name for name, variant in variants if "-unchecked" not in variant.target]
+            waiting = [name for name, variant in self._heat.variants.items() if variant.waits]
             sparse = [name for name in calls if name.startswith(CUSPARSE)]
             if not sparse:
                 self._result.failed[CUSPARSE] = "no algorithm ran and gave the right result"
@@ -106,6 +115,12 @@ class Prepared:
         return self._result
 
     def _bind(self, name: str, operands: Operands) -> Call:
+        if (variant := self._heat.variants[name]).is_prepared:
+            started = time.perf_counter()
+            call = operands.bind_prepared(variant.target)
+            call()
+            self._result.compile_seconds[name] = time.perf_counter() - started
+            return call
         function, self._result.compile_seconds[name] = self._builds[name].result()
         return operands.bind(function)
 

@@ -7,6 +7,7 @@ from functools import partial
 
 import tulle
 from gpu.driver import Driver
+from tulle._bench.cases import Operator
 from tulle._bench.matrices import Array
 from tulle._bench.problem import Problem
 
@@ -52,6 +53,14 @@ class Operands:
     def bind(self, function: tulle.module.Module) -> Callable[[], object]:
         arguments = (self.operand, self.data, self.indices, self.indptr, self.output)
         return partial(function, *(argument.array for argument in arguments))
+
+    def bind_prepared(self, target: str) -> Callable[[], object]:
+        """The matrix has arrays of its own, in the layout that it chooses."""
+        matrix = tulle.sparse(self.problem.matrix.arrays, self.problem.matrix.shape, target=target)
+        dense = self.operand.array
+        is_linear = self.problem.case.operator is Operator.LINEAR
+        factors = (dense, matrix.T) if is_linear else (matrix, dense)
+        return partial(tulle.ops.matmul, *factors, out=self.output.array)
 
     def error_of(self, call: Callable[[], object]) -> float:
         """Makes a call, and gives its largest error on the scale of TOLERANCE."""

@@ -2,7 +2,8 @@
 
 lanes: threads across columns. ways: threads that share a row's entries. rows: rows per block.
 unroll: entries in flight per thread. segment: the length that long rows are cut to, or 0.
-stage: whether a row's entries go through shared memory. What a set leaves out keeps its default.
+stage: whether a row's entries go through shared memory. columns: those that each thread sums, or 0
+for lanes across them. What a set leaves out keeps its default.
 """
 
 from itertools import product

@@ -116,6 +116,7 @@ def test_a_crash_costs_one_heat():
 @pytest.mark.parametrize("case", ["linear-32", "graph-32"])
 def test_every_target_and_the_same_call_to_cusparse_are_timed(case):
     variants = {name: Variant(name) for name in (gpu_race.CHECKED, gpu_race.EXTERN)}
+    variants[gpu_race.PREPARED] = Variant("cuda", is_prepared=True)
     variants["refused"] = Variant(gpu_race.GENERATED, {"lanes": -1})
     crew = Crew(processes=1, threads=2, batch=1)
     (found,) = run_heats([Heat(job(case), variants, rounds=1, with_dense=True)], crew, seconds=600)
@@ -123,4 +124,5 @@ def test_every_target_and_the_same_call_to_cusparse_are_timed(case):
     assert "refused" in found.skipped
     assert not [reason for reason in found.skipped.values() if "wrong result" in reason]
     assert found.speedup(gpu_race.CHECKED, "called")
+    assert found.speedup(gpu_race.PREPARED, "queued")
     assert found.speedup(gpu_race.EXTERN, "queued", gpu_race.same_as_extern(Case.parse(case)))

@@ -1,13 +1,11 @@
 """What topi's GPU schedules compile to. No GPU is needed."""
 
-import os
 import re
-import shutil
-import subprocess
 
 import pytest
 
 import tulle
+from spills import assert_no_spills
 from tulle import topi
 from tulle.contrib import sparse
 
@@ -75,21 +73,7 @@ def ptx_of(functions):
 
 @pytest.fixture
 def assert_fits_in_registers(arch, tmp_path):
-    """The assembler allocates the registers, so only its report shows a spill."""
-    toolkit = os.path.join(os.environ.get("CUDA_HOME", "/usr/local/cuda"), "bin")
-    ptxas = shutil.which("ptxas", path=toolkit) or shutil.which("ptxas")
-    if ptxas is None:
-        pytest.skip("the CUDA toolkit's ptxas is missing")
-
-    def check(ptx):
-        (tmp_path / "code.ptx").write_text(ptx)
-        command = [ptxas, "-v", "--fmad=false", f"-arch={arch}", "code.ptx"]
-        report = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
-        frames = dict(re.findall(r"properties for (\w+)\s+(\d+) bytes stack", report.stderr))
-        assert set(frames) >= set(re.findall(r"\.entry (\w+)", ptx)) > set()
-        assert not {kernel: size for kernel, size in frames.items() if size != "0"}
-
-    return check
+    return lambda ptx: assert_no_spills(ptx, arch, tmp_path)
 
 
 def loads_128_bits(ptx):

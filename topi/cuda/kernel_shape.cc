@@ -31,7 +31,8 @@ KernelShape choose_shape(const Product& product, int vector_lanes, const Choices
     return found == choices.end() ? fallback : found->second;
   };
   for (const auto& [name, value] : choices) {
-    const std::vector<std::string> valid{"columns", "lanes", "ways", "rows", "unroll", "segment", "stage"};
+    const std::vector<std::string> valid{"columns", "lanes",   "ways", "rows",
+                                         "unroll",  "segment", "stage"};
     if (std::count(valid.begin(), valid.end(), name) == 0)
       throw ScheduleError("there is no schedule parameter ", name);
   }
@@ -52,10 +53,8 @@ KernelShape choose_shape(const Product& product, int vector_lanes, const Choices
   shape.rows = chosen("rows", std::max(kThreads / shape.lanes / shape.ways, least_rows));
   // A row is no longer than the matrix is wide, duplicates apart.
   const int64_t segment = std::max<int64_t>(64 * shape.ways, 128);
-  shape.segment =
-      product.matrix.is_blocked()
-          ? 0
-          : chosen("segment", depth > 32 * mean && depth > 4 * segment ? segment : 0, 0);
+  const bool cuts = product.segmented || (depth > 32 * mean && depth > 4 * segment);
+  shape.segment = product.matrix.is_blocked() ? 0 : chosen("segment", cuts ? segment : 0, 0);
   shape.stage = chosen("stage", 0, 0);
   return shape;
 }

@@ -12,6 +12,8 @@ constexpr int64_t kThreadsToFill = 1 << 17;
 /// Up to this width there are too few columns to spread over threads.
 constexpr int64_t kMaxNarrowWidth = 4;
 constexpr int64_t kMaxWideWays = 8;
+/// The rows of a block whose sums one thread holds.
+constexpr int64_t kMaxRowsPerThread = 8;
 
 /// Each can be given in Choices, under its name.
 struct KernelShape {

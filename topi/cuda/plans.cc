@@ -67,7 +67,7 @@ class Planner {
     if (statistics_.longest > 2 * kSegment) found.push_back(segmented(plain, "Some rows are long"));
     const int64_t ways = first.choices.at("ways");
     if (ways > 1) found.push_back(with(first, "ways", ways / 2));
-    if (ways < (is_narrow() ? Target::kWarpSize : kMaxWideWays))
+    if (ways < (is_narrow() ? Target::kWarpSize : most_wide_ways()))
       found.push_back(with(first, "ways", ways * 2));
     if (first.layout.format == "bsr") return found;
     if (!is_narrow()) found.push_back(with(first, "stage", 1 - first.choices.at("stage")));
@@ -85,6 +85,16 @@ class Planner {
   bool is_narrow() const {
     return job_.widths.most <= (job_.transposed ? kMaxSmallBatch : kMaxNarrowWidth);
   }
+
+  /// Lanes that stage together cannot set a last, partial vector apart, and would load none whole.
+  bool is_staged() const {
+    const Widths& widths = job_.widths;
+    const int64_t step = widths.least == widths.most ? widths.least : widths.step;
+    return widths.least >= kLeastStagedWidth && step % vector_lanes_ == 0;
+  }
+
+  /// A transposed result needs several rows in a block, and 1,024 threads get too few registers.
+  int64_t most_wide_ways() const { return job_.transposed ? kMaxWideWays / 2 : kMaxWideWays; }
 
   bool has_giant_row() const {
     return static_cast<double>(statistics_.longest) > std::max(1024.0, 32 * statistics_.mean);
@@ -124,9 +134,9 @@ class Planner {
 
   Plan by_rows(bool narrow) const {
     const int64_t ways =
-        wide_ways(pattern_.rows, static_cast<int64_t>(statistics_.mean), least_vectors());
-    Plan plan = narrow ? lanes_per_row(statistics_.mean)
-                       : column_tiles(ways, job_.widths.least >= kLeastStagedWidth);
+        std::min(wide_ways(pattern_.rows, static_cast<int64_t>(statistics_.mean), least_vectors()),
+                 most_wide_ways());
+    Plan plan = narrow ? lanes_per_row(statistics_.mean) : column_tiles(ways, is_staged());
     plan.reason = concat("Rows have ", in_tenths(statistics_.mean), " entries on average, with a ",
                          "deviation of ", in_tenths(statistics_.deviation), ". ", plan.reason);
     return plan;
@@ -136,7 +146,9 @@ class Planner {
     const double blocks_per_row =
         statistics_.mean / blocks_.fill / static_cast<double>(blocks_.width);
     Plan plan = is_narrow() ? lanes_per_row(blocks_per_row) : column_tiles(1, false);
-    plan.layout = {"bsr", {{"height", blocks_.height}, {"width", blocks_.width}}};
+    // A taller block would be dealt to several threads anyway.
+    const int64_t height = std::min(blocks_.height, kMaxRowsPerThread);
+    plan.layout = {"bsr", {{"height", height}, {"width", blocks_.width}}};
     plan.reason = concat("Blocks of ", blocks_.height, " by ", blocks_.width, " are about ",
                          std::lround(100 * blocks_.fill), "% full. ", plan.reason);
     return plan;

@@ -7,8 +7,6 @@
 namespace tulle::topi::cuda {
 namespace {
 
-// The rows of a block whose sums one thread holds.
-constexpr int64_t kMaxRowsPerThread = 8;
 constexpr int64_t kMaxUnrolledColumns = 4;
 
 class ProductScheduler {
@@ -49,21 +47,34 @@ class ProductScheduler {
 
  private:
   // Lanes lie along x. The ways come next, and so are lanes themselves when there is no other.
-  LoopKind way_threads() const { return shape_.is_narrow() ? LoopKind::kThreadX : LoopKind::kThreadY; }
+  LoopKind way_threads() const {
+    return shape_.is_narrow() ? LoopKind::kThreadX : LoopKind::kThreadY;
+  }
   LoopKind row_threads() const {
     return shape_.is_narrow() || shape_.ways == 1 ? LoopKind::kThreadY : LoopKind::kThreadZ;
   }
 
   /// The most rows of a block that divide its height and fit one thread.
   int64_t rows_per_thread() const {
-    int64_t rows = shape_.is_narrow() ? 1 : std::min(product_.matrix.block_height(), kMaxRowsPerThread);
+    int64_t rows =
+        shape_.is_narrow() ? 1 : std::min(product_.matrix.block_height(), kMaxRowsPerThread);
     while (product_.matrix.block_height() % rows != 0) --rows;
     return rows;
   }
 
+  /// Where threads wait for each other, a second body for a tail of unknown length would keep its
+  /// sums in memory.
+  Tail column_tail() const {
+    const bool cooperates = shape_.ways > 1 || shape_.stage != 0;
+    return cooperates && !constant_value(product_.width() % vector_) ? Tail::kGuard : Tail::kMask;
+  }
+
   /// Each thread stores the sums that it holds.
   void in_registers(Stage result, const Axis& row, const Axis& column, Stage sums) {
-    const auto [group, own_row] = result.split(row, rows_per_thread());
+    const auto [group, own_row] = result.split(row, rows_per_thread(), Tail::kGuard);
+    // The last block is stored whole, even if the matrix ends inside it.
+    if (product_.matrix.is_blocked() && rows_per_thread() == product_.matrix.block_height())
+      sums.cover(sums.op().axes()[1]);
     const auto [block, thread] = result.split(group, shape_.rows);
     result.bind(block, LoopKind::kBlockX).bind(thread, row_threads());
     if (shape_.is_narrow()) {
@@ -76,7 +87,7 @@ class ProductScheduler {
       }
       sums.compute_at(result, thread);
     } else {
-      const auto [vector, element] = result.split(column, vector_, Tail::kMask);
+      const auto [vector, element] = result.split(column, vector_, column_tail());
       const auto [tile, lane] = result.split(vector, shape_.lanes);
       if (product_.result_transposed) {
         result.reorder({block, tile, thread, lane, element, own_row})
@@ -111,7 +122,7 @@ class ProductScheduler {
       elements = outer;
     }
 
-    const auto [vector, element] = sums.split(sums.op().axes()[1], vector_, Tail::kMask);
+    const auto [vector, element] = sums.split(sums.op().axes()[1], vector_, column_tail());
     sums.compute_at(result, tile)
         .bind(sums.op().axes()[0], row_threads())
         .bind(vector, LoopKind::kThreadX);
@@ -136,7 +147,9 @@ class ProductScheduler {
     if (shape_.ways > 1) sums.bind(way, way_threads());
     order.insert(order.end(), {chunk, step, way});
     if (is_blocked) {
-      const auto [outer, inner] = sums.split(reduced[1], kMaxUnrolledColumns);
+      // Under a mask each row loads its own dense vector, and one column's fill the registers.
+      const bool loads_per_row = product_.mask.defined() && !shape_.is_narrow();
+      const auto [outer, inner] = sums.split(reduced[1], loads_per_row ? 1 : kMaxUnrolledColumns);
       const Axis row_in_block = sums.op().axes()[1];
       sums.unroll(inner).unroll(row_in_block);
       order.insert(order.end(), {outer, inner, row_in_block});

@@ -26,10 +26,11 @@ Inspection sort_rows(const sparse::Pattern& pattern, const Layout& layout, const
                      const Index* indices) {
   if (pattern.rows > std::numeric_limits<Index>::max())
     throw ValueError("the format sorted needs int64 indices for ", pattern.rows, " rows");
-  Inspection sorted{layout,
-                    {integer_array<Index>({pattern.entries()}),
-                     integer_array<Index>({pattern.rows + 1}), integer_array<Index>({pattern.rows})},
-                    integer_array<Index>({pattern.entries()})};
+  Inspection sorted{
+      layout,
+      {integer_array<Index>({pattern.entries()}), integer_array<Index>({pattern.rows + 1}),
+       integer_array<Index>({pattern.rows})},
+      integer_array<Index>({pattern.entries()})};
   auto* const coordinates = sorted.structure[0].data<Index>();
   auto* const offsets = sorted.structure[1].data<Index>();
   auto* const places = sorted.structure[2].data<Index>();

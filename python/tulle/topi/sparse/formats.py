@@ -1,4 +1,4 @@
-"""Sparse formats. An operator is written once, against the entries of a row."""
+"""Sparse formats: the entries of a row, and the layouts that an inspector fits to a matrix."""
 
 from __future__ import annotations
 
@@ -8,8 +8,9 @@ from tulle import _core, _operand
 from tulle._operand import Size
 from tulle.expr import Expr, IterVar
 from tulle.tensor import Tensor, _tensor
+from tulle.topi.sparse._layouts import Inspection, LaidOutMatrix, inspect
 
-__all__ = ["CompressedRows", "RowEntries"]
+__all__ = ["CompressedRows", "Inspection", "LaidOutMatrix", "RowEntries", "inspect"]
 
 
 class RowEntries(NamedTuple):
