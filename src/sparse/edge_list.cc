@@ -89,7 +89,7 @@ class EdgeReader {
       const std::optional<std::string_view> line = reader_.next();
       if (!line) return;
       const size_t start = line->find_first_not_of(" \t");
-      if (start != std::string_view::npos && line->find_first_of("#%") == start) {
+      if (start != std::string_view::npos && starts_a_comment(line->substr(start))) {
         read_comment(line->substr(start + 1));
       } else if (line->size() == 5 && line->substr(0, 4) == "sep=") {  // For Excel.
         stated_separator = line->back();

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <initializer_list>
+#include <optional>
+#include <string>
 
 #include "sparse/fields.h"
 
@@ -66,11 +68,20 @@ std::string_view trim(std::string_view text) {
 
 }  // namespace
 
+bool starts_a_comment(std::string_view text) {
+  if (text.empty() || (text.front() != '#' && text.front() != '%')) return false;
+  const std::string_view word = text.substr(0, text.find_first_of(" \t,;|"));
+  const bool is_error_value =
+      word.size() > 3 && (word.back() == '!' || word.back() == '?') &&
+      word.find_first_of("abcdefghijklmnopqrstuvwxyz#", 1) == std::string_view::npos;
+  return !is_error_value && !is_one_of(word, {"#N/A", "#NV"});
+}
+
 char find_separator(std::string_view line) {
   std::string bare;
   bool is_quoted = false;
-  for (const char c : line) {
-    if (!is_quoted && (c == '#' || c == '%')) break;
+  for (size_t i = 0; i < line.size() && (is_quoted || !starts_a_comment(line.substr(i))); ++i) {
+    const char c = line[i];
     if (c == '"') is_quoted = !is_quoted;
     if (!is_quoted) bare += c;
   }
@@ -93,8 +104,7 @@ void split_cells(std::string_view line, char separator, const Place& place, Cell
     }
   };
   cells.clear();
-  for (skip_padding(); !line.empty() && line.front() != '#' && line.front() != '%';
-       skip_padding()) {
+  for (skip_padding(); !line.empty() && !starts_a_comment(line); skip_padding()) {
     const bool is_quoted = line.front() == '"';
     if (is_quoted) cells.push_back(trim(take_quoted(line, place)));
     const size_t length = std::find_if(line.begin(), line.end(), separates) - line.begin();

@@ -220,6 +220,8 @@ def test_reads_smtx_with_lines_of_any_length(tmp_path, name):
         ("a", "0 1\n2\n", "line 2: the second id is missing"),
         ("a", "0 1\n2 3 4\n", "line 2: there are 3 columns"),
         ("a", "0 1 2\n2 3\n", "line 2: the weight is missing"),
+        ("a", "0,1\n#N/A,2\n", "line 2: .*'#N/A'"),
+        ("a", "#DIV/0!,1\n0,2\n", "line 1: .*'#DIV/0!'"),
         ("a", "0 -1\n", "line 1: the second id is negative"),
         ("a", "x 1\n2 3\n", "line 1: the first id should be an integer"),
         ("a", "a,b\nAda,Bob\n", "line 2: .*'Ada'"),
