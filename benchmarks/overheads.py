@@ -1,6 +1,7 @@
 """What Tulle costs beside its kernels: compiling, calling and importing."""
 
 import argparse
+import os
 import statistics
 import subprocess
 import sys
@@ -23,7 +24,7 @@ print(time.perf_counter() - started)
 
 
 def compile_seconds(batch: int) -> float:
-    """Defining, scheduling, lowering and compiling. No two shapes are equal, so no cache helps."""
+    """Defining, scheduling, lowering and compiling."""
     case = Case.parse(f"linear-{batch}")
     problems = (Problem(pruned_layer((2048 + 32 * i, 512)), case) for i in range(REPEATS))
     return statistics.median(kernels.contender(each).preparation_seconds for each in problems)
@@ -43,6 +44,7 @@ def import_seconds() -> float:
 
 def main() -> None:
     argparse.ArgumentParser(description=__doc__).parse_args()
+    os.environ["TULLE_CACHE_SIZE"] = "0"  # Else a second run would compile nothing.
     figures = [
         *((f"Compile sparse_dense, batch {n}", compile_seconds(n), 0.15) for n in (256, 32, 1)),
         ("Call with five tulle arrays", call_seconds(), 3e-6),
