@@ -130,10 +130,10 @@ def first_product_rows(rounds: int) -> Iterator[list[str]]:
 
 def call_rows(rounds: int) -> Iterator[list[str]]:
     """Upper bounds: the whole of a call whose kernel has two entries to multiply."""
-    calls = 20_000
+    calls = 200
     for name in ("spmm-1", "spmm-8", "linear-8"):
         call = kernels.prepared(Problem(pruned_layer((2, 2), 0.5), Case.parse(name))).call
-        seconds = min(timeit.repeat(call, number=calls, repeat=rounds)) / calls
+        seconds = min(timeit.repeat(call, number=calls, repeat=100 * rounds)) / calls
         yield time_row(f"Warm call, {name}", seconds, CALL_SECONDS)
 
 
@@ -158,8 +158,9 @@ def cost_per_entry(matrix: Matrix, copies: int, case: Case) -> tuple[float, floa
     # What a process pays once would flatter the comparison, by burdening the smaller matrix.
     kernels.prepared(Problem(pruned_layer((64, 64)), case))
     before = memory_in_use("VmRSS")
-    cost = prepare(tiled, case, operand, output)
+    prepare(tiled, case, operand, output)
     grown = memory_in_use("VmHWM") - before
+    cost = prepare(tiled, case, operand, output)  # Now without the loading of the kernel.
     return (cost.check_seconds + cost.layout_seconds) / tiled.nnz, grown / tiled.nnz
 
 

@@ -1,6 +1,7 @@
 """The `tulle` command."""
 
 import argparse
+import os
 import sys
 from collections.abc import Callable, Sequence
 
@@ -19,13 +20,20 @@ _COMMANDS = {
     "config": _config,
 }
 
+# As a shell reports SIGINT and SIGPIPE.
 _INTERRUPTED = 130
+_PIPE_CLOSED = 141
 
 
 def exit_status(program: str, job: Callable[[], None]) -> int:
     """Runs a job. A failure that the user can act on gives one line instead of a traceback."""
     try:
         job()
+        sys.stdout.flush()
+    except BrokenPipeError:
+        # A reader such as `head` has seen enough. Python's last flush must not fail again.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return _PIPE_CLOSED
     except (tulle.Error, OSError, ValueError, MemoryError, WrongResultError) as error:
         print(f"{program}: {error}", file=sys.stderr)
         return 1

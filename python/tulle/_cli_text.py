@@ -7,10 +7,13 @@ from pathlib import Path
 
 from tulle._matrix_product import Explanation
 
+_LARGEST_COUNT = 2**31 - 1
+
 
 def positive(text: str) -> int:
-    if not text.isdecimal() or int(text) < 1:
-        raise argparse.ArgumentTypeError(f"expected a whole number of 1 or more, but got '{text}'")
+    if not text.isdecimal() or not 1 <= int(text) <= _LARGEST_COUNT:
+        expected = f"a whole number from 1 to {_LARGEST_COUNT}"
+        raise argparse.ArgumentTypeError(f"expected {expected}, but got '{text}'")
     return int(text)
 
 

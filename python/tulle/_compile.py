@@ -9,7 +9,7 @@ from tulle._cli_text import add_matrix_arguments, aligned, check_output_path, pr
 
 SUMMARY = "export a prepared matrix and its kernel as one module"
 
-_PRODUCTS = {"linear": "y = x @ A.T", "spmm": "y = A @ x", "spmv": "y = A @ x, for a vector"}
+_PRODUCTS = {"linear": "x @ A.T", "spmm": "A @ x", "spmv": "A @ x, for a vector"}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -57,11 +57,12 @@ def run(arguments: argparse.Namespace) -> None:
         print(json.dumps(report, indent=2))
         return
     rows, columns = matrix.shape
+    _, result = function.signature
     facts = [
         ("Wrote", f"{printable(str(output))}, {size:,} bytes"),
         ("Target", module.target),
         ("Matrix", f"A, {rows:,} x {columns:,} with {matrix.nnz:,} entries"),
-        ("Computes", _PRODUCTS[arguments.product]),
+        ("Computes", f"{result.name} = {_PRODUCTS[arguments.product]}"),
         ("Signature", f"{function.name}({', '.join(map(_spell, function.signature))})"),
     ]
     print(aligned(facts))

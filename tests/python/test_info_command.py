@@ -2,6 +2,8 @@
 
 import io
 import json
+import os
+import subprocess
 import sys
 from xml.etree import ElementTree
 
@@ -151,6 +153,22 @@ def test_a_plot_that_cannot_be_made_fails_before_the_file_is_read(
     assert main([command, "missing.mtx", "--plot", str(tmp_path / (plot or "a.png"))]) == 1
     [line] = capsys.readouterr().err.splitlines()
     assert message in line
+
+
+@pytest.mark.parametrize("width", ["0", "1.5", "9" * 30])
+def test_the_width_is_a_count(width, capsys):
+    with pytest.raises(SystemExit):
+        main(["info", "a.mtx", f"--width={width}"])
+    assert "expected a whole number from 1" in capsys.readouterr().err
+
+
+def test_a_closed_pipe_ends_the_command_quietly(save):
+    reader, writer = os.pipe()
+    os.close(reader)
+    command = [sys.executable, "-m", "tulle", "info", save(np.eye(2))]
+    result = subprocess.run(command, stdout=writer, stderr=subprocess.PIPE)
+    os.close(writer)
+    assert (result.returncode, result.stderr) == (141, b"")
 
 
 @pytest.mark.parametrize("is_terminal", [True, False])
