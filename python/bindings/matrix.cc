@@ -8,6 +8,7 @@
 #include "call_arguments.h"
 #include "convert.h"
 #include "errors.h"
+#include "tulle/runtime/operands.h"
 
 namespace tulle::python {
 namespace {
@@ -23,9 +24,10 @@ const py::call_guard<ReleasedGil> without_gil;
 
 Side side_of(bool on_right) { return on_right ? Side::kRight : Side::kLeft; }
 
-/// A compact array without elements, which points into `shape`.
+/// A compact array for the calls that read no element. It points into `shape`.
 DLTensor outline(Shape& shape, DataType dtype, runtime::Device device) {
   DLTensor tensor = {};
+  tensor.data = &shape;  // Any aligned address serves, but a null one is refused.
   tensor.device = runtime::to_dl_device(device);
   tensor.ndim = static_cast<int>(shape.size());
   tensor.dtype = runtime::to_dl_type(dtype);
@@ -186,6 +188,9 @@ const Registration registration(Layer::kTopi, [](py::module_& core) {
   bind_construction(core, matrix);
   bind_contents(matrix);
   bind_products(matrix);
+  core.def("check_product_output", [](const NDArray& out, const NDArray& dense) {
+    runtime::check_output(out, "matmul: out", dense.tensor(), "the dense operand");
+  });
 });
 
 }  // namespace

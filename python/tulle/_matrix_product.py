@@ -73,12 +73,13 @@ def _multiply_host_arrays_on_gpu(
     matrix: _core.Matrix, on_right: bool, dense: Any, out: Any, alpha: float, beta: float
 ) -> None:
     gpu = matrix.device
-    destination = arrays.view(out, OUT)
+    source, destination = arrays.view(dense, DENSE), arrays.view(out, OUT)
+    _core.check_product_output(destination, source)
     if beta == 0:
         result = _core.empty(destination.shape, destination.dtype, gpu)
     else:
         result = destination.copyto(gpu)
-    matrix.multiply(on_right, (arrays.view(dense, DENSE).copyto(gpu), result, alpha, beta))
+    matrix.multiply(on_right, (source.copyto(gpu), result, alpha, beta))
     result.copyto(destination)
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tulle import _core, _expect, _matrix_arrays, _matrix_file, _sparse_sources, error
+from tulle import _core, _expect, _matrix_arrays, _sparse_sources, error
 from tulle._matrix import SparseMatrix
 from tulle._sparse_sources import Shape, Source
 from tulle.target import Target
@@ -16,7 +16,9 @@ from tulle.target import Target
 def _from_file(
     path: Any, shape: Shape | None, dtype: str | None, target: object, prepare: bool
 ) -> _core.Matrix:
-    file = _matrix_file.read_arrays(path, dtype)
+    from tulle._matrix_file import read_arrays  # That module imports this one.
+
+    file = read_arrays(path, dtype)
     rows, columns = file.shape
     indptr = file.indptr
     # An edge list does not mention the nodes without edges that come last.

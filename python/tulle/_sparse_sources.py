@@ -34,8 +34,7 @@ def place(target: object, default: _core.Context, where: str) -> tuple[str, int]
     """The target's string and the device's number, for a target, a context or None."""
     if isinstance(target, (str, Target)):
         text = _expect.text(str(target), where)
-        same_kind = _core.context(text, default.device_id) == default
-        return text, default.device_id if same_kind else 0
+        return text, default.device_id if text.split()[:1] == ["cuda"] else 0
     device = default if target is None else target
     if not isinstance(device, _core.Context):
         raise _expect.mismatch(where, "a target such as 'llvm' or 'cuda', or a context", target)
@@ -70,6 +69,8 @@ def build(
 
 
 def checked_shape(shape: Any, where: str) -> Shape:
+    if isinstance(shape, np.ndarray):
+        shape = shape.tolist()
     if not isinstance(shape, (tuple, list)):
         raise _expect.mismatch(where, "a pair (rows, columns)", shape)
     if len(shape) != 2:

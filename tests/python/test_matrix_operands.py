@@ -6,6 +6,7 @@ import sys
 import numpy as np
 import pytest
 import scipy.sparse
+from numpy.lib.stride_tricks import as_strided
 
 import foreign_gpu
 import tulle
@@ -98,6 +99,7 @@ def read_only(array):
         (X, {"out": np.empty((2, 3), "f4")}, ValueError, "out"),
         (X, {"out": np.empty((2, 2), "i4")}, TypeError, "out"),
         (X, {"out": np.empty((2, 2), ">f4")}, TypeError, "out.*swapped"),
+        (X, {"out": as_strided(np.empty(2, "f4"), (2, 2), (0, 4))}, ValueError, "share memory"),
         (X, {"out": read_only(np.empty((2, 2), "f4"))}, ValueError, "out.*read-only"),
     ],
 )
@@ -119,10 +121,11 @@ def test_one_factor_must_be_sparse_and_one_dense():
 @pytest.mark.products
 def test_the_output_may_not_overlap_the_operand(target):
     matrix = tulle.sparse(np.float32([[0, 1], [1, 0]]), target=target)
-    x = tulle.nd.array(np.float32([1, 2]), tulle.context(target))
-    with raises(ValueError, "overlap"):
-        ops.matmul(matrix, x, out=x)
-    assert x.asnumpy().tolist() == [1, 2]
+    for ctx in (tulle.cpu(), tulle.context(target)):
+        x = tulle.nd.array(np.float32([1, 2]), ctx)
+        with raises(ValueError, "overlap"):
+            ops.matmul(matrix, x, out=x)
+        assert x.asnumpy().tolist() == [1, 2]
 
 
 def test_a_result_too_large_to_hold():

@@ -32,8 +32,10 @@ def pattern(rng, kind, size):
         return np.kron(rng.random((rows // 4, columns // 4)) < 0.1, np.ones((4, 4), bool))
     if kind == "power-law":
         return rng.random((rows, columns)) < rng.permutation(1 / np.arange(1, rows + 1))[:, None]
+    if kind == "uneven":
+        return rng.random((16 * size, 96)) < rng.choice([0.03, 0.03, 0.03, 0.9], (16 * size, 1))
     if kind == "giant row":
-        stored = rng.random((40, 40 * size)) < 0.1 / size
+        stored = rng.random((40, 72 * size)) < 0.1 / size
         stored[17] = True
         return stored
     return rng.random((rows, columns)) < 0.15
@@ -50,12 +52,27 @@ def both_sides(matrix, dense):
     return [matrix @ dense, (np.ascontiguousarray(dense.T) @ matrix.T).T]
 
 
-KINDS = ["pruned", "banded", "blocks", "power-law", "giant row"]
+KINDS = ["pruned", "banded", "blocks", "power-law", "uneven", "giant row"]
 
 
-@pytest.mark.sampled
+@pytest.mark.parametrize(
+    ("name", "size", "formats"),
+    [
+        pytest.param("llvm", 512, {"csr", "panels", "sliced", "segments"}, marks=pytest.mark.llvm),
+        ("cuda -arch=sm_80", 128, {"csr", "bsr", "sorted", "segments"}),
+    ],
+)
+def test_the_kinds_meet_every_format(rng, name, size, formats):
+    met = set()
+    for kind in KINDS:
+        matrix = tulle.sparse(make(rng, kind, size), target=name)
+        met |= {matrix.explain(np.empty((matrix.shape[1], n), "f4")).format for n in (1, 7, 64)}
+    assert met >= formats
+
+
 @pytest.mark.parametrize("width", [1, 7, 64])
 @pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.sampled
 def test_kinds_of_matrix(target, rng, kind, width):
     source = make(rng, kind, 128 if on_gpu(target) else 512)
     matrix = tulle.sparse(source, target=target)

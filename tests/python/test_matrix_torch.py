@@ -95,10 +95,10 @@ def test_a_gradient_is_never_dropped():
 @pytest.mark.llvm
 def test_autograd_notices_an_overwritten_output():
     saved = torch.ones(4, 5)
-    loss = (torch.ones(4, 5, requires_grad=True) * saved).sum()
+    product = torch.ones(4, 5, requires_grad=True) * saved
     ops.matmul(tulle.sparse(DENSE), X, out=saved)
     with pytest.raises(RuntimeError, match="modified by an inplace operation"):
-        loss.backward()
+        product.grad_fn(torch.ones(4, 5))
 
 
 def test_operands_that_cannot_be_used():
