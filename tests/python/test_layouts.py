@@ -44,7 +44,7 @@ def inspected(matrix, layout):
 
 
 class Built:
-    """A product. `form` is the dense operand's shape, with "K" for the axis that meets the matrix."""
+    """A product. `form` is the shape of the dense operand, whose axis "K" meets the matrix."""
 
     def __init__(self, inspection, target, form, dtype="float32", shape=None, epilogue=None):
         self.target, self.form, self.transposed = target, form, form[0] != "K"
