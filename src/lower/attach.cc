@@ -108,7 +108,7 @@ class Attachment {
   Range add_point(const Axis& axis, const Expr& point) {
     const Expr inside = context_.analyzer.simplify(0 <= point && point < axis.end());
     exists_ = exists_ && inside;
-    context_.analyzer.assume(inside);
+    context_.analyzer.assume(inside && axis.end() > 0);
     if (!ir::as_integer(inside)) context_.enclosing.push_back(ir::If::make(inside, ir::no_op()));
     origin_.push_back(point);
     extents_.emplace_back(1);

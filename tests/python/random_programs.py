@@ -139,6 +139,26 @@ def sum_of_cube(program):
     return total, a[:, :, 1:].sum((1, 2))
 
 
+def sum_by_label(program):
+    """Some labels belong to no output."""
+    n, k, m = program.length(), program.length(), program.length(1, 3, 16)
+    a, values = program.dense("A", k, m)
+    marks = program.rng.integers(-2, n[0] + 2, k[0]).astype("int32")
+    labels = program.bind("labels", marks, [k[1]])[1]
+    r = tulle.reduce_axis((0, k[1]), "r")
+    sums = tulle.compute(
+        (m[1], n[1]), lambda j, i: tulle.sum(values[r, j], r, where=labels[r] == i), "sums"
+    )
+    return sums, a.T @ (marks[:, None] == np.arange(n[0])).astype(a.dtype)
+
+
+def transpose_with_repeated_edge(program):
+    n, k = program.length(), program.length()
+    a, source = program.dense("A", n, k)
+    turned = tulle.compute((k[1], 32), lambda i, j: source[tulle.min(j, n[1] - 1), i], "turned")
+    return turned, a[np.minimum(np.arange(32), n[0] - 1)].T
+
+
 DEFINITIONS = [
     spmm_with_epilogue,
     linear_from_zero,
@@ -147,4 +167,6 @@ DEFINITIONS = [
     padded_stencil,
     triangle_maximum,
     sum_of_cube,
+    sum_by_label,
+    transpose_with_repeated_edge,
 ]

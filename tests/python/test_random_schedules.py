@@ -34,7 +34,7 @@ class RandomScheduler:
         self.attempt([self.cache_read, self.cache_write, self.rfactor, self.segment], 3)
         self.attempt([self.split] * 3 + [self.fuse, self.reorder, self.reorder, self.balance], 9)
         self.attempt([self.annotate] * 3 + [self.partial_reduce, self.prefetch], 7)
-        self.attempt([self.compute_at] * 4 + [self.inline], 5)
+        self.attempt([self.compute_at] * 4 + [self.inline, self.cover], 6)
         return self.schedule
 
     def attempt(self, primitives, most):
@@ -102,6 +102,9 @@ class RandomScheduler:
     def compute_at(self, consumer, loop):
         self.schedule[self.pick(consumer.op.input_tensors)].compute_at(consumer, loop)
 
+    def cover(self, stage, loop):
+        stage.cover(self.pick([loop, *stage.op.axis]))
+
     def inline(self, stage, _):
         stage.compute_inline()
 
@@ -123,7 +126,7 @@ class RandomGpuScheduler(RandomScheduler):
         for stage in self.computes():
             self.bind_threads(stage)
         self.attempt([self.reorder] * 2 + [self.annotate, self.partial_reduce], 4)
-        self.attempt([self.compute_at] * 5 + [self.inline, self.double_buffer], 8)
+        self.attempt([self.compute_at] * 5 + [self.inline, self.double_buffer, self.cover], 8)
         for stage in self.computes():
             if stage.op not in self.attached:
                 self.bind_blocks(stage)

@@ -249,3 +249,43 @@ def test_a_stage_must_not_be_read_outside_the_loop_it_is_computed_at():
     s[A].compute_at(s[B], B.op.axis[0])
     with raises(tulle.error.ScheduleError, "A .* is read outside that loop"):
         tulle.lower(s, [B, C])
+
+
+def test_cover_gives_a_tail_the_whole_axis(rng, target):
+    a = random_array(rng, (5, 8))
+    A = like(a, "A")
+    B = tulle.compute(A.shape, lambda i, j: A[i, j] * 2, "B")
+    C = tulle.compute((5, 3), lambda i, j: B[i, j + 1], "C")
+    s = tulle.create_schedule(C.op)
+    s[B].compute_at(s[C], C.op.axis[0])
+    assert "allocate B: float32[1, 4]" in str(tulle.lower(s, [A, C]))
+    s[B].cover(B.op.axis[1])
+    assert "allocate B: float32[1, 8]" in str(tulle.lower(s, [A, C]))
+    assert_close(evaluate(C, {A: a}, target, s), a[:, 1:4] * 2)
+    with raises(ValueError, "cover: j is not an output axis of stage B"):
+        s[B].cover(C.op.axis[1])
+
+
+def test_a_sum_by_label_becomes_a_scatter(target):
+    values, labels = np.float32([1, 2, 4, 8, 16]), np.int32([2, -1, 2, 3, 0])
+    V, L = like(values, "V"), like(labels, "L")
+    k = tulle.reduce_axis((0, 5), "k")
+    S = tulle.compute((3,), lambda i: tulle.sum(V[k], k, where=L[k] == i), "S")
+    s = tulle.create_schedule(S.op)
+    s[S].reorder(k, S.op.axis[0])
+    assert " = L[k]\n" in str(tulle.lower(s, [V, L, S]))
+    assert_close(evaluate(S, {V: values, L: labels}, target, s), [16, 0, 5])
+
+
+@pytest.mark.every_vector_width
+@pytest.mark.parametrize("rows", [1, 5, 16])
+def test_a_square_with_a_clamped_edge_is_transposed_in_registers(rng, target, rows):
+    a = random_array(rng, (rows, 16))
+    n = tulle.var("n")
+    A = tulle.placeholder((n, 16), name="A")
+    B = tulle.compute((16, 16), lambda i, j: A[tulle.min(j, n - 1), i], "B")
+    s = tulle.create_schedule(B.op)
+    s[B].unroll(B.op.axis[0])
+    s[B].vectorize(B.op.axis[1])
+    assert "insertelement" not in tulle.build(s, [A, B], target).get_source("ll")
+    assert_close(evaluate(B, {A: a}, target, s), a[np.minimum(np.arange(16), rows - 1)].T)

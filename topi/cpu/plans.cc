@@ -86,10 +86,14 @@ class Planner {
   Plan segments() const {
     Plan plan = csr(true);
     plan.layout.format = "segments";
-    plan.choices["segment"] = 4096;
     plan.reason = concat("One row has ", rows_.longest, " of the ", pattern_.entries(),
                          " entries, so it is cut into segments that all threads share.");
     return plan;
+  }
+
+  int64_t first_cache_elements() const {
+    return power_of_two(0.6 * static_cast<double>(target_.l1_bytes) / job_.dense_type.bytes(), 1024,
+                        1 << 16);
   }
 
   Plan sliced() const {
@@ -101,9 +105,15 @@ class Planner {
     const double share =
         target_.vector_bytes < 32 ? 0 : layouts::estimate_diagonal_share(pattern_, lanes, least);
     const bool diagonals = share >= 0.3;
+    // Cutting rows at panels keeps the vector in the first cache, but pays only if pieces stay
+    // long.
+    const int64_t panel = first_cache_elements();
+    const bool cuts =
+        !diagonals && pattern_.columns > panel && density_ * static_cast<double>(panel) >= 3;
     return {{"sliced",
              {{"lanes", lanes},
-              {"window", power_of_two(wanted, 16, 1024)},
+              {"window", power_of_two(cuts ? 4 * wanted : wanted, 16, cuts ? 2048 : 1024)},
+              {"panel", cuts ? panel : layouts::kMaxSmallEntries},
               {"diagonal", diagonals ? least : 0}}},
             {},
             job_.widths,
@@ -145,7 +155,63 @@ class Planner {
                    height > 1 ? concat(", and groups of ", height, " share their loads.") : ".")};
   }
 
-  void add_rivals(bool /*inspects*/) {}
+  void add(const Plan& plan) {
+    const auto is_same = [&](const Plan& other) {
+      return other.layout.format == plan.layout.format &&
+             other.layout.parameters == plan.layout.parameters && other.choices == plan.choices;
+    };
+    if (std::none_of(plans_.begin(), plans_.end(), is_same)) plans_.push_back(plan);
+  }
+
+  /// Adds `plan` with one of its layout's parameters, or else one of its choices, changed.
+  void add(Plan plan, const char* name, int64_t value) {
+    (plan.layout.parameters.count(name) != 0 ? plan.layout.parameters : plan.choices)[name] = value;
+    add(plan);
+  }
+
+  void add_sliced_rivals() {
+    const Plan usual = sliced();
+    const Choices& given = usual.layout.parameters;
+    add(usual);
+    add(usual, "diagonal", given.at("diagonal") == 0 ? given.at("lanes") / 2 : 0);
+    const bool cuts = given.at("panel") < pattern_.columns;
+    if (pattern_.columns > first_cache_elements())
+      add(usual, "panel", cuts ? layouts::kMaxSmallEntries : first_cache_elements());
+    add(usual, "window", std::min<int64_t>(4 * given.at("window"), 4096));
+    add(usual, "window", std::max<int64_t>(given.at("window") / 4, 16));
+    if (given.at("diagonal") != 0) {
+      add(usual, "diagonal", given.at("lanes") / 4);
+      add(usual, "diagonal", given.at("lanes") * 5 / 8);
+    }
+  }
+
+  void add_panel_rivals() {
+    std::vector<Plan> usual;
+    for (const int64_t height : {usual_height(), int64_t{4}, int64_t{2}, int64_t{1}}) {
+      // Higher groups have more masks, whose runs would be mostly empty.
+      if (height == 1 || density_ >= 0.01 * static_cast<double>(height))
+        add(usual.emplace_back(panels(height)));
+    }
+    for (const Plan& plan : usual) {
+      const int64_t panel = plan.layout.parameters.at("panel");
+      const int64_t vectors = plan.choices.at("vectors");
+      add(plan, "panel", 2 * panel);
+      add(plan, "block", plan.choices.at("block") == 256 ? 64 : 512);
+      add(panels(plan.layout.parameters.at("height"), (vectors + 1) / 2));
+      add(plan, "panel", panel / 2);
+      add(plan, "repack", 1 - plan.choices.at("repack"));
+    }
+  }
+
+  void add_rivals(bool inspects) {
+    if (job_.widths.is_vector()) {
+      if (inspects) add_sliced_rivals();
+      for (const int64_t lanes : {1, 4, 8}) add(csr(inspects), "lanes", lanes);
+    } else {
+      if (inspects && density_ >= 0.002) add_panel_rivals();
+      if (!job_.transposed) add(csr(inspects), "pack", 1);
+    }
+  }
 
   const sparse::Pattern& pattern_;
   const Job& job_;

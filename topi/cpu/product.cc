@@ -12,6 +12,8 @@ namespace {
 // The row of a packed panel. Narrow panels stay closer to the core, which matters more than the
 // second reading of the matrix that they cost.
 constexpr int64_t kPanelRowBytes = 128;
+// Long enough that adding up the segments costs nothing.
+constexpr int64_t kSegmentLength = 4096;
 // The rows that are summed before their tile is transposed into the result.
 constexpr int64_t kRowsPerTranspose = 32;
 
@@ -30,7 +32,9 @@ class ProductScheduler {
         result_(schedule[group.result]) {}
 
   void run() {
-    const int64_t segment = choice(choices_, "segment", 0, 0, 1 << 20);
+    const int64_t segment =
+        choice(choices_, "segment", product_.segmented ? kSegmentLength : 0, 0, 1 << 20);
+    if (matrix_.is_blocked()) sums_.cover(sums_.op().axes()[1]);
     if (segment > 0 && !matrix_.is_blocked() && !product_.dense_transposed) cut_long_rows(segment);
     if (constant_value(product_.width()) == 1) return one_column();
     const Axis column = product_.column_axis(result_.op());

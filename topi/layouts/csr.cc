@@ -19,8 +19,9 @@ void declare_arrays(const Inspection& inspection, DataType dtype, LaidOutMatrix&
 Tensor multiply(const ProductOperands& operands) {
   const LaidOutMatrix& matrix = operands.matrix;
   const CompressedRows rows(matrix.values, matrix.structure[0], matrix.structure[1], "product");
-  return product_sums({rows, operands.dense, operands.transposed, operands.transposed},
-                      operands.target);
+  Product product{rows, operands.dense, operands.transposed, operands.transposed};
+  product.segmented = matrix.layout.format == "segments";
+  return product_sums(product, operands.target);
 }
 
 }  // namespace

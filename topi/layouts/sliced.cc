@@ -5,7 +5,6 @@
 // lane.
 #include "layouts/sliced.h"
 
-#include <array>
 #include <numeric>
 
 #include "layouts/format.h"
@@ -95,6 +94,7 @@ class Inspector {
         indices_(indices),
         lanes_(int64_t{1} << shift_of(layout, "lanes")),
         window_(int64_t{1} << shift_of(layout, "window")),
+        panel_shift_(shift_of(layout, "panel")),
         finder_(pattern, indptr, indices, lanes_, layout.parameters.at("diagonal")) {
     sources_.reserve(pattern.entries() + pattern.entries() / 4);
   }
@@ -133,6 +133,7 @@ class Inspector {
     int32_t first;
     uint16_t row;
     uint8_t length;
+    uint8_t panel;
   };
 
   void add_window(int64_t first_row) {
@@ -166,28 +167,36 @@ class Inspector {
   }
 
   void add_to_piece(int64_t row, int64_t entry) {
-    if (pieces_.empty() || pieces_.back().row != row || pieces_.back().length == kLongestPiece)
-      pieces_.push_back({static_cast<int32_t>(rest_.size()), static_cast<uint16_t>(row), 0});
+    const auto panel = static_cast<uint8_t>(indices_[entry] >> panel_shift_);
+    if (pieces_.empty() || pieces_.back().row != row || pieces_.back().panel != panel ||
+        pieces_.back().length == kLongestPiece)
+      pieces_.push_back({static_cast<int32_t>(rest_.size()), static_cast<uint16_t>(row), 0, panel});
     ++pieces_.back().length;
     rest_.push_back(static_cast<int32_t>(entry));
   }
 
-  /// Longest first, and otherwise as they were.
+  /// By panel, and then by length: falling and rising in turn, so that neighbours always differ
+  /// little.
   void sort_pieces() {
-    std::array<size_t, kLongestPiece + 1> next{};
-    for (const Piece& piece : pieces_) ++next[kLongestPiece - piece.length + 1];
-    std::partial_sum(next.begin(), next.end(), next.begin());
+    const auto key = [](const Piece& piece) {
+      return piece.panel * kLongestPiece +
+             (piece.panel % 2 == 0 ? kLongestPiece - piece.length : piece.length - 1);
+    };
+    const int64_t panels = std::min<int64_t>((pattern_.columns >> panel_shift_) + 1, 256);
+    next_.assign(panels * kLongestPiece + 1, 0);
+    for (const Piece& piece : pieces_) ++next_[key(piece) + 1];
+    std::partial_sum(next_.begin(), next_.end(), next_.begin());
     sorted_.resize(pieces_.size());
-    for (const Piece& piece : pieces_) sorted_[next[kLongestPiece - piece.length]++] = piece;
+    for (const Piece& piece : pieces_) sorted_[next_[key(piece)]++] = piece;
     pieces_.swap(sorted_);
   }
 
   /// A lane without a piece adds 0 to the window's first row.
   void add_slice(size_t first) {
     const size_t start = sources_.size();
-    sources_.resize(start + pieces_[first].length * lanes_, -1);
     for (int64_t lane = 0; lane < lanes_; ++lane) {
       const Piece piece = first + lane < pieces_.size() ? pieces_[first + lane] : Piece{};
+      sources_.resize(std::max<size_t>(sources_.size(), start + piece.length * lanes_), -1);
       rows_.push_back(piece.row);
       lengths_.push_back(piece.length);
       for (int slot = 0; slot < piece.length; ++slot)
@@ -209,12 +218,14 @@ class Inspector {
   const Index* indices_;
   int64_t lanes_;
   int64_t window_;
+  int panel_shift_;
   DiagonalFinder<Index> finder_;
 
   // Of the current window.
   std::vector<int32_t> rest_;
   std::vector<Piece> pieces_;
   std::vector<Piece> sorted_;
+  std::vector<int32_t> next_;
 
   std::vector<int32_t> sources_;
   std::vector<int32_t> slot_starts_{0};
@@ -261,6 +272,16 @@ Tensor stage(const ProductOperands& operands, const Expr& count, int64_t inner, 
   return compute(axes, {value(axes[0], axes[1], axes[2])}, name)[0];
 }
 
+/// The items of `read` from one offset to the next. Where no check bounds the offsets, clamps do,
+/// so that `read` is computed without a test for each item.
+Axis between(const ProductOperands& operands, const Tensor& starts, const Expr& i,
+             const Tensor& read, const char* name) {
+  if (operands.target.checked) return reduce_axis(starts(i), starts(i + 1), name);
+  const Expr& count = read.shape()[1];
+  return reduce_axis(min(max(to_index(starts(i)), 0), count), min(to_index(starts(i + 1)), count),
+                     name);
+}
+
 Expr narrow(const Expr& value) { return cast(DataType::signed_int(32), value); }
 
 Tensor sum_diagonals(const ProductOperands& operands) {
@@ -293,8 +314,7 @@ Tensor multiply(const ProductOperands& operands) {
   parts.slice_sums = stage(
       operands, structure[kRows].shape()[0], lanes, "slice_sums",
       [&](const Expr& j, const Expr& slice, const Expr& lane) {
-        const Tensor& starts = structure[kSlotStarts];
-        const Axis slot = reduce_axis(starts(slice), starts(slice + 1), "slot");
+        const Axis slot = between(operands, structure[kSlotStarts], slice, parts.factors, "slot");
         const Expr stored = narrow(slot - slot.begin()) < narrow(structure[kLengths](slice, lane));
         return sum(cast(operands.sum_type(), operands.matrix.values(slot, lane)) *
                        select(stored, parts.factors(j, slot, lane), 0),
@@ -302,9 +322,8 @@ Tensor multiply(const ProductOperands& operands) {
       });
   parts.window_sums = stage(operands, structure[kSliceStarts].shape()[0] - 1, window, "window_sums",
                             [&](const Expr& j, const Expr& item, const Expr& row) {
-                              const Tensor& starts = structure[kSliceStarts];
-                              const Axis slice =
-                                  reduce_axis(starts(item), starts(item + 1), "slice");
+                              const Axis slice = between(operands, structure[kSliceStarts], item,
+                                                         parts.slice_sums, "slice");
                               const Axis lane = reduce_axis(0, lanes, "piece");
                               return sum(parts.slice_sums(j, slice, lane), {slice, lane},
                                          to_index(structure[kRows](slice, lane)) % window == row);
@@ -342,12 +361,14 @@ double estimate_diagonal_share(const sparse::Pattern& pattern, int64_t lanes, in
 }
 
 Format sliced() {
-  return {
-      "sliced",
-      {{"lanes", 8, 2, kMaxLanes}, {"window", 256, kMaxLanes, 4096}, {"diagonal", 0, 0, kMaxLanes}},
-      inspect_sliced,
-      declare_sliced,
-      multiply};
+  return {"sliced",
+          {{"lanes", 8, 2, kMaxLanes},
+           {"window", 256, kMaxLanes, 4096},
+           {"panel", kMaxSmallEntries, 1, kMaxSmallEntries},
+           {"diagonal", 0, 0, kMaxLanes}},
+          inspect_sliced,
+          declare_sliced,
+          multiply};
 }
 
 }  // namespace tulle::topi::layouts

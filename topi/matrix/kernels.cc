@@ -79,7 +79,7 @@ Definition define_product(const LaidOutMatrix& matrix, const Plan& plan, const T
     return cast(task.result_type, value);
   };
   const bool is_finished = task.epilogue == Epilogue::kNone && task.result_type == sums.dtype();
-  const Tensor result = is_finished ? sums : compute(sums.shape(), finish, "y");
+  const Tensor result = is_finished ? sums : compute(sums.shape(), finish, "product");
 
   std::vector<Argument> arguments{dense, result, matrix.values};
   arguments.insert(arguments.end(), matrix.structure.begin(), matrix.structure.end());

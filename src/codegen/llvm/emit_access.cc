@@ -105,9 +105,15 @@ Value* Emitter::lane_of(const Expr& expr, int lane, LaneValues& done) {
   } else if (load != nullptr && !load->masked && contiguous_start(load->offset()).defined() &&
              llvm::isa_and_present<llvm::Argument, llvm::CallInst>(
                  storage_of(*load->buffer).address)) {
-    value = b_.CreateAlignedLoad(arithmetic_.memory_type(type),
-                                 address(*load->buffer, load->offset(), lane),
-                                 alignment_of(*load->buffer));
+    // A gather is bound by its loads, so four narrow coordinates share one. Both supported
+    // architectures are little-endian.
+    const int together = type.bytes() <= 2 && expr.type().lanes % 4 == 0 ? 4 : 1;
+    const int place = lane % together;
+    Value* word = b_.CreateAlignedLoad(b_.getIntNTy(together * type.bits),
+                                       address(*load->buffer, load->offset(), lane - place),
+                                       alignment_of(*load->buffer));
+    value = b_.CreateTrunc(b_.CreateLShr(word, uint64_t{type.bits} * place),
+                           arithmetic_.memory_type(type));
   } else if (variable != known_.end() && variable->second.definition.defined()) {
     value = lane_of(Expr(variable->second.definition), lane, done);
   } else {
