@@ -27,14 +27,14 @@ READERS: dict[str, Callable[[Path], object]] = {
     "mmread + tocsr": lambda path: scipy.io.mmread(path).tocsr(),
 }
 
-# A process of its own, so that nothing earlier has raised the peak.
-PEAK_MEMORY = """
-import re, sys, tulle, tulle._files.containers
+# A process of its own, so that nothing earlier has raised the peak or left memory to reuse.
+FIRST_READ = """
+import re, sys, time, tulle, tulle._files.containers
 def kib(key):
     return int(re.search(key + r":\\s*(\\d+)", open("/proc/self/status").read())[1])
-before = kib("VmRSS")
+before, start = kib("VmRSS"), time.perf_counter()
 tulle.read(sys.argv[1])
-print(1024 * (kib("VmHWM") - before))
+print(time.perf_counter() - start, 1024 * (kib("VmHWM") - before))
 """
 
 
@@ -77,13 +77,15 @@ def scale(largest: Path, scratch: Path, repeats: int) -> None:
         path = scratch / "scaled.mtx"
         tiled = scipy.sparse.block_diag([matrix.to_scipy()] * copies, format="csr")
         tulle.write(path, tiled.astype(bool) if matrix._is_pattern else tiled)
-        [seconds] = best_seconds(path, ["tulle.read"], repeats)
-        peak = int(subprocess.check_output([sys.executable, "-c", PEAK_MEMORY, path]))
-        costs.append(np.array([seconds * 1e9, peak]) / tiled.nnz)
-        print(f"{tiled.nnz:>10} entries: {costs[-1][0]:.1f} ns and {costs[-1][1]:.1f} bytes each")
-    print(
-        "ten times the entries: {:.2f}x the time, {:.2f}x the memory".format(*costs[1] / costs[0])
-    )
+        [repeated] = best_seconds(path, ["tulle.read"], repeats)
+        command = [sys.executable, "-c", FIRST_READ, str(path)]
+        runs = [subprocess.check_output(command).split() for _ in range(repeats)]
+        first, peak = np.array(runs, float).min(axis=0)
+        costs.append(np.array([first * 1e9, repeated * 1e9, peak]) / tiled.nnz)
+    print(f"{'per entry':24} {'first read, ns':>15} {'repeated, ns':>15} {'peak bytes':>15}")
+    labels = [f"{matrix.nnz} entries", f"{10 * matrix.nnz} entries", "ratio"]
+    for label, figures in zip(labels, [*costs, costs[1] / costs[0]], strict=True):
+        print(f"{label:24}", *(f"{figure:15.2f}" for figure in figures))
 
 
 def main() -> None:

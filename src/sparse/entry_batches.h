@@ -1,7 +1,11 @@
 // The entries of a file as it lists them, and their way into rows.
 #pragma once
 
+#include <sys/mman.h>
+#include <unistd.h>
+
 #include <cstdint>
+#include <memory>
 #include <numeric>
 #include <string>
 #include <utility>
@@ -27,6 +31,22 @@ struct ListedEntry {
 template <typename Index, typename Value>
 using EntryBatches = std::vector<std::vector<ListedEntry<Index, Value>>>;
 
+/// Asks for huge pages before touching any, since faults on small ones cost a third of reading.
+template <typename Element>
+std::vector<Element> zeros(size_t count) {
+  constexpr size_t kLeastBytes = size_t{4} << 20;
+  std::vector<Element> elements;
+  elements.reserve(count);
+  void* start = elements.data();
+  size_t bytes = count * sizeof(Element);
+  const auto page = static_cast<size_t>(getpagesize());
+  if (bytes >= kLeastBytes && std::align(page, page, start, bytes) != nullptr) {
+    madvise(start, bytes - bytes % page, MADV_HUGEPAGE);
+  }
+  elements.resize(count);
+  return elements;
+}
+
 /// Gives the matrix, with mirror images if it has a symmetry. The coordinates must lie inside the
 /// shape, and `Index` must hold the number of entries, mirror images included.
 template <typename Index, typename Value>
@@ -44,12 +64,12 @@ AnyCsr collect_rows(const std::string& path, int64_t rows, int64_t columns, Symm
   Csr<Index, Value> csr{rows, columns};
   // Counting two places ahead leaves each row's start one place ahead. That slot is the row's
   // cursor, and finishes at the row's end, which is where `indptr` wants it.
-  csr.indptr.assign(static_cast<size_t>(rows) + 2, 0);
+  csr.indptr = zeros<Index>(static_cast<size_t>(rows) + 2);
   Index* const cursors = csr.indptr.data() + 1;
   for_each_entry([&](int64_t row, Index, Value) { ++cursors[row + 1]; });
   std::partial_sum(csr.indptr.begin(), csr.indptr.end(), csr.indptr.begin());
-  csr.indices.resize(csr.indptr.back());
-  csr.data.resize(csr.indptr.back());
+  csr.indices = zeros<Index>(csr.indptr.back());
+  csr.data = zeros<Value>(csr.indptr.back());
   for_each_entry([&](Index row, Index column, Value value) {
     const Index position = cursors[row]++;
     csr.indices[position] = column;
