@@ -51,7 +51,7 @@ if(NOT TULLE_RUNTIME_ONLY)
   if(NOT TULLE_SANITIZE)
     # These pass over every entry of a new matrix, or run in every product.
     set_property(SOURCE src/sparse/convert_compress.cc APPEND PROPERTY COMPILE_OPTIONS -O3)
-    set_property(SOURCE src/sparse/convert_rearrange.cc src/sparse/convert_values.cc
+    set_property(SOURCE topi/layouts.cc topi/layouts/panels.cc topi/layouts/sliced.cc
       topi/matrix/matmul.cc APPEND PROPERTY COMPILE_OPTIONS -O2)
   endif()
 

@@ -34,13 +34,15 @@ void gather(const NDArray& data, const NDArray& sources, const NDArray& values) 
   const auto* from = data.data<const Element>();
   const auto* at = sources.data<const Index>();
   auto* to = values.data<Element>();
+  // Choosing an address needs no branch, which padding would defeat.
+  static constexpr Element kPadding = 0;
   const int64_t length = data.size();
   for (int64_t i = 0, count = values.size(); i < count; ++i) {
     if (at[i] >= length) {
       throw ValueError("data has ", length, " values, but the inspected pattern has at least ",
                        int64_t{at[i]} + 1, " entries");
     }
-    to[i] = at[i] < 0 ? 0 : from[at[i]];
+    to[i] = *(at[i] < 0 ? &kPadding : from + at[i]);
   }
 }
 

@@ -11,6 +11,7 @@ namespace {
 
 // No processor has registers for more elements than this.
 constexpr int64_t kMaxTileElements = 4096;
+constexpr int64_t kMaxLanes = 64;
 constexpr int64_t kMaxThreadElements = 128;
 
 }  // namespace
@@ -88,8 +89,13 @@ Stmt Accumulator::initialise_tile(const Point& point) {
   return for_each_output(0, point, [&](const Point& at) {
     for (size_t d = 0; d < dimensions_.size(); ++d) {
       if (dimensions_[d].is_reduction() || !ir::as_integer(lengths_[d])) continue;
-      const std::optional<int64_t> bound =
-          analyzer_.upper_bound(at.ranges.at(dimensions_[d]).extent);
+      const Expr& extent = at.ranges.at(dimensions_[d]).extent;
+      std::optional<int64_t> bound = analyzer_.upper_bound(extent);
+      // A masked vector has a power of two lanes, and stays a register only if it overlaps no
+      // other.
+      if (bound > 1 && bound < kMaxLanes && !ir::as_integer(extent) &&
+          stage_.options_of(dimensions_[d]).kind == LoopKind::kVectorized)
+        bound = ir::next_power_of_two(*bound);
       lengths_[d] = bound && *bound <= kMaxTileElements ? max(lengths_[d], *bound)
                                                         : stage_.full_extent(dimensions_[d]);
     }

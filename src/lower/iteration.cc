@@ -167,7 +167,12 @@ Stmt Iteration::tail(const te::Split& split, const Expr& chunk, Point point, con
   const Expr extent = point.ranges.at(split.parent).extent;
   const Expr left = analyzer_.simplify(extent % split.factor);
   const auto piece = [&](const Expr& begin, const Expr& length) {
+    const Scope scope(*this);
     point.ranges[split.inner] = {analyzer_.simplify(begin), analyzer_.simplify(length)};
+    // True by construction, but hard to prove; without it a stage inside would be clipped and
+    // masked.
+    const Expr first = chunk * split.factor + point.ranges[split.inner].begin;
+    analyzer_.assume(0 <= first && first + point.ranges[split.inner].extent <= extent);
     return propagate(split.outer, chunk, point, body);
   };
   const Tail policy = ir::as_integer(left) ? Tail::kMask : policy_of(split);

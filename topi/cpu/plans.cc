@@ -36,10 +36,12 @@ class Planner {
       plans_.push_back(segments());
     } else if (inspects && job_.widths.is_vector()) {
       plans_.push_back(sliced());
+    } else if (inspects && packs_whole()) {
+      plans_.push_back(packed_csr());
     } else if (inspects && reuses_panels()) {
       plans_.push_back(panels(usual_height()));
     }
-    plans_.push_back(csr(prepare));
+    if (plans_.empty()) plans_.push_back(csr(prepare));
     if (all) add_rivals(inspects);
     return plans_;
   }
@@ -64,6 +66,16 @@ class Planner {
     return density_ >= 0.008 && entries_ >= 8.0 * static_cast<double>(pattern_.columns);
   }
 
+  bool is_narrow() const { return job_.widths.most <= lanes_; }
+
+  /// A short or narrow operand stays near the core without panels, and each row is stored as it is
+  /// finished.
+  bool packs_whole() const {
+    if (job_.transposed) return false;
+    return is_narrow() ? reuses_panels()
+                       : density_ < 0.12 && pattern_.columns * 64 <= target_.l1_bytes;
+  }
+
   /// The kernels for a few common widths have no tails.
   Widths kernel_widths() const {
     return job_.widths.least == job_.widths.most || job_.widths.step > 1 ? job_.widths : Widths();
@@ -71,6 +83,11 @@ class Planner {
 
   Plan csr(bool prepare) const {
     Plan plan{{"csr"}, {}, kernel_widths()};
+    if (!job_.widths.is_vector() && !job_.transposed) {
+      plan.choices["pack"] = 0;
+      if (job_.widths.most <= 2 * lanes_)
+        plan.choices["vectors"] = job_.widths.most <= lanes_ ? 1 : 2;
+    }
     if (job_.widths.is_vector())
       plan.choices["lanes"] = rows_.mean < 6 ? 1 : rows_.mean < 100 ? 4 : 8;
     plan.reason =
@@ -80,6 +97,19 @@ class Planner {
             : concat("At a density of ", rounded(100 * density_), "%, and with ",
                      rounded(entries_ / static_cast<double>(pattern_.columns)),
                      " entries a column, a panel of the dense operand would not be reused.");
+    return plan;
+  }
+
+  Plan packed_csr() const {
+    Plan plan = csr(true);
+    // Packing also pads each row to whole vectors.
+    const bool pays = job_.widths.most <= 2 * lanes_
+                          ? plan.widths.least != plan.widths.most && reuses_panels()
+                          : pattern_.entries() >= 64 * pattern_.columns;
+    if (pays) plan.choices.erase("vectors");
+    plan.choices["pack"] = pays ? 1 : 0;
+    plan.reason = concat("A tile of the dense operand, with its ", pattern_.columns,
+                         " rows, stays in cache ", pays ? "once packed." : "where it lies.");
     return plan;
   }
 
@@ -101,9 +131,9 @@ class Planner {
     // Enough rows to sort into even slices, and enough windows to share among threads.
     const double wanted = std::min(16384 / rows_.mean, static_cast<double>(pattern_.rows) / 16);
     // Diagonals need masked loads, which 16-byte vectors lack.
-    const int64_t least = lanes * 3 / 8;
-    const double share =
-        target_.vector_bytes < 32 ? 0 : layouts::estimate_diagonal_share(pattern_, lanes, least);
+    const double share = target_.vector_bytes < 32
+                             ? 0
+                             : layouts::estimate_diagonal_share(pattern_, lanes, lanes / 2);
     const bool diagonals = share >= 0.3;
     // Cutting rows at panels keeps the vector in the first cache, but pays only if pieces stay
     // long.
@@ -113,18 +143,19 @@ class Planner {
     return {{"sliced",
              {{"lanes", lanes},
               {"window", power_of_two(cuts ? 4 * wanted : wanted, 16, cuts ? 2048 : 1024)},
-              {"panel", cuts ? panel : layouts::kMaxSmallEntries},
-              {"diagonal", diagonals ? least : 0}}},
+              {"panel", cuts ? panel : 0},
+              {"diagonal", diagonals ? lanes * 3 / 8 : 0}}},
             {},
             job_.widths,
             concat("One vector offers nothing to reuse, so rows of similar length run side by side",
-                   diagonals ? concat(". About ", std::lround(100 * share),
+                   diagonals ? concat(". At least ", std::lround(100 * share),
                                       "% of the entries lie on diagonals, which need no gather.")
                              : ".")};
   }
 
   /// Rows share a dense load only where they share a column.
   int64_t usual_height() const {
+    if (is_narrow()) return 1;  // One sum a row would wait for each multiply-add.
     if (density_ >= 0.12 && target_.vector_registers >= 32) return 4;
     return density_ >= 0.07 ? 2 : 1;
   }
@@ -148,7 +179,7 @@ class Planner {
     const int64_t panel = power_of_two(std::max(0.75 * fitting, 16 / density_), 64, 1024);
     const bool repack = pattern_.rows <= 1024 && pattern_.columns > pattern_.rows;
     return {{"panels", {{"height", height}, {"panel", panel}}},
-            {{"vectors", vectors}, {"repack", repack ? 1 : 0}, {"block", repack ? 1024 : 256}},
+            {{"vectors", vectors}, {"repack", repack ? 1 : 0}, {"block", repack ? 1024 : 512}},
             {},
             concat("At a density of ", rounded(100 * density_), "%, many rows reuse a panel of ",
                    panel, " rows of the dense operand while it is in cache",
@@ -174,9 +205,9 @@ class Planner {
     const Choices& given = usual.layout.parameters;
     add(usual);
     add(usual, "diagonal", given.at("diagonal") == 0 ? given.at("lanes") / 2 : 0);
-    const bool cuts = given.at("panel") < pattern_.columns;
+    const bool cuts = given.at("panel") != 0;
     if (pattern_.columns > first_cache_elements())
-      add(usual, "panel", cuts ? layouts::kMaxSmallEntries : first_cache_elements());
+      add(usual, "panel", cuts ? 0 : first_cache_elements());
     add(usual, "window", std::min<int64_t>(4 * given.at("window"), 4096));
     add(usual, "window", std::max<int64_t>(given.at("window") / 4, 16));
     if (given.at("diagonal") != 0) {
@@ -196,7 +227,7 @@ class Planner {
       const int64_t panel = plan.layout.parameters.at("panel");
       const int64_t vectors = plan.choices.at("vectors");
       add(plan, "panel", 2 * panel);
-      add(plan, "block", plan.choices.at("block") == 256 ? 64 : 512);
+      add(plan, "block", plan.choices.at("block") / 2);
       add(panels(plan.layout.parameters.at("height"), (vectors + 1) / 2));
       add(plan, "panel", panel / 2);
       add(plan, "repack", 1 - plan.choices.at("repack"));
@@ -208,8 +239,11 @@ class Planner {
       if (inspects) add_sliced_rivals();
       for (const int64_t lanes : {1, 4, 8}) add(csr(inspects), "lanes", lanes);
     } else {
+      if (job_.transposed) add(csr(inspects));
+      if (!job_.transposed) {
+        for (const int64_t pack : {0, 1}) add(csr(inspects), "pack", pack);
+      }
       if (inspects && density_ >= 0.002) add_panel_rivals();
-      if (!job_.transposed) add(csr(inspects), "pack", 1);
     }
   }
 

@@ -120,7 +120,10 @@ class ProductScheduler {
     const Expr tiles = ceil_div(product_.width(), width);
     // Rows are shared out only if the tiles alone do not keep the threads equally busy.
     const Expr even = product_.width() % (width * threads()) == 0 || tiles >= 8 * threads();
-    const auto [tile, j] = result_.split(column, width, Tail::kHalve);
+    // Each piece of a tail has its own transposes, which take long to compile.
+    const auto [tile, j] = result_.split(
+        column, width,
+        product_.dense_transposed && !matrix_.is_blocked() ? Tail::kMask : Tail::kHalve);
     const auto [part, group, row] =
         deal_rows(product_.result_transposed ? kRowsPerTranspose : 1, select(even, 1, threads()));
     // With the part outermost, a thread that takes adjacent tasks gets every tile of its rows.
@@ -149,9 +152,9 @@ class ProductScheduler {
     register_tile(width);
   }
 
-  /// The dense operand is read where it lies, eight vectors of a row at a time.
+  /// The dense operand is read where it lies, a few vectors of a row at a time.
   void in_place(const Axis& column) {
-    const int64_t width = 8 * lanes_;
+    const int64_t width = choice(choices_, "vectors", 8, 1, 16) * lanes_;
     const auto [tile, j] = result_.split(column, width, Tail::kHalve);
     // More parts than threads, since cache misses make equal work take unequal time.
     const auto [part, group, row] = deal_rows(1, 4 * threads() - 3);
@@ -163,8 +166,10 @@ class ProductScheduler {
   /// Squares of one vector's side, which the compiler transposes in registers. Returns their loops.
   std::pair<Axis, Axis> transpose_in_squares(Stage& stage, const Axis& across,
                                              const Axis& along) const {
-    const auto [across_outer, along_outer, line, lane] = stage.tile(across, along, lanes_, lanes_);
-    stage.unroll(line).vectorize(lane);
+    // Tails of unknown length are left as loops: unrolled and masked, they are most of the code.
+    const auto [across_outer, line] = stage.split(across, lanes_, Tail::kPeel);
+    const auto [along_outer, lane] = stage.split(along, lanes_, Tail::kPeel);
+    stage.reorder({across_outer, along_outer, line, lane}).unroll(line).vectorize(lane);
     return {across_outer, along_outer};
   }
 

@@ -45,8 +45,9 @@ class Inspector {
     // Value `rank` of position p is at origin + p · (rows in the mask) + rank.
     std::vector<int32_t> origins(starts_.size() - 1);
     int32_t values = 0;
-    for (size_t run = 0; run < origins.size(); ++run) {
-      const int rows = count_rows(static_cast<int64_t>(run) % kinds_ + 1);
+    for (size_t run = 0, mask = 1; run < origins.size();
+         ++run, mask = mask == static_cast<size_t>(kinds_) ? 1 : mask + 1) {
+      const int rows = count_rows(static_cast<int64_t>(mask));
       origins[run] = values - starts_[run] * rows;
       values += starts_[run + 1] * rows;
       starts_[run + 1] += starts_[run];
@@ -59,11 +60,13 @@ class Inspector {
     auto* const offsets = columns.data<uint16_t>();
     auto* const entries = sources.data<int32_t>();
     for_each_entry([&](int64_t run, int64_t entry, int mask, int rank) {
+      // A column's first entry takes a position. This is arithmetic, as a branch would be a
+      // toss-up.
       int32_t& position = positions[indices_[entry]];
-      if (rank == 0) {
-        position = starts_[run]++;
-        offsets[position] = static_cast<uint16_t>(offset_in_panel(indices_[entry]));
-      }
+      const int32_t is_first = rank == 0 ? 1 : 0;
+      position += (starts_[run] - position) & -is_first;
+      starts_[run] += is_first;
+      offsets[position] = static_cast<uint16_t>(offset_in_panel(indices_[entry]));
       entries[origins[run] + position * count_rows(mask) + rank] = static_cast<int32_t>(entry);
     });
     return {layout, {columns, starts, array_of(origins), work()}, sources};

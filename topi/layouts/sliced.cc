@@ -94,7 +94,7 @@ class Inspector {
         indices_(indices),
         lanes_(int64_t{1} << shift_of(layout, "lanes")),
         window_(int64_t{1} << shift_of(layout, "window")),
-        panel_shift_(shift_of(layout, "panel")),
+        panel_shift_(layout.parameters.at("panel") == 0 ? 30 : shift_of(layout, "panel")),
         finder_(pattern, indptr, indices, lanes_, layout.parameters.at("diagonal")) {
     sources_.reserve(pattern.entries() + pattern.entries() / 4);
   }
@@ -364,7 +364,7 @@ Format sliced() {
   return {"sliced",
           {{"lanes", 8, 2, kMaxLanes},
            {"window", 256, kMaxLanes, 4096},
-           {"panel", kMaxSmallEntries, 1, kMaxSmallEntries},
+           {"panel", 0, 0, kMaxSmallEntries},
            {"diagonal", 0, 0, kMaxLanes}},
           inspect_sliced,
           declare_sliced,
