@@ -10,6 +10,8 @@
 namespace tulle::topi::cpu {
 namespace {
 
+constexpr int64_t kWidestPanel = 1 << 16;
+
 /// The least power of two that reaches `value`, within the limits.
 int64_t power_of_two(double value, int64_t least, int64_t most) {
   int64_t power = least;
@@ -40,6 +42,8 @@ class Planner {
       plans_.push_back(packed_csr());
     } else if (inspects && reuses_panels()) {
       plans_.push_back(panels(usual_height()));
+    } else if (inspects && job_.transposed && fits_widest_panels()) {
+      plans_.push_back(widest_panels());
     }
     if (plans_.empty()) plans_.push_back(csr(prepare));
     if (all) add_rivals(inspects);
@@ -128,8 +132,6 @@ class Planner {
 
   Plan sliced() const {
     const int64_t lanes = std::clamp<int64_t>(lanes_, 4, 16);
-    // Enough rows to sort into even slices, and enough windows to share among threads.
-    const double wanted = std::min(16384 / rows_.mean, static_cast<double>(pattern_.rows) / 16);
     // Diagonals need masked loads, which 16-byte vectors lack.
     const double share = target_.vector_bytes < 32
                              ? 0
@@ -140,9 +142,12 @@ class Planner {
     const int64_t panel = first_cache_elements();
     const bool cuts =
         !diagonals && pattern_.columns > panel && density_ * static_cast<double>(panel) >= 3;
+    // Enough rows to sort into even slices, and enough windows to share among threads.
+    const double wanted =
+        std::min((cuts ? 65536 : 32768) / rows_.mean, static_cast<double>(pattern_.rows) / 24);
     return {{"sliced",
              {{"lanes", lanes},
-              {"window", power_of_two(cuts ? 4 * wanted : wanted, 16, cuts ? 2048 : 1024)},
+              {"window", power_of_two(wanted, 64, cuts ? 2048 : 1024)},
               {"panel", cuts ? panel : 0},
               {"diagonal", diagonals ? lanes * 3 / 8 : 0}}},
             {},
@@ -186,6 +191,23 @@ class Planner {
                    height > 1 ? concat(", and groups of ", height, " share their loads.") : ".")};
   }
 
+  /// Whether each row's offsets into such panels take no more room than its entries.
+  bool fits_widest_panels() const {
+    return static_cast<double>(pattern_.columns) <= kWidestPanel * std::max(rows_.mean / 4, 1.0) &&
+           rows_.mean >= 1;
+  }
+
+  /// As fast as CSR, and with one tile for all widths, far quicker to compile.
+  Plan widest_panels() const {
+    return {
+        {"panels", {{"height", 1}, {"panel", kWidestPanel}}},
+        {{"vectors", is_narrow() ? 1 : 128 / target_.vector_bytes}, {"repack", 0}, {"block", 128}},
+        {},
+        concat("At a density of ", rounded(100 * density_),
+               "% no narrow panel would be reused, "
+               "but the dense operand must be packed to be transposed.")};
+  }
+
   void add(const Plan& plan) {
     const auto is_same = [&](const Plan& other) {
       return other.layout.format == plan.layout.format &&
@@ -209,7 +231,7 @@ class Planner {
     if (pattern_.columns > first_cache_elements())
       add(usual, "panel", cuts ? 0 : first_cache_elements());
     add(usual, "window", std::min<int64_t>(4 * given.at("window"), 4096));
-    add(usual, "window", std::max<int64_t>(given.at("window") / 4, 16));
+    add(usual, "window", std::max<int64_t>(given.at("window") / 4, 32));
     if (given.at("diagonal") != 0) {
       add(usual, "diagonal", given.at("lanes") / 4);
       add(usual, "diagonal", given.at("lanes") * 5 / 8);

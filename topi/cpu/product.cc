@@ -120,10 +120,7 @@ class ProductScheduler {
     const Expr tiles = ceil_div(product_.width(), width);
     // Rows are shared out only if the tiles alone do not keep the threads equally busy.
     const Expr even = product_.width() % (width * threads()) == 0 || tiles >= 8 * threads();
-    // Each piece of a tail has its own transposes, which take long to compile.
-    const auto [tile, j] = result_.split(
-        column, width,
-        product_.dense_transposed && !matrix_.is_blocked() ? Tail::kMask : Tail::kHalve);
+    const auto [tile, j] = result_.split(column, width, Tail::kHalve);
     const auto [part, group, row] =
         deal_rows(product_.result_transposed ? kRowsPerTranspose : 1, select(even, 1, threads()));
     // With the part outermost, a thread that takes adjacent tasks gets every tile of its rows.
@@ -157,7 +154,7 @@ class ProductScheduler {
     const int64_t width = choice(choices_, "vectors", 8, 1, 16) * lanes_;
     const auto [tile, j] = result_.split(column, width, Tail::kHalve);
     // More parts than threads, since cache misses make equal work take unequal time.
-    const auto [part, group, row] = deal_rows(1, 4 * threads() - 3);
+    const auto [part, group, row] = deal_rows(1, select(threads() == 1, 1, 4 * threads()));
     result_.reorder({part, group, tile, row, j}).parallel(part).vectorize(j);
     sums_.compute_at(result_, tile);
     register_tile(width);

@@ -24,7 +24,8 @@ void schedule_sliced(Schedule& schedule, const Tensor& output,
   // More parts than threads, since cache misses make equal work take unequal time.
   const Expr threads = threads_for((product.slots * 4 + product.window_sums.shape()[1] * 16) *
                                    product.factors.shape()[0]);
-  const auto [part, item] = result.balance(window, product.work(window), 4 * threads - 3);
+  const auto [part, item] =
+      result.balance(window, product.work(window), select(threads == 1, 1, 4 * threads));
   // A wider operand is taken one column at a time.
   const Axis column = axes.size() == 1 ? item : axes[product.transposed ? 0 : 1];
   if (axes.size() == 2) result.reorder({part, item, column, group, row});
