@@ -211,6 +211,14 @@ class SparseMatrix:
     dot = matmat = matvec
     rmatmat = rmatvec
 
+    def __array__(self, dtype: object = None, copy: object = None) -> NDArray[Any]:
+        """Without this, NumPy would wrap the matrix in an array of objects."""
+        raise error.TypeError(
+            "a SparseMatrix does not become a NumPy array by itself. Use @ to multiply, "
+            "toarray() for a dense copy, or to_scipy() for SciPy's other functions and where "
+            "both factors are sparse."
+        )
+
     def __repr__(self) -> str:
         native = self._native
         notes = ", a pattern" * native.is_pattern + ", not prepared" * (not native.prepares)

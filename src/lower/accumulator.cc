@@ -93,7 +93,8 @@ Stmt Accumulator::initialise_tile(const Point& point) {
       std::optional<int64_t> bound = analyzer_.upper_bound(extent);
       // A masked vector has a power of two lanes, and stays a register only if it overlaps no
       // other.
-      if (bound > 1 && bound < kMaxLanes && !ir::as_integer(extent) &&
+      if (!iteration_.target().is_cuda() && bound > 1 && bound < kMaxLanes &&
+          !ir::as_integer(extent) &&
           stage_.options_of(dimensions_[d]).kind == LoopKind::kVectorized)
         bound = ir::next_power_of_two(*bound);
       lengths_[d] = bound && *bound <= kMaxTileElements ? max(lengths_[d], *bound)

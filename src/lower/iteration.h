@@ -61,6 +61,8 @@ class Iteration {
   /// domain, and sees the value of every axis that the loops so far determine.
   Stmt loop(const Axis& axis, Point point, const Body& body);
 
+  const Target& target() const { return target_; }
+
  private:
   /// Forgets, when it ends, the facts and enclosing statements added since it began.
   class Scope {

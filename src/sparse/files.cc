@@ -42,6 +42,11 @@ bool has_banner(std::string_view text) {
     if (start == std::string_view::npos) continue;
     if (lowercase(line.substr(start, 12)) == "matrixmarket") return true;
     if (line.find_first_of("%#") > start) break;
+    // A banner whose first word is damaged still has the others.
+    const std::string words = lowercase(line);
+    for (const char* sign : {"matrix coordinate ", "matrix array "}) {
+      if (words.find(sign) != std::string::npos) return true;
+    }
   }
   return false;
 }
@@ -69,7 +74,8 @@ FileFormat recognize(const LineReader& reader) {
     throw ValueError(reader.path(), ": Harwell-Boeing and Rutherford-Boeing files are not ",
                      "supported. Use the matrix's Matrix Market version");
   }
-  if (has_suffix(reader.path(), ".mtx")) return FileFormat::kMatrixMarket;
+  if (has_suffix(reader.path(), ".mtx") || has_suffix(reader.path(), ".mm"))
+    return FileFormat::kMatrixMarket;
   if (has_suffix(reader.path(), ".smtx") || is_smtx(lines)) return FileFormat::kSmtx;
   if (lines[0].find('\0') != std::string_view::npos ||
       lines[1].find('\0') != std::string_view::npos ||

@@ -272,3 +272,9 @@ def test_reads_a_pipe():
     os.close(writing)
     with open(reading, "rb"):
         assert tulle.read(f"/dev/fd/{reading}").data.tolist() == [-4, 2, 1.5]
+
+
+@pytest.mark.parametrize("banner", ["%%Matrix Market", "%MatrixMarkt", "#"])
+def test_a_damaged_banner_does_not_make_an_edge_list(tmp_path, banner):
+    with pytest.raises(tulle.Error, match=r"line 1|MatrixMarket"):
+        read(tmp_path, f"{banner} matrix coordinate real general\n2 2 1\n1 1 7\n", "a.txt")

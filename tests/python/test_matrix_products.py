@@ -297,3 +297,34 @@ def test_real_matrices(target, rng, data_folder, name):
         dense = rng.standard_normal((source.shape[1], width), "float32")
         for result in both_sides(matrix, dense):
             assert (abs(result - source @ dense) <= 1e-5 * (abs(source) @ abs(dense))).all()
+
+
+@pytest.mark.llvm
+@pytest.mark.parametrize(
+    ("batch", "prepare", "expected"),
+    [(3, True, "sliced"), (19, True, "panels"), (19, False, "csr")],
+)
+def test_threads_do_not_each_pack_a_very_long_operand(rng, batch, prepare, expected):
+    shape = (900, 600_007)
+    at = [rng.integers(0, length, 60_000) for length in shape]
+    source = scipy.sparse.csr_array((whole(rng, 60_000), at), shape)
+    matrix = tulle.sparse(source, prepare=prepare)
+    x = whole(rng, (batch, shape[1]))
+    plan = matrix.T.explain(x, side="right")
+    assert plan.format == expected
+    assert plan.choices.get("shared") == (None if expected == "sliced" else 1)
+    np.testing.assert_array_equal(x @ matrix.T, x @ source.T)
+
+
+def test_factors_at_the_ends_of_their_range(target):
+    matrix = tulle.sparse(np.uint32([[1]]), target=target)
+    assert ops.matmul(matrix, np.uint32([1]), alpha=2**31) == [2**31]
+    out = np.float32([np.nan])
+    ops.matmul(matrix.astype("float32"), np.float32([3]), out=out, beta=1e-60)
+    assert out == [3]
+
+
+@pytest.mark.llvm
+def test_numpy_is_told_how_to_get_an_array():
+    with pytest.raises(tulle.Error, match="toarray"):
+        np.dot(tulle.sparse(np.eye(2)), np.ones(2))

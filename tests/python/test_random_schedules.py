@@ -185,7 +185,12 @@ def check(definition, target, seed):
         return False
     if len(lowered._handle.final_text()) > 100_000:  # It would compile for seconds.
         return False
-    function = tulle.build(lowered, target=target)
+    try:
+        function = tulle.build(lowered, target=target)
+    except tulle.error.ScheduleError as refusal:
+        if "bytes of local memory" in str(refusal):  # Known only once storage is laid out.
+            return False
+        raise
     blank = np.full(expected.shape, 77, program.dtype)
     for output in run_guarded(function, program.inputs.values(), blank, target):
         np.testing.assert_array_equal(output, expected, f"seed {seed}:\n{lowered}")

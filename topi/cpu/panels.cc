@@ -12,14 +12,21 @@ void transpose_square(Stage& stage, const Axis& line, const Axis& lane) {
   stage.reorder({line, lane}).unroll(line).vectorize(lane);
 }
 
-void pack(Stage packed, bool transposed, int64_t lanes) {
+/// A `shared` stage is packed once, by all threads.
+void pack(Stage packed, bool transposed, int64_t lanes, bool shared) {
   const std::vector<Axis> axes = packed.op().axes();
   packed.cover(axes[2]);
+  Axis k = axes[1];
+  if (shared) {
+    const auto [range, inner] = packed.split(k, kSharedPackRows, Tail::kGuard);
+    packed.parallel(packed.fuse({axes[0], range}));
+    k = inner;
+  }
   if (!transposed) {
     packed.vectorize(axes[2]);
     return;
   }
-  const auto [along, line] = packed.split(axes[1], lanes, Tail::kPeel);
+  const auto [along, line] = packed.split(k, lanes, Tail::kPeel);
   const auto [across, lane] = packed.split(axes[2], lanes);
   packed.reorder({across, along, line, lane});  // Along the source's rows, for the prefetcher.
   transpose_square(packed, line, lane);
@@ -89,9 +96,12 @@ void schedule_panels(Schedule& schedule, const Tensor& output, const layouts::Pa
   // Packed just before its use, a panel never leaves the nearest cache; but each block packs it
   // anew.
   Stage packed = schedule[product.packed];
-  choice(choices, "repack", 0, 0, 1) != 0 ? packed.compute_at(sums, panel)
-                                          : packed.compute_at(result, task);
-  pack(packed, product.transposed, lanes);
+  const bool shared = choice(choices, "shared", 0, 0, 1) != 0;
+  if (!shared) {
+    choice(choices, "repack", 0, 0, 1) != 0 ? packed.compute_at(sums, panel)
+                                            : packed.compute_at(result, task);
+  }
+  pack(packed, product.transposed, lanes, shared);
 }
 
 }  // namespace tulle::topi::cpu

@@ -36,7 +36,7 @@ class Planner {
     const bool inspects = prepare && suits_inspection();
     if (has_giant_row()) {
       plans_.push_back(segments());
-    } else if (inspects && job_.widths.is_vector()) {
+    } else if (inspects && (job_.widths.is_vector() || takes_columns_singly())) {
       plans_.push_back(sliced());
     } else if (inspects && packs_whole()) {
       plans_.push_back(packed_csr());
@@ -70,13 +70,22 @@ class Planner {
     return density_ >= 0.008 && entries_ >= 8.0 * static_cast<double>(pattern_.columns);
   }
 
+  /// Whether a packed tile is so far beyond the caches that a copy for each thread only wastes
+  /// memory.
+  bool shares_packing() const { return pattern_.columns * 128 > 8 * target_.l2_bytes; }
+
+  /// Packing would pad a few long vectors to many times their size.
+  bool takes_columns_singly() const {
+    return job_.transposed && job_.widths.most <= 4 && shares_packing();
+  }
+
   bool is_narrow() const { return job_.widths.most <= lanes_; }
 
   /// A short or narrow operand stays near the core without panels, and each row is stored as it is
   /// finished.
   bool packs_whole() const {
     if (job_.transposed) return false;
-    return is_narrow() ? reuses_panels()
+    return is_narrow() ? reuses_panels() && !shares_packing()
                        : density_ < 0.12 && pattern_.columns * 64 <= target_.l1_bytes;
   }
 
@@ -87,6 +96,7 @@ class Planner {
 
   Plan csr(bool prepare) const {
     Plan plan{{"csr"}, {}, kernel_widths()};
+    if (job_.transposed && shares_packing()) plan.choices["shared"] = 1;
     if (!job_.widths.is_vector() && !job_.transposed) {
       plan.choices["pack"] = 0;
       if (job_.widths.most <= 2 * lanes_)
@@ -151,8 +161,9 @@ class Planner {
               {"panel", cuts ? panel : 0},
               {"diagonal", diagonals ? lanes * 3 / 8 : 0}}},
             {},
-            job_.widths,
-            concat("One vector offers nothing to reuse, so rows of similar length run side by side",
+            kernel_widths(),
+            concat(job_.widths.is_vector() ? "One vector offers" : "A few long vectors offer",
+                   " nothing to reuse, so rows of similar length run side by side",
                    diagonals ? concat(". At least ", std::lround(100 * share),
                                       "% of the entries lie on diagonals, which need no gather.")
                              : ".")};
@@ -184,7 +195,10 @@ class Planner {
     const int64_t panel = power_of_two(std::max(0.75 * fitting, 16 / density_), 64, 1024);
     const bool repack = pattern_.rows <= 1024 && pattern_.columns > pattern_.rows;
     return {{"panels", {{"height", height}, {"panel", panel}}},
-            {{"vectors", vectors}, {"repack", repack ? 1 : 0}, {"block", repack ? 1024 : 512}},
+            {{"vectors", vectors},
+             {"repack", repack ? 1 : 0},
+             {"shared", !repack && shares_packing() ? 1 : 0},
+             {"block", repack ? 1024 : 512}},
             {},
             concat("At a density of ", rounded(100 * density_), "%, many rows reuse a panel of ",
                    panel, " rows of the dense operand while it is in cache",
@@ -199,13 +213,14 @@ class Planner {
 
   /// As fast as CSR, and with one tile for all widths, far quicker to compile.
   Plan widest_panels() const {
-    return {
-        {"panels", {{"height", 1}, {"panel", kWidestPanel}}},
-        {{"vectors", is_narrow() ? 1 : 128 / target_.vector_bytes}, {"repack", 0}, {"block", 128}},
-        {},
-        concat("At a density of ", rounded(100 * density_),
-               "% no narrow panel would be reused, "
-               "but the dense operand must be packed to be transposed.")};
+    return {{"panels", {{"height", 1}, {"panel", kWidestPanel}}},
+            {{"vectors", is_narrow() ? 1 : 128 / target_.vector_bytes},
+             {"shared", shares_packing() ? 1 : 0},
+             {"block", 128}},
+            {},
+            concat("At a density of ", rounded(100 * density_),
+                   "% no narrow panel would be reused, "
+                   "but the dense operand must be packed to be transposed.")};
   }
 
   void add(const Plan& plan) {
@@ -263,7 +278,8 @@ class Planner {
     } else {
       if (job_.transposed) add(csr(inspects));
       if (!job_.transposed) {
-        for (const int64_t pack : {0, 1}) add(csr(inspects), "pack", pack);
+        add(csr(inspects));
+        if (!shares_packing()) add(csr(inspects), "pack", 1);
       }
       if (inspects && density_ >= 0.002) add_panel_rivals();
     }

@@ -137,8 +137,14 @@ class ProductScheduler {
     const std::vector<int> order =
         product_.dense_transposed ? std::vector{1, 0} : std::vector<int>();
     Stage panel = schedule_[schedule_.cache_read(product_.dense, "local", {sums_.op()}, order)];
-    panel.compute_at(result_, task);
-    const std::vector<Axis> axes = panel.op().axes();
+    std::vector<Axis> axes = panel.op().axes();
+    if (choice(choices_, "shared", 0, 0, 1) != 0) {
+      const auto [range, inner] = panel.split(axes[0], kSharedPackRows, Tail::kGuard);
+      panel.parallel(range);
+      axes[0] = inner;
+    } else {
+      panel.compute_at(result_, task);
+    }
     if (product_.dense_transposed) {
       const auto [columns, rows] = transpose_in_squares(panel, axes[0], axes[1]);
       panel.reorder(

@@ -17,6 +17,9 @@ void schedule_panels(Schedule& schedule, const Tensor& output, const layouts::Pa
 void schedule_sliced(Schedule& schedule, const Tensor& output,
                      const layouts::SlicedProduct& product);
 
+/// The rows of a dense operand that one task packs for all threads, under the choice "shared".
+constexpr int64_t kSharedPackRows = 1024;
+
 /// As many threads as `work` multiply-adds of whole vectors are worth.
 inline Expr threads_for(const Expr& work) {
   constexpr int64_t kWorkPerThread = 2048;

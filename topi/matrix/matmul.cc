@@ -36,6 +36,8 @@ Value checked_factor(const Value& factor, const char* name, DataType result) {
   }
   const double number = factor.as_float();
   if (result.is_float()) {
+    // What the kernel would round to 0 counts as 0, so that such a beta does not read `out`.
+    if (result.bits < 64 && std::abs(number) <= 0x1p-150) return 0.0;
     if (result.bits == 64 || !std::isfinite(number) || std::abs(number) < 0x1.ffffffp127) {
       return factor;
     }
@@ -49,7 +51,8 @@ Value checked_factor(const Value& factor, const char* name, DataType result) {
   // The kernel cuts the factor to the result's width, where its arithmetic wraps in any case.
   const double end = std::ldexp(1.0, result.bits - 1);
   const bool is_exact = factor.kind() == Value::Kind::kInt && result.bits == 64;
-  if (!is_exact && (number < -end || number >= end)) {
+  if (!is_exact &&
+      (number < -end || number >= (result.is_signed() || result.bits == 64 ? end : 2 * end))) {
     throw ValueError("matmul: ", name, " is ", factor.describe(), ", which is too large for ",
                      result);
   }
