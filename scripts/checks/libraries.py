@@ -15,9 +15,10 @@ _STANDARD = re.compile(r"(libc|libm|libdl|libpthread|librt|libgcc_s|libstdc\+\+|
 _OURS_OR_COMPRESSION = re.compile(r"(libtulle_\w+|libz|libzstd)\.so")
 _MANGLED_IN_TULLE = re.compile(r"_Z(T[ISV])?NK?[RO]?5tulle")
 _QUALIFIED_NAME = re.compile(r"tulle(::~?\w+)+")
-# Through these, the compiler's library hands over what it has built, and opens NVRTC.
+# Through these, the compiler's library hands over what it has built or cached, and opens NVRTC.
 _FOR_THE_COMPILER = re.compile(
-    r"tulle::runtime::(make_module|program_of|why_cannot_run|pack_module|cuda::Library::\w+)\b"
+    r"tulle::runtime::(make_module|program_of|why_cannot_run|pack_module|"
+    r"read_description|write_description|cuda::Library::\w+)\b"
 )
 
 

@@ -7,9 +7,9 @@
 
 namespace tulle::sparse {
 
-/// CSR structure on the host, already checked: offsets run from 0 to the number of entries, and each
-/// row's coordinates are in range and strictly increase. Both arrays are compact, are never written,
-/// and are int32 or are int64.
+/// CSR structure on the host, already checked: offsets run from 0 to the number of entries, and
+/// each row's coordinates are in range and strictly increase. Both arrays are compact, are never
+/// written, and are int32 or are int64.
 struct Pattern {
   int64_t rows;
   int64_t columns;
