@@ -14,12 +14,13 @@ using Key = const te::OperationNode*;
 
 /// On a GPU, the products of the CPU's own formats are computes like any other.
 bool is_product(const Operation& op, const Target& target) {
-  return as_product(op) != nullptr ||
+  return as_product(op) != nullptr || as_anchor(op) != nullptr ||
          (layouts::as_inspected_product(op) != nullptr && !target.is_cuda());
 }
 
 /// The stages that a product's schedule places.
 std::vector<Tensor> inner_stages(const Operation& product) {
+  if (const Anchor* anchor = as_anchor(product)) return anchor->stages;
   if (const auto* inspected = layouts::as_inspected_product(product)) return inspected->stages;
   const Tensor& blocks = as_product(product)->blocks;
   return blocks.defined() ? std::vector{blocks} : std::vector<Tensor>();
@@ -31,6 +32,10 @@ bool is_elementwise(const Operation& op, const Target& target) {
 }
 
 }  // namespace
+
+int64_t typical_length(const Axis& axis) {
+  return typical_value(axis.end() - axis.begin()).value_or(1024);
+}
 
 std::vector<FusedGroup> fuse_stages(Schedule& schedule, const std::vector<Tensor>& outputs,
                                     const Target& target) {

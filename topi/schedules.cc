@@ -13,7 +13,10 @@ Schedule default_schedule(const std::vector<Tensor>& outputs, const Target& targ
   for (const Tensor& output : outputs) ops.push_back(output.op());
   Schedule schedule(ops);
   for (const FusedGroup& group : fuse_stages(schedule, outputs, target)) {
-    if (target.is_cuda() && group.product.defined()) {
+    const Anchor* anchor = group.product.defined() ? as_anchor(group.product.op()) : nullptr;
+    if (anchor != nullptr) {
+      anchor->schedule(schedule, group, target);
+    } else if (target.is_cuda() && group.product.defined()) {
       cuda::schedule_product(schedule, group, target, choices);
     } else if (target.is_cuda()) {
       cuda::schedule_dense(schedule[group.result]);

@@ -96,6 +96,7 @@ const Registration registration(Layer::kIr, [](py::module_& core) {
   core.def("var", [](const std::string& name, const std::string& dtype) {
     return var(name, DataType::parse(dtype));
   });
+  core.def("size_var", &size_var);
   core.def("thread_count", &thread_count);
 });
 

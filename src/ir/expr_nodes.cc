@@ -110,6 +110,12 @@ Expr Variable::make(std::string name, DataType type) {
   return finish_variable({}, std::move(name), type);
 }
 
+Expr Variable::make_size(std::string name, int64_t typical) {
+  Variable node;
+  node.typical = typical;
+  return finish_variable(std::move(node), std::move(name), DataType::index());
+}
+
 Expr Variable::make_axis(std::string name, Role role, Expr begin, Expr end) {
   Variable node;
   node.role = role;
@@ -211,6 +217,17 @@ Expr Reduce::make(std::shared_ptr<const Combiner> combiner, std::vector<Expr> ax
 const char* name_of(Intrinsic intrinsic) {
   switch (intrinsic) {
     case Intrinsic::kAbs: return "abs";
+    case Intrinsic::kAcos: return "acos";
+    case Intrinsic::kAsin: return "asin";
+    case Intrinsic::kAtan: return "atan";
+    case Intrinsic::kAtan2: return "atan2";
+    case Intrinsic::kCosh: return "cosh";
+    case Intrinsic::kErfc: return "erfc";
+    case Intrinsic::kExpm1: return "expm1";
+    case Intrinsic::kLog1p: return "log1p";
+    case Intrinsic::kSigmoid: return "sigmoid";
+    case Intrinsic::kSinh: return "sinh";
+    case Intrinsic::kTan: return "tan";
     case Intrinsic::kCeil: return "ceil";
     case Intrinsic::kCos: return "cos";
     case Intrinsic::kErf: return "erf";

@@ -87,8 +87,11 @@ struct Variable : ExprNode {
   enum class Role : uint8_t { kPlain, kOutputAxis, kReductionAxis } role = Role::kPlain;
   Expr begin;
   Expr end;
+  /// Of a size_var, and otherwise negative.
+  int64_t typical = -1;
 
   static Expr make(std::string name, DataType type = DataType::index());
+  static Expr make_size(std::string name, int64_t typical);
   static Expr make_axis(std::string name, Role role, Expr begin = {}, Expr end = {});
 };
 
@@ -142,19 +145,30 @@ struct Select : ExprNode {
 
 enum class Intrinsic : uint8_t {
   kAbs,
+  kAcos,
+  kAsin,
+  kAtan,
+  kAtan2,
   kCeil,
   kCos,
+  kCosh,
   kErf,
+  kErfc,
   kExp,
+  kExpm1,
   kFloor,
   kFmod,
   kLog,
+  kLog1p,
   kNegate,
   kPopcount,
   kPower,
   kRound,
+  kSigmoid,
   kSin,
+  kSinh,
   kSqrt,
+  kTan,
   kTanh,
   kTrunc,
   kAnyLane,  ///< Whether a mask has a lane set.

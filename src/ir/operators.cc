@@ -6,6 +6,7 @@
 #include "ir/analyzer.h"
 #include "ir/fold.h"
 #include "ir/nodes.h"
+#include "ir/walk.h"
 #include "tulle/base/error.h"
 
 namespace tulle {
@@ -125,8 +126,7 @@ Expr unary_math(const std::string& name, const Expr& x) {
        {Intrinsic::kCeil, Intrinsic::kFloor, Intrinsic::kRound, Intrinsic::kTrunc}) {
     if (name == name_of(f)) return is_float ? call(f, x) : x;
   }
-  for (const Intrinsic f : {Intrinsic::kCos, Intrinsic::kErf, Intrinsic::kExp, Intrinsic::kLog,
-                            Intrinsic::kSin, Intrinsic::kSqrt, Intrinsic::kTanh}) {
+  for (const Intrinsic f : {Intrinsic::kAcos, Intrinsic::kAsin, Intrinsic::kAtan, Intrinsic::kCos, Intrinsic::kCosh, Intrinsic::kErf, Intrinsic::kErfc, Intrinsic::kExp, Intrinsic::kExpm1, Intrinsic::kLog, Intrinsic::kLog1p, Intrinsic::kSin, Intrinsic::kSinh, Intrinsic::kSqrt, Intrinsic::kTan, Intrinsic::kTanh}) {
     if (name == name_of(f)) return call(f, as_float(x));
   }
   throw ValueError("there is no math function '", name, "'");
@@ -145,6 +145,11 @@ DataType Expr::type() const {
 
 Expr var(const std::string& name, DataType type) {
   return ir::Variable::make(name, type == kInt32 ? DataType::index() : type);
+}
+
+Expr size_var(const std::string& name, int64_t typical) {
+  if (typical < 0) throw ValueError(name, ": the typical size is negative: ", typical);
+  return ir::Variable::make_size(name, typical);
 }
 
 Expr thread_count() { return ir::thread_count_variable(); }
@@ -313,17 +318,25 @@ Expr select(const Expr& condition, const Expr& if_true, const Expr& if_false) {
 }
 
 Expr math(const std::string& name, const std::vector<Expr>& args) {
-  const size_t arity = name == "fmod" || name == "power" ? 2 : 1;
+  const size_t arity = name == "atan2" || name == "fmod" || name == "power" ? 2 : 1;
   if (args.size() != arity) {
     throw TypeError(name, " takes ", arity, " argument(s), but got ", args.size());
   }
   if (name == "fmod") return trunc_mod(args[0], args[1]);
+  if (name == "atan2") return call(Intrinsic::kAtan2, args[0], args[1]);
   if (name == "power") return call(Intrinsic::kPower, args[0], args[1]);
   return unary_math(name, args[0]);
 }
 
 std::optional<int64_t> constant_value(const Expr& value) {
   return value.type().is_float() ? std::nullopt : ir::as_integer(ir::Analyzer().simplify(value));
+}
+
+std::optional<int64_t> typical_value(const Expr& size) {
+  return constant_value(ir::rewrite_exprs(size, [](const Expr& node) {
+    const auto* variable = ir::as<ir::Variable>(node);
+    return variable != nullptr && variable->typical >= 0 ? Expr(variable->typical) : node;
+  }));
 }
 
 bool provably_equal(const Expr& a, const Expr& b) {

@@ -79,6 +79,8 @@ Expr thread_index(LoopKind kind);
 
 /// A size or a scalar argument. An int32 variable is a size, and so has 64 bits.
 Expr var(const std::string& name, DataType type = DataType::index());
+/// A size that is expected to be near `typical`, which steers schedules and never a result.
+Expr size_var(const std::string& name, int64_t typical);
 /// The number of threads that the running call may use.
 Expr thread_count();
 
@@ -135,12 +137,15 @@ Expr operator>>(const Expr& a, const Expr& b);
 /// Only the chosen arm reads memory, so the condition may guard a subscript.
 Expr select(const Expr& condition, const Expr& if_true, const Expr& if_false);
 
-/// Calls a math function by name: abs, ceil, cos, erf, exp, floor, fmod, isnan, log, popcount,
-/// power, round (halves to even), rsqrt, sigmoid, sin, sqrt, tanh or trunc.
+/// Calls a math function by name: abs, acos, asin, atan, atan2, ceil, cos, cosh, erf, erfc, exp,
+/// expm1, floor, fmod, isnan, log, log1p, popcount, power, round (halves to even), rsqrt, sigmoid,
+/// sin, sinh, sqrt, tan, tanh or trunc.
 Expr math(const std::string& name, const std::vector<Expr>& args);
 
 /// The value of an integer expression that simplifies to a constant.
 std::optional<int64_t> constant_value(const Expr& value);
+/// The value of a size when each size_var has its typical value. Absent if that leaves it open.
+std::optional<int64_t> typical_value(const Expr& size);
 /// Whether two sizes are equal for every value of their variables.
 bool provably_equal(const Expr& a, const Expr& b);
 

@@ -193,6 +193,17 @@ std::string Arithmetic::call(Intrinsic intrinsic, DataType type, const std::vect
     case Intrinsic::kRound: return whole("rint");
     case Intrinsic::kTrunc: return whole("trunc");
     case Intrinsic::kPower: return round_to(type, math("pow"));
+    case Intrinsic::kAcos:
+    case Intrinsic::kAsin:
+    case Intrinsic::kAtan:
+    case Intrinsic::kAtan2:
+    case Intrinsic::kCosh:
+    case Intrinsic::kErfc:
+    case Intrinsic::kExpm1:
+    case Intrinsic::kLog1p:
+    case Intrinsic::kSigmoid:
+    case Intrinsic::kSinh:
+    case Intrinsic::kTan:
     case Intrinsic::kCos:
     case Intrinsic::kErf:
     case Intrinsic::kExp:

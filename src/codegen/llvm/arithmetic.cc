@@ -204,6 +204,17 @@ Value* Arithmetic::call(Intrinsic intrinsic, DataType type, llvm::ArrayRef<Value
     case Intrinsic::kTrunc: return whole(id::trunc);
     case Intrinsic::kSqrt: return round_to(type, b_.CreateUnaryIntrinsic(id::sqrt, x));
     case Intrinsic::kPower: return call_libm("pow", type, args);
+    case Intrinsic::kAcos:
+    case Intrinsic::kAsin:
+    case Intrinsic::kAtan:
+    case Intrinsic::kAtan2:
+    case Intrinsic::kCosh:
+    case Intrinsic::kErfc:
+    case Intrinsic::kExpm1:
+    case Intrinsic::kLog1p:
+    case Intrinsic::kSigmoid:
+    case Intrinsic::kSinh:
+    case Intrinsic::kTan:
     case Intrinsic::kCos:
     case Intrinsic::kErf:
     case Intrinsic::kExp:

@@ -1,0 +1,33 @@
+// How a compute reads other tensors, for those who choose its schedule.
+#pragma once
+
+#include <vector>
+
+#include "tulle/te/tensor.h"
+
+namespace tulle {
+
+/// A compute's output axes, then its reduction axes. Below, an axis is a position in this list.
+std::vector<Axis> all_axes(const Operation& op);
+
+struct Subscript {
+  /// The axis that the subscript is, or -1 if it is anything else.
+  int axis = -1;
+  /// The axes that it mentions.
+  std::vector<int> mentions;
+  /// Those with each of whose steps it moves by one.
+  std::vector<int> steps_with;
+};
+
+struct Read {
+  Tensor tensor;
+  std::vector<Subscript> subscripts;
+};
+
+/// Each different element that one point of a compute reads. Empty for other operations.
+std::vector<Read> reads_of(const Operation& op);
+
+/// The work of one point of a compute, apart from reading, in additions.
+int64_t arithmetic_cost(const Operation& op);
+
+}  // namespace tulle

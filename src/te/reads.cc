@@ -1,0 +1,87 @@
+#include "tulle/te/reads.h"
+
+#include <unordered_set>
+
+#include "ir/linear.h"
+#include "ir/walk.h"
+#include "te/operation.h"
+
+namespace tulle {
+namespace {
+
+using Seen = std::unordered_set<Expr, ir::ExprHash, ir::ExprEqual>;
+
+Subscript describe(const Expr& subscript, const std::vector<Axis>& axes) {
+  Subscript result;
+  result.axis = te::position_of(axes, subscript);
+  const ir::Linear form = ir::Linear::of(subscript);
+  for (const Axis& axis : te::axes_in(subscript)) {
+    const int position = te::position_of(axes, axis);
+    result.mentions.push_back(position);
+    if (form.coefficient_of(axis) == 1 && !ir::uses(form.without(axis).to_expr(), axis))
+      result.steps_with.push_back(position);
+  }
+  return result;
+}
+
+int64_t cost_of(const Expr& node) {
+  constexpr int64_t kDivision = 8;
+  constexpr int64_t kTranscendental = 20;
+  if (const auto* binary = ir::as<ir::Binary>(node)) {
+    if (binary->op == ir::BinaryOp::kDiv || binary->op == ir::BinaryOp::kMod) return kDivision;
+    return node.type() == DataType::index() ? 0 : 1;
+  }
+  if (const auto* call = ir::as<ir::Call>(node)) {
+    switch (call->intrinsic) {
+      case ir::Intrinsic::kAbs:
+      case ir::Intrinsic::kCeil:
+      case ir::Intrinsic::kFloor:
+      case ir::Intrinsic::kNegate:
+      case ir::Intrinsic::kPopcount:
+      case ir::Intrinsic::kRound:
+      case ir::Intrinsic::kTrunc: return 1;
+      case ir::Intrinsic::kSqrt: return kDivision;
+      default: return kTranscendental;
+    }
+  }
+  return ir::as<ir::Select>(node) != nullptr ? 1 : 0;
+}
+
+/// Visits each different subexpression of a compute once.
+void for_each_distinct(const Operation& op, const ir::ExprVisitor& visit) {
+  Seen seen;
+  for (const Expr& expr : te::expressions_of(*op.get())) {
+    ir::for_each_expr(expr, [&](const Expr& node) {
+      if (seen.insert(node).second) visit(node);
+    });
+  }
+}
+
+}  // namespace
+
+std::vector<Axis> all_axes(const Operation& op) {
+  std::vector<Axis> axes = op.axes();
+  axes.insert(axes.end(), op.reduce_axes().begin(), op.reduce_axes().end());
+  return axes;
+}
+
+std::vector<Read> reads_of(const Operation& op) {
+  const std::vector<Axis> axes = all_axes(op);
+  std::vector<Read> reads;
+  for_each_distinct(op, [&](const Expr& node) {
+    const auto* load = ir::as<ir::Load>(node);
+    if (load == nullptr) return;
+    Read& read = reads.emplace_back(Read{Tensor(load->buffer), {}});
+    for (const Expr& subscript : load->subscripts())
+      read.subscripts.push_back(describe(subscript, axes));
+  });
+  return reads;
+}
+
+int64_t arithmetic_cost(const Operation& op) {
+  int64_t cost = 0;
+  for_each_distinct(op, [&](const Expr& node) { cost += cost_of(node); });
+  return cost;
+}
+
+}  // namespace tulle
