@@ -5,6 +5,7 @@
 #include <functional>
 #include <vector>
 
+#include "stage_traits.h"
 #include "tulle/base/target.h"
 #include "tulle/te/schedule.h"
 
@@ -20,6 +21,8 @@ struct FusedStage {
   int64_t cost = 1;
   /// For each axis, the row axis of the group that it moves with, or -1.
   std::vector<int> row_axis_of;
+  /// If it does not reduce, and its reads jump along `lane_axis`: one along which they do not.
+  int transposed_axis = -1;
 };
 
 /// One pass over memory, which stores `result`. It is one of three things.
@@ -38,6 +41,8 @@ struct FusedGroup {
   std::vector<FusedStage> members;
   /// Ascending positions in all_axes(result.op()).
   std::vector<int> row_axes;
+  /// Whether a scan needs the result, which may then get no further stages.
+  bool is_in_scan = false;
 };
 
 /// The note on a compute that brings a loop nest of its own. Like a sparse product, it reads stored
@@ -53,9 +58,6 @@ struct Anchor {
 inline const Anchor* as_anchor(const Operation& op) {
   return std::any_cast<Anchor>(&op.label().note);
 }
-
-/// The length of an axis if its sizes are typical, and 1024 if that says nothing.
-int64_t typical_length(const Axis& axis);
 
 /// Inlines the element-wise stages that are not worth storing, and returns what is left to
 /// schedule, producers first. The stages that a scan needs are all stored, and count as no product.

@@ -23,7 +23,7 @@ Schedule default_schedule(const std::vector<Tensor>& outputs, const Target& targ
     } else if (group.product.defined()) {
       cpu::schedule_product(schedule, group, target, choices);
     } else {
-      cpu::schedule_dense(schedule[group.result]);
+      cpu::schedule_dense(schedule, group, target);
     }
   }
   return schedule;

@@ -9,14 +9,13 @@
 namespace tulle {
 namespace {
 
-using Seen = std::unordered_set<Expr, ir::ExprHash, ir::ExprEqual>;
-
 Subscript describe(const Expr& subscript, const std::vector<Axis>& axes) {
   Subscript result;
   result.axis = te::position_of(axes, subscript);
   const ir::Linear form = ir::Linear::of(subscript);
   for (const Axis& axis : te::axes_in(subscript)) {
     const int position = te::position_of(axes, axis);
+    if (position < 0) continue;
     result.mentions.push_back(position);
     if (form.coefficient_of(axis) == 1 && !ir::uses(form.without(axis).to_expr(), axis))
       result.steps_with.push_back(position);
@@ -47,16 +46,6 @@ int64_t cost_of(const Expr& node) {
   return ir::as<ir::Select>(node) != nullptr ? 1 : 0;
 }
 
-/// Visits each different subexpression of a compute once.
-void for_each_distinct(const Operation& op, const ir::ExprVisitor& visit) {
-  Seen seen;
-  for (const Expr& expr : te::expressions_of(*op.get())) {
-    ir::for_each_expr(expr, [&](const Expr& node) {
-      if (seen.insert(node).second) visit(node);
-    });
-  }
-}
-
 }  // namespace
 
 std::vector<Axis> all_axes(const Operation& op) {
@@ -68,19 +57,42 @@ std::vector<Axis> all_axes(const Operation& op) {
 std::vector<Read> reads_of(const Operation& op) {
   const std::vector<Axis> axes = all_axes(op);
   std::vector<Read> reads;
-  for_each_distinct(op, [&](const Expr& node) {
+  std::unordered_map<Expr, size_t, ir::ExprHash, ir::ExprEqual> numbers;
+  const std::function<void(const Expr&, bool)> visit = [&](const Expr& node, bool is_bound) {
+    if (!node->reads_memory) return;
+    for (const Expr& child : node->args) visit(child, is_bound);
     const auto* load = ir::as<ir::Load>(node);
     if (load == nullptr) return;
-    Read& read = reads.emplace_back(Read{Tensor(load->buffer), {}});
-    for (const Expr& subscript : load->subscripts())
-      read.subscripts.push_back(describe(subscript, axes));
-  });
+    const auto [found, is_new] = numbers.emplace(node, reads.size());
+    if (is_new) {
+      reads.push_back({Tensor(load->buffer), {}});
+      for (const Expr& subscript : load->subscripts())
+        reads.back().subscripts.push_back(describe(subscript, axes));
+    }
+    ++reads[found->second].copies;
+    reads[found->second].is_bound |= is_bound;
+  };
+  const std::vector<Expr> exprs = te::expressions_of(*op.get());
+  for (size_t i = 0; i < exprs.size(); ++i) visit(exprs[i], i < 2 * op.reduce_axes().size());
   return reads;
 }
 
+int64_t node_count(const Operation& op) {
+  int64_t count = 0;
+  for (const Expr& expr : te::expressions_of(*op.get())) count += expr->size;
+  return count;
+}
+
+bool is_size(const Expr& expr) { return !expr->reads_memory && te::axes_in(expr).empty(); }
+
 int64_t arithmetic_cost(const Operation& op) {
   int64_t cost = 0;
-  for_each_distinct(op, [&](const Expr& node) { cost += cost_of(node); });
+  std::unordered_set<Expr, ir::ExprHash, ir::ExprEqual> seen;
+  for (const Expr& expr : te::expressions_of(*op.get())) {
+    ir::for_each_expr(expr, [&](const Expr& node) {
+      if (seen.insert(node).second) cost += cost_of(node);
+    });
+  }
   return cost;
 }
 

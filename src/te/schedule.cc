@@ -5,6 +5,7 @@
 #include "ir/analyzer.h"
 #include "te/schedule_node.h"
 #include "tulle/base/error.h"
+#include "tulle/te/reads.h"
 
 namespace tulle {
 namespace {
@@ -88,6 +89,22 @@ struct LoopValues {
   /// True at the points that belong to the original domain.
   Expr inside = ir::make_bool(true);
 
+  /// The inner loops of splits that end where their parents do, and so need no condition.
+  std::vector<Axis> bounded;
+
+  /// The extent of `loop`, which is cut short if the outer loop of its split has its value.
+  Expr extent_of(const StageNode& stage, const Axis& loop) {
+    const te::Relation* origin = stage.origin_of(loop);
+    const auto* split = origin == nullptr ? nullptr : std::get_if<te::Split>(origin);
+    Expr extent = stage.full_extent(loop);
+    if (split == nullptr || !split->inner.same_as(loop) || values.count(split->outer) == 0 ||
+        !is_size(stage.full_extent(split->parent))) {
+      return extent;
+    }
+    bounded.push_back(loop);
+    return min(extent, stage.full_extent(split->parent) - values.at(split->outer) * extent);
+  }
+
   void propagate(const StageNode& stage, const te::Relation& relation) {
     const auto set = [&](const Axis& axis, const Expr& offset) {
       values[axis] = axis.begin().defined() ? axis.begin() + offset : offset;
@@ -101,7 +118,8 @@ struct LoopValues {
       const Expr offset =
           values.at(split.outer) * stage.full_extent(split.inner) + values.at(split.inner);
       set(split.parent, offset);
-      inside = inside && offset < stage.full_extent(split.parent);
+      if (!te::contains(bounded, split.inner))
+        inside = inside && offset < stage.full_extent(split.parent);
     }
   }
 };
@@ -264,8 +282,10 @@ std::vector<Tensor> Schedule::rfactor(const Tensor& tensor, const Axis& axis, in
   for (const Axis& loop : stage.loops) {
     if (!loop.is_reduction()) continue;
     // Outside the original domain, a bound must not be read.
-    const Expr extent = resolve(select(point.inside, stage.full_extent(loop), 0));
-    if (!loop.same_as(axis)) remaining.push_back(reduce_axis(0, extent, loop.name()));
+    if (!loop.same_as(axis)) {
+      const Expr extent = resolve(select(point.inside, point.extent_of(stage, loop), 0));
+      remaining.push_back(reduce_axis(0, extent, loop.name()));
+    }
     const Expr offset = loop.same_as(axis) ? factored : remaining.back();
     point.values[loop] = loop.begin().defined() ? resolve(loop.begin()) + offset : offset;
     for (auto relation = stage.relations.rbegin(); relation != stage.relations.rend(); ++relation) {

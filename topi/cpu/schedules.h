@@ -26,8 +26,7 @@ inline Expr threads_for(const Expr& work) {
   return min(thread_count(), work / kWorkPerThread + 1);
 }
 
-/// Any other compute: threads over its outer axes, and vectors along the last if it does not
-/// reduce.
-void schedule_dense(Stage stage);
+/// A group without a product.
+void schedule_dense(Schedule& schedule, const FusedGroup& group, const Target& target);
 
 }  // namespace tulle::topi::cpu

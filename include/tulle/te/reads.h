@@ -22,10 +22,20 @@ struct Subscript {
 struct Read {
   Tensor tensor;
   std::vector<Subscript> subscripts;
+  /// How often it stands in the compute, written out as a tree.
+  int64_t copies = 0;
+  /// Whether the bounds of a reduction axis make it.
+  bool is_bound = false;
 };
 
 /// Each different element that one point of a compute reads. Empty for other operations.
 std::vector<Read> reads_of(const Operation& op);
+
+/// The size of a compute's expressions, written out as trees.
+int64_t node_count(const Operation& op);
+
+/// Whether an expression is made of constants and vars alone, with no axis and no element.
+bool is_size(const Expr& expr);
 
 /// The work of one point of a compute, apart from reading, in additions.
 int64_t arithmetic_cost(const Operation& op);
