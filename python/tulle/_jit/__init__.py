@@ -1,0 +1,1 @@
+"""Tracing, compiling and running whole functions."""
