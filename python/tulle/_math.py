@@ -36,9 +36,19 @@ def exp(x: ExprLike) -> Expr:
     return Expr(operate("exp", x))
 
 
+def expm1(x: ExprLike) -> Expr:
+    """exp(x) - 1, accurate near zero."""
+    return Expr(operate("expm1", x))
+
+
 def log(x: ExprLike) -> Expr:
     """The natural logarithm."""
     return Expr(operate("log", x))
+
+
+def log1p(x: ExprLike) -> Expr:
+    """log(1 + x), accurate near zero."""
+    return Expr(operate("log1p", x))
 
 
 def sqrt(x: ExprLike) -> Expr:
@@ -61,6 +71,41 @@ def cos(x: ExprLike) -> Expr:
     return Expr(operate("cos", x))
 
 
+def tan(x: ExprLike) -> Expr:
+    """The tangent of `x` radians."""
+    return Expr(operate("tan", x))
+
+
+def asin(x: ExprLike) -> Expr:
+    """The inverse sine, in radians."""
+    return Expr(operate("asin", x))
+
+
+def acos(x: ExprLike) -> Expr:
+    """The inverse cosine, in radians."""
+    return Expr(operate("acos", x))
+
+
+def atan(x: ExprLike) -> Expr:
+    """The inverse tangent, in radians."""
+    return Expr(operate("atan", x))
+
+
+def atan2(y: ExprLike, x: ExprLike) -> Expr:
+    """The angle of the point (x, y), from -π to π."""
+    return Expr(operate("atan2", y, x))
+
+
+def sinh(x: ExprLike) -> Expr:
+    """The hyperbolic sine."""
+    return Expr(operate("sinh", x))
+
+
+def cosh(x: ExprLike) -> Expr:
+    """The hyperbolic cosine."""
+    return Expr(operate("cosh", x))
+
+
 def tanh(x: ExprLike) -> Expr:
     """The hyperbolic tangent."""
     return Expr(operate("tanh", x))
@@ -74,6 +119,11 @@ def sigmoid(x: ExprLike) -> Expr:
 def erf(x: ExprLike) -> Expr:
     """The error function."""
     return Expr(operate("erf", x))
+
+
+def erfc(x: ExprLike) -> Expr:
+    """1 - erf(x), accurate where that is small."""
+    return Expr(operate("erfc", x))
 
 
 def isnan(x: ExprLike) -> Expr:

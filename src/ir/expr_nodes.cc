@@ -151,7 +151,8 @@ Expr Select::make(Expr condition, Expr if_true, Expr if_false) {
 }
 
 Expr Call::make(Intrinsic intrinsic, std::vector<Expr> args) {
-  const bool binary = intrinsic == Intrinsic::kFmod || intrinsic == Intrinsic::kPower;
+  const bool binary = intrinsic == Intrinsic::kAtan2 || intrinsic == Intrinsic::kFmod ||
+                      intrinsic == Intrinsic::kPower;
   const bool exchange = intrinsic == Intrinsic::kExchange;
   CHECK_EQ(args.size(), binary || exchange ? 2U : 1U) << name_of(intrinsic);
   const DataType type = args[0].type();

@@ -111,11 +111,34 @@ Expr call(Intrinsic intrinsic, const Expr& a, const Expr& b) {
   return ir::Call::make(intrinsic, {as_float(cast(type, a)), as_float(cast(type, b))});
 }
 
+/// Undefined unless a few basic operations give this power to about a ULP or two.
+Expr simple_power(const Expr& x, double exponent) {
+  if (exponent == 1) return x;
+  if (exponent == 2) return x * x;
+  if (exponent == 3) return x * x * x;
+  if (exponent == 4) return simple_power(x * x, 2);
+  if (exponent == -1) return 1 / x;
+  if (exponent == -2) return simple_power(1 / x, 2);
+  // As in NumPy and PyTorch, this differs from C's pow at -0 and minus infinity.
+  if (exponent == 0.5) return call(Intrinsic::kSqrt, x);
+  return {};
+}
+
+Expr power(const Expr& base, const Expr& exponent) {
+  const Expr general = call(Intrinsic::kPower, base, exponent);
+  const auto* known = as<Constant>(general->args[1]);
+  if (known == nullptr) return general;
+  // A short float is rounded once, at the end.
+  const DataType type = general.type();
+  const Expr simple =
+      simple_power(cast(type.bits == 16 ? kFloat32 : type, general->args[0]), known->real);
+  return simple.defined() ? cast(type, simple) : general;
+}
+
 Expr unary_math(const std::string& name, const Expr& x) {
   const bool is_float = x.type().is_float();
   if (name == "isnan") return is_float ? ir::fold(BinaryOp::kNe, x, x) : ir::make_bool(false);
   if (name == "rsqrt") return 1 / call(Intrinsic::kSqrt, as_float(x));
-  if (name == "sigmoid") return 1 / (1 + call(Intrinsic::kExp, -as_float(x)));
   if (name == "abs")
     return is_float ? call(Intrinsic::kAbs, x) : x.type().is_signed() ? max(x, -x) : x;
   if (name == "popcount") {
@@ -126,7 +149,11 @@ Expr unary_math(const std::string& name, const Expr& x) {
        {Intrinsic::kCeil, Intrinsic::kFloor, Intrinsic::kRound, Intrinsic::kTrunc}) {
     if (name == name_of(f)) return is_float ? call(f, x) : x;
   }
-  for (const Intrinsic f : {Intrinsic::kAcos, Intrinsic::kAsin, Intrinsic::kAtan, Intrinsic::kCos, Intrinsic::kCosh, Intrinsic::kErf, Intrinsic::kErfc, Intrinsic::kExp, Intrinsic::kExpm1, Intrinsic::kLog, Intrinsic::kLog1p, Intrinsic::kSin, Intrinsic::kSinh, Intrinsic::kSqrt, Intrinsic::kTan, Intrinsic::kTanh}) {
+  for (const Intrinsic f :
+       {Intrinsic::kAcos, Intrinsic::kAsin, Intrinsic::kAtan, Intrinsic::kCos, Intrinsic::kCosh,
+        Intrinsic::kErf, Intrinsic::kErfc, Intrinsic::kExp, Intrinsic::kExpm1, Intrinsic::kLog,
+        Intrinsic::kLog1p, Intrinsic::kSigmoid, Intrinsic::kSin, Intrinsic::kSinh, Intrinsic::kSqrt,
+        Intrinsic::kTan, Intrinsic::kTanh}) {
     if (name == name_of(f)) return call(f, as_float(x));
   }
   throw ValueError("there is no math function '", name, "'");
@@ -245,7 +272,7 @@ Expr operator/(const Expr& a, const Expr& b) { return arithmetic(BinaryOp::kDiv,
 Expr operator%(const Expr& a, const Expr& b) {
   if (!common_type(a, b).is_float()) return arithmetic(BinaryOp::kMod, a, b);
   const Expr rest = trunc_mod(a, b);
-  return select(rest != 0 && (rest < 0) != (b < 0), rest + b, rest);
+  return select(rest == 0, select(b < 0, -0.0, 0.0), select((rest < 0) != (b < 0), rest + b, rest));
 }
 
 Expr operator-(const Expr& a) {
@@ -258,7 +285,11 @@ Expr operator-(const Expr& a) {
 Expr floor_div(const Expr& a, const Expr& b) {
   if (!common_type(a, b).is_float()) return a / b;
   // Rounding a / b first would make 1 // 0.1 ten rather than nine.
-  return select(b == 0, a / b, call(Intrinsic::kRound, (a - a % b) / b));
+  const Expr rest = trunc_mod(a, b);
+  const Expr truncated = call(Intrinsic::kRound, (a - rest) / b);
+  const Expr whole = truncated - select((rest != 0) & ((rest < 0) != (b < 0)), 1.0, 0.0);
+  // A zero has the sign of the quotient.
+  return select(b == 0, a / b, select(whole == 0, a / b * 0, whole));
 }
 
 Expr ceil_div(const Expr& a, const Expr& b) { return (a + (b - 1)) / b; }
@@ -324,7 +355,7 @@ Expr math(const std::string& name, const std::vector<Expr>& args) {
   }
   if (name == "fmod") return trunc_mod(args[0], args[1]);
   if (name == "atan2") return call(Intrinsic::kAtan2, args[0], args[1]);
-  if (name == "power") return call(Intrinsic::kPower, args[0], args[1]);
+  if (name == "power") return power(args[0], args[1]);
   return unary_math(name, args[0]);
 }
 

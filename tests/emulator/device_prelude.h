@@ -30,18 +30,28 @@ unsigned long long emulator_shuffle_xor(unsigned mask, unsigned long long bits, 
 #define ONE(T) T
 #define TWO(T) T, T
 #define THREE(T) T, T, T
+MATH(acos, ONE);
+MATH(asin, ONE);
+MATH(atan, ONE);
 MATH(ceil, ONE);
 MATH(cos, ONE);
+MATH(cosh, ONE);
 MATH(erf, ONE);
+MATH(erfc, ONE);
 MATH(exp, ONE);
+MATH(expm1, ONE);
 MATH(fabs, ONE);
 MATH(floor, ONE);
 MATH(log, ONE);
+MATH(log1p, ONE);
 MATH(rint, ONE);
 MATH(sin, ONE);
+MATH(sinh, ONE);
 MATH(sqrt, ONE);
+MATH(tan, ONE);
 MATH(tanh, ONE);
 MATH(trunc, ONE);
+MATH(atan2, TWO);
 MATH(fmax, TWO);
 MATH(fmin, TWO);
 MATH(fmod, TWO);

@@ -193,6 +193,7 @@ std::string Arithmetic::call(Intrinsic intrinsic, DataType type, const std::vect
     case Intrinsic::kRound: return whole("rint");
     case Intrinsic::kTrunc: return whole("trunc");
     case Intrinsic::kPower: return round_to(type, math("pow"));
+    case Intrinsic::kSigmoid: return round_to(type, concat(prelude_.use("sigmoid"), "(", x, ")"));
     case Intrinsic::kAcos:
     case Intrinsic::kAsin:
     case Intrinsic::kAtan:
@@ -201,7 +202,6 @@ std::string Arithmetic::call(Intrinsic intrinsic, DataType type, const std::vect
     case Intrinsic::kErfc:
     case Intrinsic::kExpm1:
     case Intrinsic::kLog1p:
-    case Intrinsic::kSigmoid:
     case Intrinsic::kSinh:
     case Intrinsic::kTan:
     case Intrinsic::kCos:

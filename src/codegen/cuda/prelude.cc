@@ -78,6 +78,13 @@ static __device__ __forceinline__ T tulle_saturate(Real x, T low, T high) {
   return x != x ? (T)0 : x <= (Real)low ? low : x >= (Real)high ? high : (T)x;
 }
 )"},
+    {"sigmoid", R"(
+template <typename Real>
+static __device__ __forceinline__ Real tulle_sigmoid(Real x) {
+  const Real small = sizeof(Real) == 4 ? (Real)expf(-fabsf((float)x)) : (Real)exp(-fabs((double)x));
+  return (x > 0 ? (Real)1 : small) / (small + 1);
+}
+)"},
     {"from_float16", R"(
 static __device__ __forceinline__ float tulle_from_float16(unsigned short bits) {
 #ifdef __CUDA_ARCH__

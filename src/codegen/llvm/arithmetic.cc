@@ -1,9 +1,10 @@
 #include "codegen/llvm/arithmetic.h"
 
 #include <dmlc/logging.h>
-#include <llvm/IR/Module.h>
 #include <llvm/IR/PatternMatch.h>
 
+#include "codegen/llvm/elementary.h"
+#include "codegen/llvm/libm.h"
 #include "codegen/llvm/short_float.h"
 
 namespace tulle::codegen {
@@ -203,50 +204,33 @@ Value* Arithmetic::call(Intrinsic intrinsic, DataType type, llvm::ArrayRef<Value
     case Intrinsic::kRound: return whole(id::roundeven);
     case Intrinsic::kTrunc: return whole(id::trunc);
     case Intrinsic::kSqrt: return round_to(type, b_.CreateUnaryIntrinsic(id::sqrt, x));
-    case Intrinsic::kPower: return call_libm("pow", type, args);
-    case Intrinsic::kAcos:
-    case Intrinsic::kAsin:
-    case Intrinsic::kAtan:
-    case Intrinsic::kAtan2:
-    case Intrinsic::kCosh:
-    case Intrinsic::kErfc:
-    case Intrinsic::kExpm1:
-    case Intrinsic::kLog1p:
-    case Intrinsic::kSigmoid:
-    case Intrinsic::kSinh:
-    case Intrinsic::kTan:
-    case Intrinsic::kCos:
-    case Intrinsic::kErf:
-    case Intrinsic::kExp:
-    case Intrinsic::kFmod:
-    case Intrinsic::kLog:
-    case Intrinsic::kSin:
-    case Intrinsic::kTanh: return call_libm(ir::name_of(intrinsic), type, args);
+    default: return round_to(type, transcendental(intrinsic, type, args));
   }
   return nullptr;
 }
 
-Value* Arithmetic::call_libm(const char* name, DataType type, llvm::ArrayRef<Value*> args) {
-  CHECK(type.is_float()) << name << " of " << type;
-  llvm::Type* real = register_type(type.element());
-  const std::vector<llvm::Type*> parameters(args.size(), real);
-  llvm::FunctionCallee callee = b_.GetInsertBlock()->getModule()->getOrInsertFunction(
-      std::string(name) + (type.bits == 64 ? "" : "f"),
-      llvm::FunctionType::get(real, parameters, /*isVarArg=*/false));
-  // Nothing reads errno, so calls may be shared and hoisted.
-  auto* function = llvm::cast<llvm::Function>(callee.getCallee());
-  function->setDoesNotAccessMemory();
-  function->setDoesNotThrow();
-  function->setWillReturn();
-  if (!type.is_vector()) return round_to(type, b_.CreateCall(callee, args));
-
-  Value* result = llvm::Constant::getNullValue(register_type(type));
-  for (int lane = 0; lane < type.lanes; ++lane) {
-    llvm::SmallVector<Value*, 2> scalars;
-    for (Value* arg : args) scalars.push_back(b_.CreateExtractElement(arg, lane));
-    result = b_.CreateInsertElement(result, b_.CreateCall(callee, scalars), lane);
+Value* Arithmetic::transcendental(Intrinsic intrinsic, DataType type, llvm::ArrayRef<Value*> args) {
+  CHECK(type.is_float()) << ir::name_of(intrinsic) << " of " << type;
+  const auto in_libm = [&](const char* name) {
+    return call_libm(b_, name, args, type.is_vector() ? live_lanes(type.lanes) : b_.getTrue(),
+                     llvm::Constant::getNullValue(register_type(type)));
+  };
+  const Real x(b_, abilities_.fuses_multiply_add, args[0]);
+  switch (intrinsic) {
+    case Intrinsic::kCos: return elementary::cos(x).value();
+    case Intrinsic::kErf: return elementary::erf(x).value();
+    case Intrinsic::kErfc: return elementary::erfc(x).value();
+    case Intrinsic::kExp: return elementary::exp(x).value();
+    case Intrinsic::kExpm1: return elementary::expm1(x).value();
+    case Intrinsic::kLog: return elementary::log(x).value();
+    case Intrinsic::kLog1p: return elementary::log1p(x).value();
+    case Intrinsic::kSigmoid: return elementary::sigmoid(x).value();
+    case Intrinsic::kSin: return elementary::sin(x).value();
+    case Intrinsic::kTanh: return elementary::tanh(x).value();
+    case Intrinsic::kPower:
+      return x.is_double() ? in_libm("pow") : elementary::power(x, x.with(args[1])).value();
+    default: return in_libm(ir::name_of(intrinsic));
   }
-  return round_to(type, result);
 }
 
 Value* Arithmetic::splat(Value* value, int lanes) {

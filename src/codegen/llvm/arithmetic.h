@@ -51,7 +51,8 @@ class Arithmetic {
   llvm::Value* divide(ir::BinaryOp op, bool is_signed, llvm::Value* x, llvm::Value* y);
   llvm::Value* shift(ir::BinaryOp op, bool is_signed, llvm::Value* x, llvm::Value* count);
   llvm::Value* to_float(DataType to, DataType from, llvm::Value* value);
-  llvm::Value* call_libm(const char* name, DataType type, llvm::ArrayRef<llvm::Value*> args);
+  llvm::Value* transcendental(ir::Intrinsic intrinsic, DataType type,
+                              llvm::ArrayRef<llvm::Value*> args);
   /// Rounds the result of an operation to `type`, if that is narrower than its register.
   llvm::Value* round_to(DataType type, llvm::Value* value);
 

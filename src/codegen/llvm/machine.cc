@@ -270,6 +270,7 @@ Abilities abilities_of(const Target& target) {
   const auto has = [&enabled](const char* feature) { return enabled.count(feature) != 0; };
   Abilities abilities;
   abilities.converts_float16 = has("f16c") || has("fp-armv8");
+  abilities.fuses_multiply_add = has("fma") || has("fma4") || has("fp-armv8");
   // AVX has a masked store too, but it is microcoded on AMD.
   if (has("avx")) abilities.cheap_masked_load = 4;
   if (has("avx512vl") && has("avx512bw")) {

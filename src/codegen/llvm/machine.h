@@ -30,6 +30,7 @@ std::vector<std::string> required_features(const Target& target);
 /// The instructions whose presence changes which IR is best.
 struct Abilities {
   bool converts_float16 = false;
+  bool fuses_multiply_add = false;
   /// The narrowest element, in bytes, whose masked load or store is as cheap as a plain one.
   int cheap_masked_load = kNever;
   int cheap_masked_store = kNever;

@@ -1,0 +1,25 @@
+// Elementary functions as inline code: a range reduction and a polynomial.
+//
+// No lane depends on another or on their number, so a scalar and every width of vector give the
+// same bits. docs/accuracy.md has the errors.
+#pragma once
+
+#include "codegen/llvm/real.h"
+
+namespace tulle::codegen::elementary {
+
+Real exp(const Real& x);
+Real expm1(const Real& x);
+Real log(const Real& x);
+Real log1p(const Real& x);
+Real tanh(const Real& x);
+Real sigmoid(const Real& x);
+Real erf(const Real& x);
+Real erfc(const Real& x);
+/// These two branch, to leave huge arguments to libm.
+Real sin(const Real& x);
+Real cos(const Real& x);
+/// For floats only, which it computes as doubles.
+Real power(const Real& x, const Real& y);
+
+}  // namespace tulle::codegen::elementary
