@@ -28,6 +28,12 @@ if(NOT TULLE_SANITIZE)
   # Every call of a compiled function runs it.
   target_compile_options(tulle_runtime PRIVATE -O2 -fno-semantic-interposition)
 endif()
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  # Fingerprints choose among these by what the processor has.
+  set_property(SOURCE src/runtime/reuse/digest_avx2.cc APPEND PROPERTY COMPILE_OPTIONS -mavx2)
+  # GCC 12 warns about its own AVX-512 header.
+  set_property(SOURCE src/runtime/reuse/digest_avx512.cc APPEND PROPERTY COMPILE_OPTIONS -mavx512f -w)
+endif()
 set_source_files_properties(src/runtime/c_api.cc PROPERTIES
   COMPILE_DEFINITIONS TULLE_VERSION="${PROJECT_VERSION}")
 tulle_library(runtime LAYERS base runtime LINKS Threads::Threads ${CMAKE_DL_LIBS})

@@ -6,6 +6,8 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "runtime/reuse/reclaim.h"
+
 namespace tulle::runtime {
 namespace {
 
@@ -24,7 +26,9 @@ void* allocate_host(int64_t bytes) noexcept {
   if (bytes < 0 || (large && bytes > host_memory_limit())) return nullptr;
   void* memory = nullptr;
   const int64_t alignment = large ? kHugePage : kHostAlignment;
-  if (posix_memalign(&memory, alignment, std::max(bytes, kHostAlignment)) != 0) return nullptr;
+  while (posix_memalign(&memory, alignment, std::max(bytes, kHostAlignment)) != 0) {
+    if (!reclaim(Device::cpu(), bytes)) return nullptr;
+  }
   // Sparse kernels gather rows from all over an array, which thrashes the TLB on small pages.
   if (large) madvise(memory, bytes, MADV_HUGEPAGE);
   return memory;

@@ -77,6 +77,8 @@ TuningScope::~TuningScope() {
   newest_scope();
 }
 
+uint64_t plan_epoch() { return matrix::tuning_epoch(); }
+
 namespace matrix {
 
 uint64_t tuning_epoch() {

@@ -1,6 +1,7 @@
 // Choosing the plans of SparseMatrix products by measurement. See docs/tuning.md.
 #pragma once
 
+#include <cstdint>
 #include <functional>
 #include <memory>
 #include <string>
@@ -42,5 +43,8 @@ class TuningScope {
  private:
   std::shared_ptr<State> state_;
 };
+
+/// Changes whenever tuning may give this thread's products other plans, and so other bits.
+uint64_t plan_epoch();
 
 }  // namespace tulle::topi

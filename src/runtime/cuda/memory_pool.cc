@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "runtime/cuda/gpu.h"
+#include "runtime/reuse/reclaim.h"
 
 namespace tulle::runtime::cuda {
 namespace {
@@ -123,9 +124,11 @@ MemoryPool::Lease MemoryPool::allocate(int64_t bytes) {
   const ContextScope scope(Gpu::of(Device::cuda(device_id_)).context());
   CUdeviceptr memory = 0;
   CUresult status = driver().cuMemAlloc(&memory, bytes);
-  if (status == CUDA_ERROR_OUT_OF_MEMORY) {
+  // The cache goes first, and then kept results, which pass through it.
+  for (bool may_fit = true; status == CUDA_ERROR_OUT_OF_MEMORY && may_fit;) {
     trim();
     status = driver().cuMemAlloc(&memory, bytes);
+    may_fit = status == CUDA_ERROR_OUT_OF_MEMORY && reclaim(Device::cuda(device_id_), bytes);
   }
   if (status == CUDA_ERROR_OUT_OF_MEMORY) return {};
   check(status, "allocate GPU memory");
