@@ -6,6 +6,12 @@
 
 namespace tulle::topi {
 
+/// The `given` choices, and those of a product's `own` that have other names.
+inline Choices overriding(Choices given, const Choices& own) {
+  given.insert(own.begin(), own.end());
+  return given;
+}
+
 /// The choice of that name, or `fallback`. Throws ScheduleError for one that is out of range.
 inline int64_t choice(const Choices& choices, const char* name, int64_t fallback, int64_t least,
                       int64_t most) {

@@ -5,6 +5,7 @@
 
 #include "tulle/base/target.h"
 #include "tulle/topi/formats.h"
+#include "tulle/topi/schedules.h"
 
 namespace tulle::topi {
 
@@ -24,6 +25,8 @@ struct Product {
   Tensor mask;
   /// Whether long rows are cut into segments even if no choice asks for it.
   bool segmented = false;
+  /// For its schedule.
+  Choices choices;
 
   bool is_vector() const { return dense.rank() == 1; }
   Expr width() const { return is_vector() ? 1 : dense.shape()[dense_transposed ? 0 : 1]; }

@@ -25,7 +25,7 @@ class ProductScheduler {
         product_(*as_product(group.product.op())),
         matrix_(product_.matrix),
         target_(target),
-        choices_(choices),
+        choices_(overriding(choices, product_.choices)),
         bytes_(group.product.dtype().bytes()),
         lanes_(target.vector_lanes(group.product.dtype())),
         sums_(schedule[separate_sums(schedule, group)]),
@@ -212,7 +212,7 @@ class ProductScheduler {
   const Product product_;
   const CompressedRows& matrix_;
   const Target& target_;
-  const Choices& choices_;
+  const Choices choices_;
   int64_t bytes_;
   int64_t lanes_;
   Stage sums_;
@@ -227,7 +227,7 @@ void schedule_product(Schedule& schedule, const FusedGroup& group, const Target&
   if (inspected == nullptr) return ProductScheduler(schedule, group, target, choices).run();
   if (group.product != group.result) schedule[group.product].compute_inline();
   if (const auto* panels = std::get_if<layouts::PanelProduct>(&inspected->parts))
-    return schedule_panels(schedule, group.result, *panels, target, choices);
+    return schedule_panels(schedule, group.result, *panels, target, overriding(choices, panels->choices));
   schedule_sliced(schedule, group.result, std::get<layouts::SlicedProduct>(inspected->parts));
 }
 

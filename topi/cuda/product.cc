@@ -1,6 +1,7 @@
 // The kernels of sparse products: lanes per row, row by column tile, and segments of long rows.
 #include <algorithm>
 
+#include "choices.h"
 #include "cuda/kernel_shape.h"
 #include "cuda/schedules.h"
 
@@ -17,7 +18,7 @@ class ProductScheduler {
         group_(group),
         product_(*as_product(group.product.op())),
         vector_(target.vector_lanes(group.product.dtype())),
-        shape_(choose_shape(product_, vector_, choices)) {}
+        shape_(choose_shape(product_, vector_, overriding(choices, product_.choices))) {}
 
   void run() {
     const Tensor sums = separate_sums(schedule_, group_);

@@ -113,10 +113,7 @@ void declare_bsr(const Inspection& inspection, DataType dtype, LaidOutMatrix& ma
 
 Tensor bsr_product(const ProductOperands& operands) {
   const LaidOutMatrix& matrix = operands.matrix;
-  Product product{{matrix.values, matrix.structure[0], matrix.structure[1]},
-                  operands.dense,
-                  operands.transposed,
-                  operands.transposed};
+  Product product = operands.by_rows();
   product.rows = matrix.rows;
   if (operands.parameter("masked") != 0) product.mask = matrix.structure[2];
   return generated_sums(product);

@@ -17,10 +17,8 @@ void declare_arrays(const Inspection& inspection, DataType dtype, LaidOutMatrix&
 }
 
 Tensor multiply(const ProductOperands& operands) {
-  const LaidOutMatrix& matrix = operands.matrix;
-  const CompressedRows rows(matrix.values, matrix.structure[0], matrix.structure[1], "product");
-  Product product{rows, operands.dense, operands.transposed, operands.transposed};
-  product.segmented = matrix.layout.format == "segments";
+  Product product = operands.by_rows();
+  product.segmented = operands.matrix.layout.format == "segments";
   return product_sums(product, operands.target);
 }
 

@@ -12,6 +12,15 @@ Expr ProductOperands::factor(const Expr& k, const Expr& j) const {
   return cast(sum_type(), dense.rank() == 1 ? dense(k) : transposed ? dense(j, k) : dense(k, j));
 }
 
+Product ProductOperands::by_rows() const {
+  Product product{{matrix.values, matrix.structure[0], matrix.structure[1], "product"},
+                  dense,
+                  transposed,
+                  transposed};
+  product.choices = choices;
+  return product;
+}
+
 Tensor ProductOperands::result(const std::function<Expr(const Expr&, const Expr&)>& element,
                                std::any note) const {
   std::vector<Axis> axes = make_axes({matrix.rows, width()}, {"row", "j"});

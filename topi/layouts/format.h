@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <vector>
 
+#include "product.h"
 #include "tulle/topi/layouts.h"
 
 namespace tulle::topi::layouts {
@@ -29,6 +30,8 @@ struct ProductOperands {
   Expr width() const;
   /// What the matrix's column `k` multiplies for the result's column `j`, in `sum_type`.
   Expr factor(const Expr& k, const Expr& j) const;
+  /// The product of a format whose first two structure arrays are `indices` and `indptr`.
+  Product by_rows() const;
   /// The product in its final layout, from its `element(row, j)`.
   Tensor result(const std::function<Expr(const Expr&, const Expr&)>& element, std::any note) const;
 };

@@ -5,7 +5,7 @@
 #include <variant>
 #include <vector>
 
-#include "tulle/te/tensor.h"
+#include "tulle/topi/schedules.h"
 
 namespace tulle::topi::layouts {
 
@@ -17,6 +17,7 @@ struct PanelProduct {
   Tensor work;        ///< [groups + 1]: the cost of the groups before each.
   Expr entries;
   bool transposed;
+  Choices choices;
 };
 
 /// The stages of a product in the format "sliced".

@@ -195,6 +195,7 @@ Tensor multiply(const ProductOperands& operands) {
   parts.work = operands.matrix.structure[kWork];
   parts.entries = operands.matrix.values.shape()[0];
   parts.transposed = operands.transposed;
+  parts.choices = operands.choices;
   return operands.result(
       [&](const Expr& row, const Expr& j) {
         return parts.sums(j / tile, row / height, row % height, j % tile);

@@ -67,11 +67,7 @@ void declare_sorted(const Inspection& inspection, DataType dtype, LaidOutMatrix&
 Tensor sorted_product(const ProductOperands& operands) {
   const LaidOutMatrix& matrix = operands.matrix;
   const bool transposed = operands.transposed;
-  const Tensor sums = generated_sums({{matrix.values, matrix.structure[0], matrix.structure[1]},
-                                      operands.dense,
-                                      transposed,
-                                      transposed},
-                                     "sorted");
+  const Tensor sums = generated_sums(operands.by_rows(), "sorted");
   return compute(
       sums.shape(),
       [&](std::vector<Expr> at) {

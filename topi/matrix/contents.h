@@ -28,6 +28,7 @@ class Contents {
   std::shared_ptr<const Contents> with_dtype(DataType dtype) const;
   std::shared_ptr<const Contents> with_placement(Placement placement) const;
 
+  const StructurePair& structures() const { return *structures_; }
   const Structure& structure(bool transposed) const { return structures_->side(transposed); }
   const runtime::NDArray& data(bool transposed) const;
   /// Which side's data came first, and so costs nothing.

@@ -6,16 +6,9 @@
 #include "matrix/operands.h"
 #include "tulle/base/error.h"
 #include "tulle/runtime/operands.h"
+#include "tulle/topi/prepared.h"
 
 namespace tulle::topi {
-namespace {
-
-matrix::Task task_for(const matrix::Contents& contents, DataType dense, DataType result,
-                      bool transposed, int64_t width) {
-  return {{contents.value_type(dense, result), dense, transposed, class_of_width(width)}, result};
-}
-
-}  // namespace
 
 std::string Explanation::text() const {
   std::ostringstream out;
@@ -39,9 +32,10 @@ Explanation SparseMatrix::explain(Side side, const DLTensor& dense,
   runtime::checked_array(described, "explain: the dense operand");
   const DataType dense_type = runtime::from_dl_type(dense.dtype).value_or(DataType());
   const matrix::Calls calls = matrix::calls_for(dense, matrix::contracted_axis(*this, side, dense));
-  const matrix::Task task =
-      task_for(*contents_, dense_type, result.value_or(result_type(dense_type)), calls.transposed,
-               calls.width);
+  const DataType result_dtype = result.value_or(result_type(dense_type));
+  const matrix::Task task{{contents_->value_type(dense_type, result_dtype), dense_type,
+                           calls.transposed, class_of_width(calls.width)},
+                          result_dtype};
 
   const bool runs_transposed = transposed_ != (side == Side::kRight);
   const matrix::Structure& structure = contents_->structure(runs_transposed);
@@ -66,27 +60,29 @@ runtime::Module SparseMatrix::compile(Form form, DataType dense, const std::stri
                                       int64_t width) const {
   if (width < 1) throw ValueError("compile: the width must be at least 1, but is ", width);
   // The plan for width 1 is that of a vector.
-  width = form == Form::kVector ? 1 : std::max<int64_t>(width, 2);
-  const matrix::Task task =
-      task_for(*contents_, dense, result_type(dense), form == Form::kLinear, width);
-  const matrix::Structure& structure = contents_->structure(transposed_);
-  Plan plan = structure.plan({task, width, contents_->setting(), data()});
-  if (form != Form::kVector) plan.widths = Widths();
-
+  width = std::max<int64_t>(width, 2);
+  const bool is_linear = form == Form::kLinear;
   // Constant sizes make the runtime check the shapes of x and y, which is all that stands between
   // a caller and a kernel without index checks.
-  const Inspection& inspection = structure.inspected(plan.layout);
-  const LaidOutMatrix laid_out = declare(inspection, task.job.matrix_type, rows(), columns());
-  const Target& machine = *contents_->setting().target;
-  const LoweredFunction function =
-      matrix::define_product(laid_out, plan, task, machine).lower(machine, name);
+  ProductRequest request{is_linear ? Side::kRight : Side::kLeft, {columns()}, dense};
+  Shape shape{columns()};
+  if (form != Form::kVector) {
+    request.dense_shape.insert(request.dense_shape.begin() + (is_linear ? 0 : 1), width);
+    shape.insert(shape.begin() + (is_linear ? 0 : 1), size_var("n", width));
+  }
+  request.transposed = is_linear;
+  request.may_tune = false;
+  const PreparedProduct prepared(*this, request);
+  const Tensor x = placeholder(shape, dense, "x");
+  const auto [y, placeholders] = prepared.define(x);
 
-  int position = 2;
-  std::vector<runtime::Binding> constants{
-      {position++, contents_->arranged(transposed_, inspection, task.job.matrix_type)}};
-  for (const runtime::NDArray& array : inspection.structure)
-    constants.push_back({position++, array});
-  return build({function}, machine).bind(constants);
+  std::vector<Argument> arguments{x, y};
+  arguments.insert(arguments.end(), placeholders.begin(), placeholders.end());
+  std::vector<runtime::Binding> constants;
+  for (const runtime::NDArray& array : prepared.constants())
+    constants.push_back({static_cast<int>(constants.size()) + 2, array});
+  const Target& machine = prepared.target();
+  return build(default_schedule({y}, machine), arguments, machine, name).bind(constants);
 }
 
 }  // namespace tulle::topi

@@ -23,21 +23,10 @@ Shape dense_shape(const LaidOutMatrix& matrix, const Job& job, const Widths& wid
   return job.transposed ? Shape{width, matrix.columns} : Shape{matrix.columns, width};
 }
 
-/// A placeholder's shape is part of it: a format may make a constant of a length.
-std::string recipe_of(const LaidOutMatrix& matrix, const Plan& plan, const Task& task) {
-  std::ostringstream text;
-  const auto add_array = [&](const Tensor& array) {
-    text << array.name() << ' ' << array.dtype();
-    for (const Expr& length : array.shape()) text << '[' << length << ']';
-    text << "; ";
-  };
-  text << "matmul; " << to_text(matrix.layout) << "; " << to_text(plan.choices) << "; ";
-  add_array(matrix.values);
-  for (const Tensor& array : matrix.structure) add_array(array);
-  add_array(placeholder(dense_shape(matrix, task.job, plan.widths), task.job.dense_type, "x"));
-  text << task.result_type << "; transposed " << task.job.transposed << "; epilogue "
-       << static_cast<int>(task.epilogue);
-  return text.str();
+std::string type_text(const Shape& shape, DataType dtype) {
+  std::string text = dtype.name();
+  for (const Expr& length : shape) text += concat("[", length, "]");
+  return text;
 }
 
 TensorArgument with_any_strides(const Tensor& tensor) {
@@ -59,7 +48,7 @@ const Target& unchecked_target(const std::string& text) {
 }
 
 LoweredFunction Definition::lower(const Target& target, const std::string& name) const {
-  return tulle::lower(default_schedule({result}, target, choices), arguments, target, name);
+  return tulle::lower(default_schedule({result}, target), arguments, target, name);
 }
 
 Definition define_product(const LaidOutMatrix& matrix, const Plan& plan, const Task& task,
@@ -83,21 +72,34 @@ Definition define_product(const LaidOutMatrix& matrix, const Plan& plan, const T
 
   std::vector<Argument> arguments{dense, result, matrix.values};
   arguments.insert(arguments.end(), matrix.structure.begin(), matrix.structure.end());
-  if (!constant_value(matrix.rows))
-    arguments.insert(arguments.end(), {matrix.rows, matrix.columns});
+  arguments.insert(arguments.end(), {matrix.rows, matrix.columns});
   if (task.epilogue != Epilogue::kNone) arguments.emplace_back(alpha);
   if (task.epilogue == Epilogue::kBlend) arguments.insert(arguments.end(), {beta, previous});
-  return {result, std::move(arguments), plan.choices};
+  return {result, std::move(arguments)};
 }
 
 LaidOutMatrix declare_any(const Inspection& inspection, DataType dtype) {
   return declare(inspection, dtype, var("rows"), var("columns"));
 }
 
+std::string recipe_of(const Inspection& inspection, const Plan& plan, const Task& task) {
+  const LaidOutMatrix matrix = declare_any(inspection, task.job.matrix_type);
+  // A placeholder's shape is part of it: a format may make a constant of a length.
+  std::string text = concat("matmul; ", to_text(matrix.layout), "; ", to_text(plan.choices), "; ",
+                            type_text(matrix.values.shape(), matrix.values.dtype()));
+  for (const Tensor& array : matrix.structure)
+    text += concat("; ", type_text(array.shape(), array.dtype()));
+  return concat(text, "; ", task.job.dense_type, " to ", task.result_type);
+}
+
 const runtime::Function& product_kernel(const Inspection& inspection, const Plan& plan,
                                         const Task& task, const Target& target) {
   const LaidOutMatrix matrix = declare_any(inspection, task.job.matrix_type);
-  return kernel_for(recipe_of(matrix, plan, task), target,
+  const std::string recipe =
+      concat(recipe_of(inspection, plan, task), "; x ",
+             type_text(dense_shape(matrix, task.job, plan.widths), task.job.dense_type),
+             "; transposed ", task.job.transposed, "; epilogue ", static_cast<int>(task.epilogue));
+  return kernel_for(recipe, target,
                     [=] { return define_product(matrix, plan, task, target).lower(target); });
 }
 
@@ -107,7 +109,7 @@ const runtime::Function& copy_kernel(int rank, DataType dtype, const Target& tar
     for (int axis = 0; axis < rank; ++axis) shape.push_back(var(concat("length", axis)));
     const Tensor from = placeholder(shape, dtype, "source");
     const Tensor to = compute(shape, [&](const std::vector<Expr>& at) { return from(at); }, "copy");
-    return Definition{to, {with_any_strides(from), with_any_strides(to)}, {}}.lower(target, "copy");
+    return Definition{to, {with_any_strides(from), with_any_strides(to)}}.lower(target, "copy");
   });
 }
 

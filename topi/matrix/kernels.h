@@ -27,12 +27,11 @@ struct Task {
 };
 
 /// A product's definition, with its arguments: the dense operand, the output, the values, the
-/// structure, then the rows and the columns if they are variables, then alpha if the epilogue has
+/// structure, the rows and the columns, then alpha if the epilogue has
 /// it, then beta and the output once more if it has those.
 struct Definition {
   Tensor result;
   std::vector<Argument> arguments;
-  Choices choices;
 
   LoweredFunction lower(const Target& target, const std::string& name = "matmul") const;
 };
@@ -42,6 +41,9 @@ Definition define_product(const LaidOutMatrix& matrix, const Plan& plan, const T
 
 /// With the sizes as variables, so that it serves every matrix of this layout.
 LaidOutMatrix declare_any(const Inspection& inspection, DataType dtype);
+
+/// Names all that a product's definition depends on, but for its sizes and its epilogue.
+std::string recipe_of(const Inspection& inspection, const Plan& plan, const Task& task);
 
 /// The compiled definition for declare_any.
 const runtime::Function& product_kernel(const Inspection& inspection, const Plan& plan,

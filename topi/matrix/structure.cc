@@ -1,6 +1,7 @@
 #include "matrix/structure.h"
 
 #include <array>
+#include <numeric>
 
 #include "matrix/tuning.h"
 #include "tulle/base/error.h"
@@ -78,28 +79,44 @@ Plan Structure::choose(const Request& request, bool may_run) const {
   return tuned ? *tuned : choose_plan(pattern_, job, *setting.target, setting.prepare);
 }
 
-const Prepared& Structure::prepared(const Request& request) const {
-  const Task& task = request.task;
+const Selection& Structure::selected(const Request& request, bool may_run) const {
   const Setting& setting = request.setting;
-  const Job& job = task.job;
-  const Routes& routes =
-      routes_.get({setting.target, setting.device, setting.prepare, job.matrix_type, job.dense_type,
-                   task.result_type, job.transposed, task.epilogue, job.widths.least,
-                   job.widths.most, job.widths.step},
-                  [] { return Routes(); });
-  const Route* route = routes.current.load();
-  if (route != nullptr && route->epoch.load() == tuning_epoch()) return route->prepared;
-  return select(routes, request).prepared;
+  const Job& job = request.task.job;
+  const Selections& selections = selections_.get(
+      {setting.target, setting.device, setting.prepare, job.matrix_type, job.dense_type,
+       request.task.result_type, job.transposed, job.widths.least, job.widths.most,
+       job.widths.step},
+      [] { return Selections(); });
+  const Selection* current = selections.current.load();
+  if (current != nullptr && current->epoch.load() == tuning_epoch()) return *current;
+  return select(selections, request, may_run);
 }
 
-const Structure::Route& Structure::select(const Routes& routes, const Request& request) const {
+const Selection& Structure::select(const Selections& selections, const Request& request,
+                                   bool may_run) const {
   const uint64_t epoch = tuning_epoch();
-  const Plan plan = choose(request, true);
-  const Route& route = routes.by_plan.get(
-      key_of(plan), [&] { return Route{prepare(plan, request.task, request.setting), epoch}; });
-  route.epoch = epoch;
-  routes.current = &route;
-  return route;
+  const Plan plan = choose(request, may_run);
+  const Selection& selection = selections.by_plan.get(key_of(plan), [&] {
+    const Inspection& inspection = inspected(plan.layout);
+    return Selection{plan, inspection, recipe_of(inspection, plan, request.task), epoch, {}};
+  });
+  // What was chosen without the chance of a search must not keep the next call from one.
+  if (may_run) {
+    selection.epoch = epoch;
+    selections.current = &selection;
+  }
+  return selection;
+}
+
+const Prepared& Structure::prepared(const Request& request) const {
+  const Selection& selection = selected(request, true);
+  return selection.kernels.get(request.task.epilogue, [&] {
+    return prepare(selection.plan, request.task, request.setting);
+  });
+}
+
+const NDArray& Structure::placed(const NDArray& array, runtime::Device device) const {
+  return placed_.get({&array.tensor(), device}, [&] { return placed_on(device, array); });
 }
 
 Prepared Structure::prepare(const Plan& plan, const Task& task, const Setting& setting) const {
@@ -107,10 +124,7 @@ Prepared Structure::prepare(const Plan& plan, const Task& task, const Setting& s
   const runtime::Function& kernel = product_kernel(inspection, plan, task, *setting.target);
   std::vector<NDArray> arrays;
   arrays.reserve(inspection.structure.size());
-  for (const NDArray& array : inspection.structure) {
-    arrays.push_back(placed_.get({&array.tensor(), setting.device},
-                                 [&] { return placed_on(setting.device, array); }));
-  }
+  for (const NDArray& array : inspection.structure) arrays.push_back(placed(array, setting.device));
   return {inspection, kernel, std::move(arrays), pattern_.rows, pattern_.columns, task.epilogue};
 }
 
@@ -125,6 +139,17 @@ const StructurePair::Mirror& StructurePair::mirror() const {
 
 NDArray StructurePair::turned(const NDArray& data, bool is_transposed) const {
   return (is_transposed ? sparse::scatter : sparse::gather)(data, mirror().sources);
+}
+
+const NDArray& StructurePair::entry_numbers(bool from, bool to,
+                                            const Inspection& inspection) const {
+  return entry_numbers_.get({from, &inspection}, [&] {
+    const sparse::Pattern& pattern = side(from).pattern();
+    const NDArray counted = NDArray::empty({pattern.entries()}, DataType::signed_int(64));
+    std::iota(counted.data<int64_t>(), counted.data<int64_t>() + counted.size(), int64_t{1});
+    const NDArray numbers = sparse::convert_values(counted, pattern.indptr.dtype());
+    return arrange_values(inspection, from == to ? numbers : turned(numbers, from));
+  });
 }
 
 }  // namespace tulle::topi::matrix

@@ -37,6 +37,17 @@ struct Prepared {
            const runtime::Value& alpha = 1, const runtime::Value& beta = 0) const;
 };
 
+/// The plan for one kind of product.
+struct Selection {
+  Plan plan;
+  const Inspection& inspection;
+  /// Names all that the product's definition depends on, but for the sizes and the epilogue.
+  std::string recipe;
+  /// The tuning epoch in which it was last selected.
+  mutable std::atomic<uint64_t> epoch;
+  Memo<Epilogue, Prepared> kernels;
+};
+
 /// Safe from any thread. What it returns lives as long as it does.
 class Structure {
  public:
@@ -57,35 +68,34 @@ class Structure {
   /// The plan that a product would get, unless a search comes first.
   Plan plan(const Request& request) const { return choose(request, false); }
 
-  /// Plans, inspects and compiles at the first call, and plans again when tuning may have changed
-  /// the answer.
+  /// Plans and inspects at the first call, and again when tuning may have changed the answer.
+  /// Without `may_run`, no search comes first.
+  const Selection& selected(const Request& request, bool may_run) const;
+  /// The same, compiled and on the device.
   const Prepared& prepared(const Request& request) const;
+
+  /// One of an inspection's arrays on a device, where it is kept.
+  const runtime::NDArray& placed(const runtime::NDArray& array, runtime::Device device) const;
 
  private:
   using TaskKey = std::tuple<const Target*, runtime::Device, bool, DataType, DataType, DataType,
-                             bool, Epilogue, int64_t, int64_t, int64_t>;
-
-  struct Route {
-    Prepared prepared;
-    /// The tuning epoch in which it was last selected.
-    mutable std::atomic<uint64_t> epoch;
-  };
+                             bool, int64_t, int64_t, int64_t>;
 
   /// A thread may still run an earlier choice, so every plan that was ever selected stays.
-  struct Routes {
-    Memo<std::string, Route> by_plan;
-    mutable std::atomic<const Route*> current{nullptr};
+  struct Selections {
+    Memo<std::string, Selection> by_plan;
+    mutable std::atomic<const Selection*> current{nullptr};
   };
 
   Plan choose(const Request& request, bool may_run) const;
   Prepared prepare(const Plan& plan, const Task& task, const Setting& setting) const;
-  const Route& select(const Routes& routes, const Request& request) const;
+  const Selection& select(const Selections& selections, const Request& request, bool may_run) const;
 
   sparse::Pattern pattern_;
   Memo<std::string, Inspection> inspections_;
   /// By the host array, so that layouts which use the CSR arrays share one copy.
   Memo<std::pair<const DLTensor*, runtime::Device>, runtime::NDArray> placed_;
-  Memo<TaskKey, Routes> routes_;
+  Memo<TaskKey, Selections> selections_;
 };
 
 /// A pattern and, once it is needed, its transpose.
@@ -98,6 +108,9 @@ class StructurePair {
   }
   /// Values in the order of one side, as the other side has them.
   runtime::NDArray turned(const runtime::NDArray& data, bool is_transposed) const;
+  /// For each value that an inspection of the side `to` stores, which entry of the side `from` it
+  /// is, counted from 1; or 0 for padding. On the host, and kept.
+  const runtime::NDArray& entry_numbers(bool from, bool to, const Inspection& inspection) const;
 
  private:
   struct Mirror {
@@ -109,6 +122,7 @@ class StructurePair {
 
   Structure original_;
   Memo<std::monostate, Mirror> mirror_;
+  Memo<std::pair<bool, const Inspection*>, runtime::NDArray> entry_numbers_;
 };
 
 /// Another handle, through which nobody can write.

@@ -48,8 +48,8 @@ LaidOutMatrix declare(const Inspection& inspection, DataType dtype, const Expr& 
                       const Expr& columns);
 
 /// matrix · dense for `dense` [columns, n] or [columns]; with `transposed`, dense · matrixᵀ for
-/// `dense` [n, columns]. The result is left in the type that it is summed in. Give the same
-/// `choices` to default_schedule.
+/// `dense` [n, columns]. The result is left in the type that it is summed in. default_schedule
+/// follows its `choices`, unless it is given others of the same names.
 Tensor product(const LaidOutMatrix& matrix, const Tensor& dense, bool transposed,
                const Target& target, const Choices& choices = {});
 

@@ -150,6 +150,8 @@ class SparseMatrix {
   std::vector<LayoutMemory> memory() const;
 
  private:
+  friend class PreparedProduct;
+
   SparseMatrix(std::shared_ptr<const matrix::Contents> contents, bool transposed)
       : contents_(std::move(contents)), transposed_(transposed) {}
 

@@ -1,0 +1,114 @@
+"""A matrix's planned product as a part of a larger definition."""
+
+import numpy as np
+import pytest
+import scipy.sparse
+
+import tulle
+from support import call, raises
+from tulle import topi
+from tulle._jit.products import prepare
+
+
+def whole(rng, shape, dtype="float32"):
+    """Small integers, whose sums are exact in any order."""
+    return rng.integers(-3, 4, shape).astype(dtype)
+
+
+def pruned(rng, rows, columns, density=0.2, dtype="float32"):
+    kept = rng.random((rows, columns)) < density
+    return scipy.sparse.csr_array(whole(rng, (rows, columns), dtype) * kept)
+
+
+def with_free_axis(shape, axis, dtype="float32"):
+    lengths = [tulle.var("batch") if d == axis else n for d, n in enumerate(shape)]
+    return tulle.placeholder(lengths, dtype, "x")
+
+
+def build(inputs, output, target):
+    with tulle.target.create(target):
+        schedule = topi.generic.schedule_spmm(output)
+    return tulle.build(schedule, [*inputs, output], target)
+
+
+def run(function, target, inputs, products, expected):
+    arrays = [*inputs, *(array.asnumpy() for p in products for array in p.constants)]
+    (actual,) = call(function, target, arrays, [(expected.shape, expected.dtype.name)])
+    np.testing.assert_array_equal(actual, expected)
+
+
+@pytest.mark.products
+@pytest.mark.parametrize(
+    ("on_right", "shape", "free"),
+    [
+        (False, (40,), None),
+        (False, (40, 9), 1),
+        (False, (3, 40, 5), 0),
+        (True, (1, 40), 0),
+        (True, (33, 40), 0),
+        (True, (5, 7, 40), 0),
+        (True, (2, 3, 4, 40), 1),
+    ],
+)
+def test_one_function_takes_any_batch(rng, target, on_right, shape, free):
+    w = pruned(rng, 50, 40)
+    W = tulle.sparse(w, target=target)
+    product = prepare(W.T if on_right else W, on_right, shape, "float32", "float32")
+    X = with_free_axis(shape, free)
+    Y, arguments = product.define(X)
+    function = build([X, *arguments], Y, f"{target} -unchecked")
+    for batch in (0, 1, 37):
+        x = whole(rng, [batch if d == free else n for d, n in enumerate(shape)])
+        expected = x @ w.toarray().T if on_right else w.toarray() @ x
+        run(function, target, [x], [product], expected)
+
+
+@pytest.mark.products
+@pytest.mark.parametrize(("on_right", "transposed"), [(False, False), (True, False), (True, True)])
+def test_given_values_are_in_the_order_of_the_matrix(rng, target, on_right, transposed):
+    w = pruned(rng, 48, 48)
+    W = tulle.sparse(w, target=target).T
+    shape = (8, 48) if on_right else (48,)
+    product = prepare(
+        W, on_right, shape, "float32", "float32", transposed=transposed, takes_values=True
+    )
+    X, V = with_free_axis(shape, None), tulle.placeholder((w.nnz,), "int8")
+    Y, arguments = product.define(X, V)
+    x, values = whole(rng, shape), whole(rng, w.nnz, "int8")
+    factor = scipy.sparse.csr_array((values, W.indices, W.indptr), W.shape).toarray()
+    factor = factor.T if transposed else factor
+    function = build([X, V, *arguments], Y, target)
+    run(function, target, [x, values], [product], x @ factor if on_right else factor @ x)
+
+
+@pytest.mark.parametrize(
+    ("own", "dense", "result"), [("int8", "int8", "int32"), ("float16", "float16", "float16")]
+)
+def test_result_has_the_type_asked_for(rng, target, own, dense, result):
+    w, x = pruned(rng, 50, 40).toarray(), whole(rng, (40, 6), dense)
+    product = prepare(tulle.sparse(w, dtype=own, target=target), False, x.shape, dense, result)
+    X = with_free_axis(x.shape, None, dense)
+    Y, arguments = product.define(X)
+    run(build([X, *arguments], Y, target), target, [x], [product], (w @ x).astype(result))
+
+
+@pytest.mark.llvm
+def test_recipe_names_the_definition_and_not_the_matrix(rng):
+    first, second, taller = (tulle.sparse(pruned(rng, rows, 40)) for rows in (50, 50, 51))
+
+    def recipe(matrix, width=8, result="float32"):
+        return prepare(matrix, False, (40, width), "float32", result).recipe
+
+    assert recipe(first) == recipe(second)
+    assert recipe(first) not in (recipe(taller), recipe(first, 1), recipe(first, 8, "float64"))
+
+
+def test_operands_that_do_not_fit_are_refused(rng):
+    W = tulle.sparse(pruned(rng, 50, 40))
+    with raises(ValueError, "must have length 40 on axis 0, but has 41"):
+        prepare(W, False, (41, 2), "float32", "float32")
+    with raises(ValueError, "summed length of the dense operand is 39"):
+        prepare(W, False, (40,), "float32", "float32").define(tulle.placeholder((39,)))
+    product = prepare(W, False, (40,), "float32", "float32", takes_values=True)
+    with raises(ValueError, "the number of values is 3"):
+        product.define(tulle.placeholder((40,)), tulle.placeholder((3,)))
