@@ -1,6 +1,7 @@
 #include "radix_sort.h"
 
 #include "flat.h"
+#include "prefix.h"
 
 namespace tulle::topi {
 namespace {
@@ -9,8 +10,6 @@ constexpr int kDigitBits = 4;
 constexpr int kDigits = 1 << kDigitBits;
 // What one thread works through in order. There are then half as many counts as keys.
 constexpr int kChunk = 32;
-// These leave one thread at the top with a count for each 65,536 keys.
-constexpr int kScanLevels = 3;
 
 /// Calls `body(chunk, each)` in parallel, where `each(visit)` loops over the chunk's positions.
 template <typename Body>
@@ -20,53 +19,6 @@ void for_each_chunk(StmtBuilder& builder, const Expr& count, const Body& body) {
       builder.loop("at", chunk * kChunk, min((chunk + 1) * kChunk, count), LoopKind::kSerial,
                    visit);
     });
-  });
-}
-
-/// A variable of the enclosing block.
-class Total {
- public:
-  Total(StmtBuilder& builder, const Expr& start)
-      : builder_(builder), cell_(builder.allocate({}, start.type(), "total")) {
-    builder.store(cell_, {}, start);
-  }
-
-  Expr value() const { return cell_(std::vector<Expr>()); }
-  void add(const Expr& amount) const { builder_.store(cell_, {}, value() + amount); }
-  /// Adds an element of `array`, and leaves there the total before it.
-  void absorb(const Tensor& array, const Expr& at) const {
-    const Expr amount = builder_.let("amount", array(at));
-    builder_.store(array, {at}, value());
-    add(amount);
-  }
-
- private:
-  StmtBuilder& builder_;
-  Tensor cell_;
-};
-
-/// Replaces each element by the sum of those before it.
-void scan(StmtBuilder& builder, const Tensor& array, int levels) {
-  const Expr& count = array.shape()[0];
-  const Expr zero = constant(array.dtype(), 0);
-  if (levels == 0 || constant_value(count).value_or(kChunk + 1) <= kChunk) {
-    builder.loop("once", 0, 1, LoopKind::kParallel, [&](const Expr& /*once*/) {
-      const Total total(builder, zero);
-      builder.loop("at", 0, count, LoopKind::kSerial,
-                   [&](const Expr& at) { total.absorb(array, at); });
-    });
-    return;
-  }
-  const Tensor sums = builder.allocate({ceil_div(count, kChunk)}, array.dtype(), "sums");
-  for_each_chunk(builder, count, [&](const Expr& chunk, const auto& each) {
-    const Total total(builder, zero);
-    each([&](const Expr& at) { total.add(array(at)); });
-    builder.store(sums, {chunk}, total.value());
-  });
-  scan(builder, sums, levels - 1);
-  for_each_chunk(builder, count, [&](const Expr& chunk, const auto& each) {
-    const Total total(builder, sums(chunk));
-    each([&](const Expr& at) { total.absorb(array, at); });
   });
 }
 
@@ -101,7 +53,7 @@ SortedKeys radix_sort(StmtBuilder& builder, const Expr& count, const Expr& large
         builder.store(places, {mine}, places(mine) + 1);
       });
     });
-    scan(builder, places, kScanLevels);
+    exclusive_sum(builder, places, Target::Kind::kCuda);
     for_each_chunk(builder, count, [&](const Expr& chunk, const auto& each) {
       each([&](const Expr& at) {
         const Expr mine = bin(chunk, at);

@@ -14,7 +14,12 @@ from tulle.target import _chosen
 from tulle.tensor import Tensor, _tensors
 
 __all__ = [
+    "schedule_broadcast",
+    "schedule_dense",
+    "schedule_elemwise",
     "schedule_injective",
+    "schedule_reduce",
+    "schedule_scan",
     "schedule_sparse_add",
     "schedule_sparse_dense",
     "schedule_sparse_transpose",
@@ -45,6 +50,31 @@ def schedule_sparse_add(outs: Tensor | Sequence[Tensor]) -> Schedule:
 def schedule_injective(outs: Tensor | Sequence[Tensor]) -> Schedule:
     """For computes without a reduction."""
     return _default("schedule_injective", outs)
+
+
+def schedule_elemwise(outs: Tensor | Sequence[Tensor]) -> Schedule:
+    """For element-wise operators."""
+    return _default("schedule_elemwise", outs)
+
+
+def schedule_broadcast(outs: Tensor | Sequence[Tensor]) -> Schedule:
+    """For element-wise operators that broadcast."""
+    return _default("schedule_broadcast", outs)
+
+
+def schedule_reduce(outs: Tensor | Sequence[Tensor]) -> Schedule:
+    """For reductions."""
+    return _default("schedule_reduce", outs)
+
+
+def schedule_dense(outs: Tensor | Sequence[Tensor]) -> Schedule:
+    """For `nn.dense` and `matmul`."""
+    return _default("schedule_dense", outs)
+
+
+def schedule_scan(outs: Tensor | Sequence[Tensor]) -> Schedule:
+    """For `cumsum`, `cumprod`, `cummin`, `cummax` and `cumsumprod`."""
+    return _default("schedule_scan", outs)
 
 
 def _with_choices(outs: Tensor | Sequence[Tensor], choices: Mapping[str, int]) -> Schedule:
