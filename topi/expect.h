@@ -21,4 +21,11 @@ inline void expect_equal(const std::string& user, const char* first, const Expr&
     throw ValueError(user, ": ", first, " is ", a, ", but ", second, " is ", b);
 }
 
+/// Throws unless the two sizes are certain to be equal.
+inline void expect_same(const std::string& user, const char* first, const Expr& a,
+                        const char* second, const Expr& b) {
+  if (!provably_equal(a, b))
+    throw ValueError(user, ": ", first, " is ", a, ", but ", second, " is ", b);
+}
+
 }  // namespace tulle::topi

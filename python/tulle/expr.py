@@ -17,7 +17,12 @@ __all__ = ["Expr", "IterVar", "Range", "Select", "Var"]
 
 
 def _operator(name: str) -> Callable[[_Arithmetic, ExprLike], Expr]:
-    return lambda self, other: Expr(_operand.operate(name, self, other))
+    def apply(self: _Arithmetic, other: ExprLike) -> Expr:
+        if isinstance(other, _Arithmetic) and other._has_axes:
+            return NotImplemented  # type: ignore[no-any-return]
+        return Expr(_operand.operate(name, self, other))
+
+    return apply
 
 
 def _reflected(name: str) -> Callable[[_Arithmetic, ExprLike], Expr]:
@@ -28,6 +33,11 @@ class _Arithmetic(_operand.Operand):
     """The operators that expressions share with tensors of rank 0."""
 
     __slots__ = ()
+
+    @property
+    def _has_axes(self) -> bool:
+        """Whether this is a tensor with axes, whose own operators broadcast."""
+        return False
 
     __add__, __radd__ = _operator("+"), _reflected("+")
     __sub__, __rsub__ = _operator("-"), _reflected("-")

@@ -2,24 +2,59 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from types import MappingProxyType
 from typing import Any
 
 from tulle import _core, _expect, _operand, error
-from tulle._operand import Size
+from tulle._operand import ExprLike, Size
 from tulle.expr import Expr, IterVar, _Arithmetic
 
 __all__ = ["ComputeOp", "ExternOp", "Operation", "PlaceholderOp", "ScanOp", "Tensor"]
 
 
+def _broadcasting(method: str, name: str) -> Callable[..., Any]:
+    """The method `__method__` of a tensor, which is topi's `name` unless no operand has axes."""
+    scalar = getattr(_Arithmetic, f"__{method}__")
+
+    def apply(*operands: ExprLike) -> Any:
+        if not any(isinstance(operand, Tensor) and operand.ndim for operand in operands):
+            return scalar(*operands)
+        return _elementwise(name, **dict(zip(("lhs", "rhs"), operands, strict=False)))
+
+    return apply
+
+
+def _both_ways(method: str, name: str) -> tuple[Callable[..., Any], Callable[..., Any]]:
+    apply = _broadcasting(method, name)
+    return apply, lambda self, other: apply(other, self)
+
+
 class Tensor(_Arithmetic):
     """One output of an operation. `A[i, j]`, `A[i][j]` and `A(i, j)` all read an element.
 
-    A tensor of rank 0 can stand for its one element.
+    A tensor of rank 0 can stand for its one element. On others, arithmetic and ordering operators
+    are those of `tulle.topi`, which broadcast.
     """
 
     __slots__ = ("_handle",)
+
+    __add__, __radd__ = _both_ways("add", "add")
+    __sub__, __rsub__ = _both_ways("sub", "subtract")
+    __mul__, __rmul__ = _both_ways("mul", "multiply")
+    __truediv__, __rtruediv__ = _both_ways("truediv", "divide")
+    __floordiv__, __rfloordiv__ = _both_ways("floordiv", "floor_divide")
+    __mod__, __rmod__ = _both_ways("mod", "floor_mod")
+    __pow__, __rpow__ = _both_ways("pow", "power")
+    __and__, __rand__ = _both_ways("and", "bitwise_and")
+    __or__, __ror__ = _both_ways("or", "bitwise_or")
+    __xor__, __rxor__ = _both_ways("xor", "bitwise_xor")
+    __lshift__, __rlshift__ = _both_ways("lshift", "left_shift")
+    __rshift__, __rrshift__ = _both_ways("rshift", "right_shift")
+    __lt__, __le__ = _broadcasting("lt", "less"), _broadcasting("le", "less_equal")
+    __gt__, __ge__ = _broadcasting("gt", "greater"), _broadcasting("ge", "greater_equal")
+    __neg__, __abs__ = _broadcasting("neg", "negative"), _broadcasting("abs", "abs")
+    __invert__ = _broadcasting("invert", "bitwise_not")
 
     def __init__(self, handle: _core.Tensor) -> None:
         self._handle = _expect.instance(handle, _core.Tensor, "Tensor: handle", "made by Tulle")
@@ -59,6 +94,10 @@ class Tensor(_Arithmetic):
     def __getitem__(self, subscripts: Size | tuple[Size, ...]) -> Expr:
         given = _expect.listed(subscripts)
         return _Slice(self, given) if len(given) < self.ndim else self(*given)
+
+    @property
+    def _has_axes(self) -> bool:
+        return self.ndim != 0
 
     def _scalar(self, where: str) -> _core.Expr:
         if self.ndim != 0:
@@ -213,6 +252,18 @@ def _tensor(value: object, where: str) -> _core.Tensor:
 def _tensors(value: object, where: str) -> list[_core.Tensor]:
     """A tensor, or a list or tuple of them."""
     return [_tensor(item, place) for item, place in _expect.each(value, where)]
+
+
+def _elementwise(name: str, **operands: object) -> Tensor | Expr:
+    """Applies topi's operator `name`. Without a tensor among the operands, it is an expression."""
+    handles = [
+        value._handle if isinstance(value, Tensor) else _operand.scalar(value, f"{name}: {role}")
+        for role, value in operands.items()
+    ]
+    values = [handle for handle in handles if isinstance(handle, _core.Expr)]
+    if len(values) == len(handles):
+        return Expr(_core.elementwise_value(name, values))
+    return Tensor(_core.elementwise(name, handles))
 
 
 def _one_or_all(handles: list[_core.Tensor]) -> Tensor | tuple[Tensor, ...]:

@@ -151,7 +151,7 @@ def test_each_argument_replaced_by_each_wrong_value(name):
         (lambda v: tulle.compute((2,), lambda i: v.A[i]), ValueError, "needs 2 subscript"),
         (lambda v: tulle.placeholder((1,) * 65), ValueError, "shape has 65 axes"),
         (lambda v: v.A[0, 0.5], TypeError, "subscript 1 must be an integer"),
-        (lambda v: v.A + 1, TypeError, "whole tensor"),
+        (lambda v: tulle.exp(v.A), TypeError, "whole tensor"),
         (lambda v: list(v.A), TypeError, "cannot be iterated"),
         (lambda v: v.s[v.C].split(v.i), TypeError, "either factor or nparts"),
         (lambda v: v.s[v.B].compute_at(v.C, v.i), TypeError, r"parent must be a stage"),

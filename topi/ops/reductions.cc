@@ -1,0 +1,163 @@
+#include "tulle/topi/reductions.h"
+
+#include <algorithm>
+#include <limits>
+
+#include "ops/shapes.h"
+#include "tulle/base/error.h"
+#include "tulle/topi/elementwise.h"
+
+namespace tulle::topi {
+namespace {
+
+using Values = const std::vector<Expr>&;
+using Axes = const std::vector<Axis>&;
+using Combine = Expr (*)(const Expr&, const Expr&);
+
+constexpr DataType kFloat64 = DataType::floating(64);
+
+/// The axes of one compute that reduces `x`.
+struct Domain {
+  Domain(const std::string& user, const Tensor& x, const Over& over) {
+    const std::vector<bool> reduces =
+        over.axes ? axis_flags(user, *over.axes, x.rank()) : std::vector<bool>(x.rank(), true);
+    Shape shape;
+    for (int d = 0; d < x.rank(); ++d) {
+      if (!reduces[d] || over.keep) shape.push_back(reduces[d] ? 1 : x.shape()[d]);
+    }
+    kept = make_axes(shape);
+    std::vector<Expr> at;
+    for (int d = 0, next = 0; d < x.rank(); ++d) {
+      if (reduces[d]) reduced.push_back(reduce_axis(0, x.shape()[d], concat("r", d)));
+      at.push_back(reduces[d] ? reduced.back() : kept[next]);
+      if (!reduces[d] || over.keep) ++next;
+    }
+    if (reduced.empty()) reduced.push_back(reduce_axis(0, 1, "r"));
+    for (const Axis& axis : reduced) lengths.push_back(axis.end());
+    element = x(at);
+  }
+
+  Tensor define(const Expr& value, const std::string& name) const {
+    return compute(kept, {value}, name)[0];
+  }
+
+  std::vector<Axis> kept;
+  std::vector<Axis> reduced;
+  Shape lengths;  ///< Of the reduced axes.
+  Expr element;
+};
+
+Expr fold(Combine combine, int identity, const Expr& value, Axes axes) {
+  const Reducer reducer{[&](Values a, Values b) { return std::vector{combine(a[0], b[0])}; },
+                        [&](const auto& types) { return std::vector{constant(types[0], identity)}; }};
+  return reduce(reducer, {value}, axes)[0];
+}
+
+Tensor total(const std::string& name, const Tensor& x, const Over& over, Combine combine,
+             int identity) {
+  const Domain domain(name, x, over);
+  const DataType type = x.dtype().is_bool() ? DataType::signed_int(32) : x.dtype();
+  const Expr value = fold(combine, identity, cast(total_type(type), domain.element), domain.reduced);
+  if (value.type() == type) return domain.define(value, name);
+  return map_elements(
+      {domain.define(value, name + ".wide")}, [&](Values wide) { return cast(type, wide[0]); }, name);
+}
+
+/// The sum of `term` over the domain, divided by the number of terms less `ddof`.
+Tensor average(const std::string& name, const Domain& domain, const Expr& term, double ddof,
+               DataType type) {
+  const Expr count = max(cast(kFloat64, element_count(domain.lengths)) - ddof, 0);
+  return map_elements(
+      {domain.define(sum(cast(kFloat64, term), domain.reduced), name + ".sum")},
+      [&](Values sums) { return cast(type, sums[0] / count); }, name);
+}
+
+DataType average_type(const Tensor& x) { return x.dtype().is_float() ? x.dtype() : kFloat64; }
+
+/// `beats` orders the numbers, and `worst` beats none.
+Tensor best_position(const std::string& name, const Tensor& x, const Over& over, DataType type,
+                     Combine beats, const Expr& worst) {
+  constexpr DataType kInt32 = DataType::signed_int(32);
+  if (type != kInt32 && type != DataType::signed_int(64))
+    throw TypeError(name, ": dtype must be int32 or int64, but is ", type);
+  const Domain domain(name, x, over);
+  const Expr count = element_count(domain.lengths);
+  const std::optional<int64_t> fits = constant_value(count <= max_value(kInt32));
+  if (type == kInt32 && fits == 0)
+    throw ValueError(name, ": int32 cannot number ", count, " elements; use dtype int64");
+
+  const auto wins = [&](const Expr& a, const Expr& b) {
+    return a.type().is_float() ? beats(a, b) | ((a != a) & (b == b)) : beats(a, b);
+  };
+  // Ties go to the lower position, so the order of merging does not matter.
+  const auto combine = [&](Values a, Values b) {
+    const Expr first = wins(a[0], b[0]) | ((a[1] < b[1]) & !wins(b[0], a[0]));
+    return std::vector{select(first, a[0], b[0]), select(first, a[1], b[1])};
+  };
+  const auto identity = [&](const auto& types) { return std::vector{worst, max_value(types[1])}; };
+  const Expr position = flat_position(domain.lengths, {domain.reduced.begin(), domain.reduced.end()});
+  const std::vector<Expr> values = {cast(working_type(x.dtype()), domain.element),
+                                    cast(fits == 1 ? kInt32 : type, position)};
+  const Tensor best =
+      compute(domain.kept, reduce({combine, identity}, values, domain.reduced), name + ".best")[1];
+  return map_elements(
+      {best}, [&](Values at) { return cast(type, select(count == 0, -1, at[0])); }, name);
+}
+
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
+}  // namespace
+
+Tensor reduce_sum(const Tensor& x, const Over& over) { return total("sum", x, over, tulle::operator+, 0); }
+
+Tensor reduce_prod(const Tensor& x, const Over& over) {
+  return total("prod", x, over, tulle::operator*, 1);
+}
+
+Tensor reduce_min(const Tensor& x, const Over& over) {
+  const Domain domain("min", x, over);
+  return domain.define(minimum(domain.element, domain.reduced), "min");
+}
+
+Tensor reduce_max(const Tensor& x, const Over& over) {
+  const Domain domain("max", x, over);
+  return domain.define(maximum(domain.element, domain.reduced), "max");
+}
+
+Tensor reduce_all(const Tensor& x, const Over& over) {
+  const Domain domain("all", x, over);
+  const Expr holds = cast(DataType::boolean(), domain.element);
+  return domain.define(fold(tulle::operator&, 1, holds, domain.reduced), "all");
+}
+
+Tensor reduce_any(const Tensor& x, const Over& over) {
+  const Domain domain("any", x, over);
+  const Expr holds = cast(DataType::boolean(), domain.element);
+  return domain.define(fold(tulle::operator|, 0, holds, domain.reduced), "any");
+}
+
+Tensor mean(const Tensor& x, const Over& over) {
+  const Domain domain("mean", x, over);
+  return average("mean", domain, domain.element, 0, average_type(x));
+}
+
+Tensor variance(const Tensor& x, const Over& over, double ddof) {
+  const Domain first("variance", x, over);
+  const Tensor centre = average("variance.mean", first, first.element, 0, kFloat64);
+  const Domain second("variance", x, over);
+  const Expr distance =
+      cast(kFloat64, second.element) - centre({second.kept.begin(), second.kept.end()});
+  return average("variance", second, distance * distance, ddof, average_type(x));
+}
+
+Tensor argmin(const Tensor& x, const Over& over, DataType type) {
+  const Expr worst = x.dtype().is_float() ? kInfinity : max_value(x.dtype());
+  return best_position("argmin", x, over, type, tulle::operator<, worst);
+}
+
+Tensor argmax(const Tensor& x, const Over& over, DataType type) {
+  const Expr worst = x.dtype().is_float() ? -kInfinity : min_value(x.dtype());
+  return best_position("argmax", x, over, type, tulle::operator>, worst);
+}
+
+}  // namespace tulle::topi
