@@ -40,19 +40,17 @@ void add_read(StageTraits& traits, const Read& read, const StageTraits& source) 
 }
 
 /// The axis along which a reduction's vectors cost least per element.
-int cheapest_axis(const std::vector<Axis>& axes, const StageTraits& traits) {
+int cheapest_axis(const Operation& op, const StageTraits& traits) {
   constexpr int64_t kLanes = 16;
   constexpr double kMerge = 12;
-  std::vector<Axis> reduced;
-  std::copy_if(axes.begin(), axes.end(), std::back_inserter(reduced),
-               [](const Axis& axis) { return axis.is_reduction(); });
+  const std::vector<Axis> axes = all_axes(op);
   int best = -1;
   double least = 0;
   for (int a = 0; a < static_cast<int>(axes.size()); ++a) {
     const auto lanes = static_cast<double>(std::min(typical_length(axes[a]), kLanes));
-    if (lanes < 2) continue;
+    if (lanes < 2 || bounds_another(op, axes[a])) continue;
     const double cost = static_cast<double>(traits.cost) / lanes + traits.jumping[a] +
-                        (axes[a].is_reduction() ? kMerge / typical_points(reduced) : 0.05);
+                        (axes[a].is_reduction() ? kMerge / typical_points(op.reduce_axes()) : 0.05);
     if (best >= 0 && cost > least) continue;
     best = a;
     least = cost;
@@ -91,7 +89,7 @@ StageTraits traits_of(const Operation& op, bool opaque, const TraitsByOperation&
         is_inlined ? found->second.follows_reduction : !read.tensor.op().reduce_axes().empty();
   }
   if (!op.reduce_axes().empty()) {
-    traits.lane_axis = cheapest_axis(axes, traits);
+    traits.lane_axis = cheapest_axis(op, traits);
     return traits;
   }
   for (int a = static_cast<int>(axes.size()) - 1; a >= 0; --a) {

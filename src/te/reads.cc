@@ -1,5 +1,6 @@
 #include "tulle/te/reads.h"
 
+#include <algorithm>
 #include <unordered_set>
 
 #include "ir/linear.h"
@@ -84,6 +85,12 @@ int64_t node_count(const Operation& op) {
 }
 
 bool is_size(const Expr& expr) { return !expr->reads_memory && te::axes_in(expr).empty(); }
+
+bool bounds_another(const Operation& op, const Axis& axis) {
+  return std::any_of(op.reduce_axes().begin(), op.reduce_axes().end(), [&](const Axis& other) {
+    return ir::uses(other.begin(), axis) || ir::uses(other.end(), axis);
+  });
+}
 
 int64_t arithmetic_cost(const Operation& op) {
   int64_t cost = 0;

@@ -37,6 +37,9 @@ int64_t node_count(const Operation& op);
 /// Whether an expression is made of constants and vars alone, with no axis and no element.
 bool is_size(const Expr& expr);
 
+/// Whether the bounds of one of a compute's reduction axes mention `axis`.
+bool bounds_another(const Operation& op, const Axis& axis);
+
 /// The work of one point of a compute, apart from reading, in additions.
 int64_t arithmetic_cost(const Operation& op);
 
