@@ -37,11 +37,9 @@ struct Product {
   std::optional<int64_t> mean_row_length() const {
     return constant_value(matrix.positions() / max(matrix.block_rows(), 1));
   }
-  /// Of an operation that is laid out like the result.
-  const Axis& row_axis(const Operation& op) const { return op.axes()[result_transposed ? 1 : 0]; }
-  const Axis& column_axis(const Operation& op) const {
-    return op.axes()[result_transposed ? 0 : 1];
-  }
+  /// Of the loops of a stage that is laid out like the result.
+  Axis row_axis(const std::vector<Axis>& loops) const { return loops[result_transposed ? 1 : 0]; }
+  Axis column_axis(const std::vector<Axis>& loops) const { return loops[result_transposed ? 0 : 1]; }
   Expr depth() const { return dense.shape()[dense_transposed ? 1 : 0]; }
 };
 

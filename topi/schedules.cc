@@ -12,14 +12,16 @@ Schedule default_schedule(const std::vector<Tensor>& outputs, const Target& targ
   ops.reserve(outputs.size());
   for (const Tensor& output : outputs) ops.push_back(output.op());
   Schedule schedule(ops);
-  for (const FusedGroup& group : fuse_stages(schedule, outputs, target)) {
+  std::vector<FusedGroup> groups = fuse_stages(schedule, outputs, target);
+  if (!target.is_cuda()) groups = cpu::chain_layers(schedule, groups, outputs, target, choices);
+  for (const FusedGroup& group : groups) {
     const Anchor* anchor = group.product.defined() ? as_anchor(group.product.op()) : nullptr;
     if (anchor != nullptr) {
       anchor->schedule(schedule, group, target);
     } else if (target.is_cuda() && group.product.defined()) {
       cuda::schedule_product(schedule, group, target, choices);
     } else if (target.is_cuda()) {
-      cuda::schedule_dense(schedule[group.result]);
+      cuda::schedule_dense(schedule, group, target);
     } else if (group.product.defined()) {
       cpu::schedule_product(schedule, group, target, choices);
     } else {

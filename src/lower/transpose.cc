@@ -20,6 +20,8 @@ struct Block {
   Expr origin;
   std::vector<Expr> spreads;
   int rows;
+  /// Which rows are read; if undefined, all.
+  Expr mask;
   std::map<int64_t, std::vector<Expr>> columns;
 };
 
@@ -28,7 +30,7 @@ Expr lane_of(const Expr& vector, int lane) {
   if (const auto* ramp = as<ir::Ramp>(vector)) return ramp->base() + ramp->stride() * lane;
   if (const auto* same = as<ir::Broadcast>(vector)) return same->value();
   const auto* binary = as<ir::Binary>(vector);
-  if (binary == nullptr || !vector.type().is_index()) return {};
+  if (binary == nullptr || !binary->a().type().is_index()) return {};
   const Expr a = lane_of(binary->a(), lane);
   const Expr b = lane_of(binary->b(), lane);
   return a.defined() && b.defined() ? ir::fold(binary->op, a, b) : Expr();
@@ -69,6 +71,15 @@ Expr resized(const Expr& vector, int lanes) {
   return ir::Shuffle::make(vector, vector, picks);
 }
 
+/// `count` columns of one row, from `first`.
+Expr load_row(const Block& block, int row, int64_t first, int count) {
+  Expr start = block.origin + first;
+  for (const Expr& spread : block.spreads) start = start + lane_of(spread, row);
+  const Expr offset = ir::Ramp::make(ir::Analyzer().simplify(start), 1, count);
+  if (!block.mask.defined()) return ir::Load::make(block.buffer, {offset});
+  return ir::Load::make(block.buffer, {offset}, ir::Broadcast::make(lane_of(block.mask, row), count));
+}
+
 class RunTransposer {
  public:
   /// `run` is a sequence of stores.
@@ -95,16 +106,17 @@ class RunTransposer {
     const bool lazy = as<ir::Select>(expr) != nullptr && !expr->args[0].type().is_vector();
     for (size_t i = 0; i < (lazy ? 1 : expr->args.size()); ++i) collect(expr->args[i], written);
     const auto* load = as<ir::Load>(expr);
-    if (load == nullptr || load->masked || !expr.type().is_vector() ||
-        !is_simple_gather(load->offset()) || ir::reads_any(expr, written))
+    if (load == nullptr || !expr.type().is_vector() || !is_simple_gather(load->offset()) ||
+        (load->masked && !is_simple_gather(load->mask())) || ir::reads_any(expr, written))
       return;
     ir::Linear base;
-    Block wanted{load->buffer, {}, {}, expr.type().lanes};
+    Block wanted{load->buffer, {}, {}, expr.type().lanes, load->masked ? load->mask() : Expr()};
     separate(load->offset(), base, wanted.spreads);
     wanted.origin = base.plus(-base.constant).to_expr();
     auto block = std::find_if(blocks_.begin(), blocks_.end(), [&](const Block& other) {
       return other.buffer == wanted.buffer && other.rows == wanted.rows &&
-             ir::equal(other.origin, wanted.origin) && ir::equal(other.spreads, wanted.spreads);
+             ir::equal(other.origin, wanted.origin) && ir::equal(other.spreads, wanted.spreads) &&
+ other.mask.defined() == load->masked && (!load->masked || ir::equal(other.mask, wanted.mask));
     });
     if (block == blocks_.end()) block = blocks_.insert(block, wanted);
     block->columns[base.constant].push_back(expr);
@@ -121,14 +133,8 @@ class RunTransposer {
       if (count == 1) continue;
       std::vector<Expr> rows;
       for (int row = 0; row < size; ++row) {
-        Expr start = block.origin + first;
-        for (const Expr& spread : block.spreads) start = start + lane_of(spread, row);
-        start = ir::Analyzer().simplify(start);
-        rows.push_back(
-            row < block.rows
-                ? bind(resized(ir::Load::make(block.buffer, {ir::Ramp::make(start, 1, count)}),
-                               size))
-                : rows[row - size / 2]);
+        rows.push_back(row < block.rows ? bind(resized(load_row(block, row, first, count), size))
+                                        : rows[row - size / 2]);
       }
       transpose(rows);
       for (int i = 0; i < count; ++i) {

@@ -112,3 +112,72 @@ def test_operands_that_do_not_fit_are_refused(rng):
     product = prepare(W, False, (40,), "float32", "float32", takes_values=True)
     with raises(ValueError, "the number of values is 3"):
         product.define(tulle.placeholder((40,)), tulle.placeholder((3,)))
+
+
+class Layers:
+    """relu(x @ w.T + b) for each of some pruned matrices, with a residual if `skips`."""
+
+    def __init__(self, rng, target, shape, widths, skips=False, **options):
+        self.skips = skips
+        sizes = zip(widths, [shape[-1], *widths], strict=False)
+        self.weights = [pruned(rng, rows, columns) for rows, columns in sizes]
+        self.biases = [whole(rng, rows) for rows in widths]
+        self.products = [
+            prepare(
+                tulle.sparse(w, target=target, **options).T,
+                True,
+                (*shape[:-1], w.shape[1]),
+                "float32",
+                "float32",
+            )
+            for w in self.weights
+        ]
+        self.X = self.Y = with_free_axis(shape, 0)
+        B = [tulle.placeholder(b.shape, name="b") for b in self.biases]
+        self.inputs = [self.X, *B]
+        for product, bias in zip(self.products, B, strict=True):
+            sums, arguments = product.define(self.Y)
+            self.Y = self._finish(sums, bias)
+            self.inputs += arguments
+
+    def _finish(self, sums, bias):
+        def element(*at):
+            value = tulle.max(sums(*at) + bias[at[-1]], 0)
+            return value + self.X(*at) if self.skips else value
+
+        return tulle.compute(sums.shape, element, name="hidden")
+
+    def check(self, function, target, x):
+        expected = x
+        for w, b in zip(self.weights, self.biases, strict=True):
+            expected = np.maximum(expected @ w.toarray().T + b, 0) + (x if self.skips else 0)
+        run(function, target, [x, *self.biases], self.products, expected)
+
+    def lowered(self, target):
+        with tulle.target.create(target):
+            schedule = topi.generic.schedule_spmm(self.Y)
+        return str(tulle.lower(schedule, [*self.inputs, self.Y], target=f"{target} -unchecked"))
+
+
+@pytest.mark.parametrize("prepares", [True, False])
+def test_epilogue_joins_a_product_with_batch_axes(rng, target, prepares):
+    layers = Layers(rng, target, (9, 7, 45), [45], skips=True, prepare=prepares)
+    assert "allocate product:" not in layers.lowered(target)
+    assert "allocate batches:" not in layers.lowered(target)
+    function = build(layers.inputs, layers.Y, f"{target} -unchecked")
+    for batch in (1, 11):
+        layers.check(function, target, whole(rng, (batch, 7, 45)))
+
+
+@pytest.mark.every_vector_width
+@pytest.mark.parametrize(
+    ("shape", "widths", "skips"),
+    [((256, 45), [70, 51, 43], False), ((40, 45), [45, 45], True), ((8, 5, 45), [62, 64], False)],
+)
+def test_consecutive_layers(rng, target, shape, widths, skips):
+    layers = Layers(rng, target, shape, widths, skips)
+    if tulle.target.create(target).vector_lanes("int8") >= 32:
+        assert "allocate hidden" not in layers.lowered(target)
+    function = build(layers.inputs, layers.Y, f"{target} -unchecked")
+    for batch in (0, 1, 67):
+        layers.check(function, target, whole(rng, (batch, *shape[1:])))

@@ -29,7 +29,8 @@ class ProductScheduler {
         bytes_(group.product.dtype().bytes()),
         lanes_(target.vector_lanes(group.product.dtype())),
         sums_(schedule[separate_sums(schedule, group)]),
-        result_(schedule[group.result]) {}
+        result_(schedule[group.result]),
+ loops_(result_.loops()) {}
 
   void run() {
     const int64_t segment =
@@ -37,7 +38,7 @@ class ProductScheduler {
     if (matrix_.is_blocked()) sums_.cover(sums_.op().axes()[1]);
     if (segment > 0 && !matrix_.is_blocked() && !product_.dense_transposed) cut_long_rows(segment);
     if (constant_value(product_.width()) == 1) return one_column();
-    const Axis column = product_.column_axis(result_.op());
+    const Axis column = product_.column_axis(loops_);
     if (product_.dense_transposed || choice(choices_, "pack", worth_packing() ? 1 : 0, 0, 1) != 0)
       return packed(column);
     in_place(column);
@@ -75,7 +76,7 @@ class ProductScheduler {
   std::array<Axis, 3> deal_rows(int64_t size, const Expr& parts) {
     const int64_t block_rows = (size + matrix_.block_height() - 1) / matrix_.block_height();
     const auto [group, row] =
-        result_.split(product_.row_axis(result_.op()), block_rows * matrix_.block_height());
+        result_.split(product_.row_axis(loops_), block_rows * matrix_.block_height());
     const Expr first = min(group * block_rows, matrix_.block_rows());
     const auto [part, item] = result_.balance(group, matrix_.cost_before(first), parts);
     return {part, item, row};
@@ -217,6 +218,8 @@ class ProductScheduler {
   int64_t lanes_;
   Stage sums_;
   Stage result_;
+  /// Those of the result before this schedule.
+  std::vector<Axis> loops_;
 };
 
 }  // namespace

@@ -17,6 +17,16 @@ void schedule_panels(Schedule& schedule, const Tensor& output, const layouts::Pa
 void schedule_sliced(Schedule& schedule, const Tensor& output,
                      const layouts::SlicedProduct& product);
 
+/// As schedule_panels, where the product is inlined into the `packed` stage of the next one.
+void schedule_panels_into(Schedule& schedule, const Tensor& packed,
+                          const layouts::PanelProduct& product, const Target& target,
+                          const Choices& choices);
+/// Schedules each product whose result only the next one reads, if it can be stored in the tiles
+/// that the next would pack it into. Returns the other groups.
+std::vector<FusedGroup> chain_layers(Schedule& schedule, const std::vector<FusedGroup>& groups,
+                                     const std::vector<Tensor>& outputs, const Target& target,
+                                     const Choices& choices);
+
 /// The rows of a dense operand that one task packs for all threads, under the choice "shared".
 constexpr int64_t kSharedPackRows = 1024;
 

@@ -17,7 +17,7 @@ Stage across_lanes(Stage stage) {
 void schedule_sliced(Schedule& schedule, const Tensor& output,
                      const layouts::SlicedProduct& product) {
   Stage result = schedule[output];
-  const std::vector<Axis> axes = result.op().axes();
+  const std::vector<Axis> axes = result.loops();
   const auto [window, rows] =
       result.split(axes[product.transposed ? 1 : 0], product.window_sums.shape()[2], Tail::kGuard);
   const auto [group, row] = result.split(rows, product.factors.shape()[2], Tail::kMask);

@@ -37,8 +37,8 @@ class ProductScheduler {
     }
 
     Stage result = schedule_[group_.result];
-    const Axis row = product_.row_axis(result.op());
-    const Axis column = product_.is_vector() ? row : product_.column_axis(result.op());
+    const Axis row = product_.row_axis(result.loops());
+    const Axis column = product_.is_vector() ? row : product_.column_axis(result.loops());
     if (product_.result_transposed && !shape_.is_narrow() && !product_.matrix.is_blocked()) {
       through_shared_memory(result, row, column, schedule_[sums]);
     } else {

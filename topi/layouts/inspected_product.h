@@ -18,6 +18,11 @@ struct PanelProduct {
   Expr entries;
   bool transposed;
   Choices choices;
+  Tensor dense;
+  Expr rows;
+  Expr width;
+  /// Whether each element of `packed` reads only its own of `dense`, with none repeated as padding.
+  bool packs_in_place;
 };
 
 /// The stages of a product in the format "sliced".

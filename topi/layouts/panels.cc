@@ -134,16 +134,22 @@ void declare_panels(const Inspection& inspection, DataType dtype, LaidOutMatrix&
                                                     {"work", {groups + 1}}});
 }
 
+/// A repeated row transposes as fast as any other. But along a row a mask is what costs nothing,
+/// where the processor has masks, and a computed operand may come in tiles that lie that way.
+bool masks_padding(const ProductOperands& operands) {
+  return !operands.transposed || (operands.dense.op().kind() == Operation::Kind::kCompute &&
+                                  operands.target.vector_bytes >= 32);
+}
+
 /// The dense operand in whole tiles. What lies beyond its width is summed, but never stored.
 Tensor pack(const ProductOperands& operands, int64_t tile) {
   const Expr width = operands.width();
   const std::vector<Axis> axes =
       make_axes({ceil_div(width, tile), operands.matrix.columns, tile}, {"tile", "k", "j"});
   const Expr column = axes[0] * tile + axes[2];
-  // A repeated row transposes as fast as any other; along a row, a mask is what costs nothing.
-  const Expr value = operands.transposed
-                         ? operands.factor(axes[1], min(column, width - 1))
-                         : select(column < width, operands.factor(axes[1], column), 0);
+  const Expr value = masks_padding(operands)
+                         ? select(column < width, operands.factor(axes[1], column), 0)
+                         : operands.factor(axes[1], min(column, width - 1));
   return compute(axes, {value}, "packed")[0];
 }
 
@@ -196,6 +202,10 @@ Tensor multiply(const ProductOperands& operands) {
   parts.entries = operands.matrix.values.shape()[0];
   parts.transposed = operands.transposed;
   parts.choices = operands.choices;
+  parts.dense = operands.dense;
+  parts.rows = operands.matrix.rows;
+  parts.width = operands.width();
+  parts.packs_in_place = masks_padding(operands) || constant_value(parts.width % tile) == 0;
   return operands.result(
       [&](const Expr& row, const Expr& j) {
         return parts.sums(j / tile, row / height, row % height, j % tile);
