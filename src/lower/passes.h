@@ -20,6 +20,10 @@ Stmt flatten_storage(const Stmt& body, const Signature& signature);
 /// known. Throws ScheduleError if there is no such bound, or if the copies would be too many.
 Stmt unroll_loops(const Stmt& body, ir::Analyzer known);
 
+/// Names what the arm of a select reads or computes, if the store evaluates that anyway. An arm is
+/// otherwise evaluated on its own, under a branch or mask, which copies all that it shares.
+Stmt share_between_arms(const Stmt& body);
+
 /// Replaces each vectorized loop by operations on the target's vectors: unrolled if the loop is
 /// short, and masked where it may end within a vector. Needs flat storage. Throws ScheduleError for
 /// a loop that cannot be vectorized; it never falls back to scalar code.

@@ -104,6 +104,8 @@ Value* Arithmetic::float_binary(BinaryOp op, DataType type, Value* x, Value* y) 
       if (llvm::isa<llvm::Constant>(y)) std::swap(x, y);
       Value* wins = op == BinaryOp::kMin ? b_.CreateFCmpOLT(x, y) : b_.CreateFCmpOGT(x, y);
       Value* chosen = b_.CreateSelect(wins, x, y);
+      // Without the fence, LLVM merges the two into a longer chain of masks.
+      if (!llvm::isa<llvm::Constant>(x)) chosen = b_.CreateArithmeticFence(chosen, x->getType());
       return b_.CreateSelect(b_.CreateFCmpUNO(x, x), x, chosen);
     }
     case BinaryOp::kEq: return b_.CreateFCmpOEQ(x, y);

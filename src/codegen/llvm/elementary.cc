@@ -3,6 +3,8 @@
 #include <cmath>
 #include <limits>
 #include <optional>
+#include <utility>
+#include <vector>
 
 #include "codegen/llvm/coefficients.h"
 #include "codegen/llvm/libm.h"
@@ -25,22 +27,22 @@ double first_whole(const Real& x) { return std::ldexp(1.0, x.fraction_bits()); }
 /// Adding this rounds a small number to an integer, which then lies in the low bits.
 double rounder(const Real& x) { return 1.5 * first_whole(x); }
 
-/// Horner's rule over every `step`th coefficient.
-Real horner(const Real& x, Table table, size_t step) {
-  size_t k = (table.size() - 1) / step * step;
-  Real sum = x.number(table[k]);
-  for (; k > 0; k -= step) sum = sum.times_plus(x, table[k - step]);
-  return sum;
-}
-
+/// Estrin's scheme, whose short chains keep more iterations of a loop in flight than Horner's.
 Real polynomial(const Real& x, Table table) {
-  constexpr size_t kLongestChain = 6;
-  if (table.size() <= kLongestChain) return horner(x, table, 1);
-  // Two chains halve the latency. The terms that carry the rounding error stay in one.
-  const Real square = x * x;
-  const Real odd = horner(square, table.drop_front(3), 2);
-  const Real high = odd.times_plus(x, horner(square, table.drop_front(2), 2));
-  return high.times_plus(x, table[1]).times_plus(x, table[0]);
+  // The terms that carry the rounding error are added last, one by one.
+  const size_t last = table.size() > 8 ? 2 : 1;
+  std::vector<Real> terms;
+  for (const double coefficient : table.drop_front(last)) terms.push_back(x.number(coefficient));
+  for (Real power = x; terms.size() > 1; power = power * power) {
+    std::vector<Real> pairs;
+    for (size_t k = 0; k < terms.size(); k += 2) {
+      pairs.push_back(k + 1 < terms.size() ? terms[k + 1].times_plus(power, terms[k]) : terms[k]);
+    }
+    terms = std::move(pairs);
+  }
+  Real sum = terms[0];
+  for (size_t k = last; k > 0; --k) sum = sum.times_plus(x, table[k - 1]);
+  return sum;
 }
 
 /// x + x³ P(x²).

@@ -5,6 +5,7 @@
 #include <llvm/ADT/StringExtras.h>
 #include <llvm/MC/MCSubtargetInfo.h>
 #include <llvm/MC/TargetRegistry.h>
+#include <llvm/Support/CommandLine.h>
 #include <llvm/Support/TargetSelect.h>
 #include <llvm/Target/TargetMachine.h>
 #include <llvm/TargetParser/AArch64TargetParser.h>
@@ -23,6 +24,14 @@ namespace {
 
 using Names = std::set<std::string>;
 
+/// A loop with more constants than registers should load some again. Left to split their lifetimes,
+/// the register allocator rotates them through long chains of moves.
+void prefer_reloading_constants() {
+  if (llvm::cl::Option* option = llvm::cl::getRegisteredOptions().lookup("huge-size-for-split")) {
+    option->addOccurrence(0, option->ArgStr, "0");
+  }
+}
+
 const llvm::Target& backend_of(const std::string& triple) {
   [[maybe_unused]] static const bool registered = [] {
     LLVMInitializeX86TargetInfo();
@@ -33,6 +42,7 @@ const llvm::Target& backend_of(const std::string& triple) {
     LLVMInitializeAArch64Target();
     LLVMInitializeAArch64TargetMC();
     LLVMInitializeAArch64AsmPrinter();
+    prefer_reloading_constants();
     return true;
   }();
   std::string error;
