@@ -128,14 +128,20 @@ def test_a_malformed_index_is_an_error(tmp_path, operator, width, array, value, 
     assert words in product.fails(arm(), ERROR_VALUE)
 
 
-def test_mathematical_functions_come_from_the_c_library(tmp_path):
-    x = np.linspace(-3, 3, 37, dtype="float32")
-    X = tulle.placeholder(x.shape, "float32")
-    Y = tulle.compute(x.shape, lambda i: tulle.exp(X[i]) + tulle.tanh(X[i]) * tulle.floor(X[i]))
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_mathematical_functions_inline_and_from_the_c_library(tmp_path, dtype):
+    names = ["exp", "expm1", "log", "log1p", "tanh", "sin", "cos", "sinh", "floor"]
+    x = np.linspace(0.1, 3, 37, dtype=dtype)
+    X = tulle.placeholder(x.shape, dtype)
+    Y = tulle.compute(
+        x.shape,
+        lambda i: sum(getattr(tulle, name)(X[i]) for name in names) + tulle.sin(X[i] * 2**22),
+    )
     with tulle.target.create(ARM):
         schedule = topi.generic.schedule_injective(Y)
     tulle.build(schedule, [X, Y], ARM).export_library(tmp_path / "module.so")
-    check(arm(), tmp_path, [x], np.exp(x) + np.tanh(x) * np.floor(x), "float32", 1e-5)
+    expected = sum(getattr(np, name)(x) for name in names) + np.sin(x * 2**22)
+    check(arm(), tmp_path, [x], expected, dtype, TOLERANCES[dtype])
 
 
 @pytest.mark.parametrize(
