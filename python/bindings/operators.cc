@@ -48,12 +48,12 @@ const Registration registration(Layer::kTopi, [](py::module_& core) {
   core.def("take", &topi::take);
 
   core.def("matmul", &topi::matmul);
-  core.def("dense_layer", [](const Tensor& data, const Tensor& weight,
-                             const std::optional<Tensor>& bias,
-                             const std::optional<std::string>& dtype) {
-    return topi::dense(data, weight, bias,
-                       dtype ? std::optional(DataType::parse(*dtype)) : std::nullopt);
-  });
+  core.def("dense_layer",
+           [](const Tensor& data, const Tensor& weight, const std::optional<Tensor>& bias,
+              const std::optional<std::string>& dtype) {
+             return topi::dense(data, weight, bias,
+                                dtype ? std::optional(DataType::parse(*dtype)) : std::nullopt);
+           });
 });
 
 }  // namespace

@@ -1,20 +1,104 @@
+#include "ops/contraction.h"
+
+#include <algorithm>
+
 #include "ops/shapes.h"
 #include "tulle/topi/dense.h"
 
 namespace tulle::topi {
+namespace {
+
+using Values = const std::vector<Expr>&;
+
+Shape joined(Shape first, const Shape& second) {
+  first.insert(first.end(), second.begin(), second.end());
+  return first;
+}
+
+/// The first `count` subscripts.
+std::vector<Expr> leading(Values at, size_t count) {
+  return {at.begin(), at.begin() + static_cast<ptrdiff_t>(count)};
+}
+
+ContractionOperand define_operand(const Shape& batch, const Shape& matrix,
+                                  const MatrixElement& element, DataType type,
+                                  const std::string& name) {
+  const auto value = [&](Values at) {
+    return cast(type, element(leading(at, batch.size()), at[batch.size()], at.back()));
+  };
+  const Tensor tensor = compute(joined(batch, matrix), value, name);
+  const std::vector<Read> reads = reads_of(tensor.op());
+  if (reads.size() != 1 || reads[0].subscripts.empty()) return {tensor};
+  const std::vector<int>& adjacent = reads[0].subscripts.back().steps_with;
+  return {tensor, arithmetic_cost(tensor.op()) == 0 && reads[0].tensor.dtype() == type,
+          adjacent == std::vector{tensor.rank() - 2}};
+}
+
+Anchor anchor_for(const ContractionOperands& operands) {
+  const auto place = [operands](Schedule& schedule, const FusedGroup& group, const Target& target) {
+    const Stage sums = schedule[schedule.cache_write(group.product, "local")[0]];
+    if (group.product != group.result) schedule[group.product].compute_inline();
+    if (target.is_cuda()) {
+      cuda::schedule_contraction(schedule, schedule[group.result], sums, operands);
+    } else {
+      cpu::schedule_contraction(schedule, schedule[group.result], sums, operands, target);
+    }
+  };
+  return {{operands.left.tensor, operands.right.tensor}, place};
+}
+
+/// The length of the pieces into which a long depth is cut, or 0. Pieces keep the sums accurate and
+/// the panels in cache, and give a small result enough tasks.
+int64_t piece_length(const Contraction& contraction) {
+  constexpr int64_t kShortest = 1024;
+  // So the pieces' sums take no more memory than the operands.
+  const int64_t side = std::min(typical_value(contraction.rows).value_or(kShortest),
+                                typical_value(contraction.columns).value_or(kShortest));
+  const int64_t length = std::max(side / kShortest, int64_t{1}) * kShortest;
+  return typical_value(contraction.depth).value_or(0) / 4 > length ? length : 0;
+}
+
+}  // namespace
 
 Tensor contract(const Contraction& contraction, const std::string& name) {
-  Shape shape = contraction.batch;
-  shape.insert(shape.end(), {contraction.rows, contraction.columns});
-  const auto element = [&](const std::vector<Expr>& at) {
-    const std::vector<Expr> batch(at.begin(), at.end() - 2);
-    const Axis k = reduce_axis(0, contraction.depth, "k");
-    const Expr left = contraction.left(batch, at[batch.size()], k);
-    const Expr right = contraction.right(batch, k, at.back());
-    const DataType type = working_type((left * right).type());
-    return sum(cast(type, left) * cast(type, right), {k});
+  const Shape& batch = contraction.batch;
+  const Expr& depth = contraction.depth;
+  const Shape origin(batch.size(), 0);
+  const DataType type =
+      working_type((contraction.left(origin, 0, 0) * contraction.right(origin, 0, 0)).type());
+  const ContractionOperands operands{
+      define_operand(batch, {contraction.rows, depth}, contraction.left, type, name + ".left"),
+      define_operand(batch, {depth, contraction.columns}, contraction.right, type,
+                     name + ".right")};
+  const auto terms = [&](Values at, const Expr& begin, const Expr& end) {
+    const Axis k = reduce_axis(begin, end, "k");
+    const std::vector<Expr> which = leading(at, batch.size());
+    return sum(operands.left.tensor(joined(which, {at[at.size() - 2], k})) *
+                   operands.right.tensor(joined(which, {k, at.back()})),
+               {k});
   };
-  return compute(shape, element, name);
+  const Shape matrix = {contraction.rows, contraction.columns};
+  const Shape shape = joined(batch, matrix);
+  const int64_t length = piece_length(contraction);
+  if (length == 0) {
+    return compute(shape, [&](Values at) { return terms(at, 0, depth); },
+                   {name, "", anchor_for(operands)});
+  }
+
+  const Expr count = ceil_div(depth, length);
+  const auto one_piece = [&](Values at) {
+    const Expr begin = at[batch.size()] * length;
+    return terms(at, begin, min(begin + length, depth));
+  };
+  const Tensor pieces = compute(joined(joined(batch, {count}), matrix), one_piece,
+                                {name + ".pieces", "", anchor_for(operands)});
+  const auto all_pieces = [&](std::vector<Expr> at) {
+    const Axis piece = reduce_axis(0, count, "piece");
+    at.insert(at.end() - 2, piece);
+    return sum(cast(total_type(type), pieces(at)), {piece});
+  };
+  const Tensor total = compute(shape, all_pieces, name + ".total");
+  return compute(shape, [&](Values at) { return cast(type, total(at)); }, name);
 }
 
 }  // namespace tulle::topi

@@ -33,7 +33,8 @@ Formula in_floats(const Formula& formula) {
 
 /// As in_floats, but integers stay as they are.
 Formula rounded_once(const Formula& formula) {
-  return [formula](Values x) { return (common_type(x).is_float() ? in_floats(formula) : formula)(x); };
+  return
+      [formula](Values x) { return (common_type(x).is_float() ? in_floats(formula) : formula)(x); };
 }
 
 /// Multiplies `result` by `base` to the lowest kExponentBits of `exponent`, and squares `base` as
@@ -114,7 +115,8 @@ std::map<std::string, Operator> make_operators() {
       {"subtract", {2, [](Values x) { return x[0] - x[1]; }}},
       {"multiply", {2, [](Values x) { return x[0] * x[1]; }}},
       {"divide",
-       {2, [](Values x) { return common_type(x).is_float() ? x[0] / x[1] : trunc_div(x[0], x[1]); }}},
+       {2,
+        [](Values x) { return common_type(x).is_float() ? x[0] / x[1] : trunc_div(x[0], x[1]); }}},
       {"floor_divide", {2, rounded_once([](Values x) { return floor_div(x[0], x[1]); })}},
       {"mod", {2, [](Values x) { return trunc_mod(x[0], x[1]); }}},
       {"floor_mod", {2, [](Values x) { return x[0] % x[1]; }}},
@@ -139,9 +141,9 @@ std::map<std::string, Operator> make_operators() {
       {"where", {3, [](Values x) { return select(x[0], x[1], x[2]); }}},
       {"clip", {3, [](Values x) { return min(max(x[0], x[1]), x[2]); }}},
   };
-  for (const char* name : {"abs", "acos", "asin", "atan", "ceil", "cos", "cosh", "erf", "exp",
-                           "expm1", "floor", "isnan", "log", "log1p", "round", "rsqrt", "sigmoid",
-                           "sin", "sinh", "sqrt", "tan", "tanh", "trunc"}) {
+  for (const char* name : {"abs",     "acos",  "asin",  "atan",  "ceil", "cos",   "cosh",  "erf",
+                           "exp",     "expm1", "floor", "isnan", "log",  "log1p", "round", "rsqrt",
+                           "sigmoid", "sin",   "sinh",  "sqrt",  "tan",  "tanh",  "trunc"}) {
     const Formula formula = [name](Values x) { return math(name, x); };
     table[name] = {1, name == std::string("isnan") ? formula : rounded_once(formula)};
   }
@@ -181,7 +183,9 @@ Tensor integer_power(const std::vector<Operand>& operands, DataType type) {
     state = compute(axes, {result, base}, "power.step");
   }
   // A negative exponent gives the reciprocal, rounded towards zero.
-  const auto finish = [](Values x) { return select((x[1] < 0) & (math("abs", {x[0]}) != 1), 0, x[2]); };
+  const auto finish = [](Values x) {
+    return select((x[1] < 0) & (math("abs", {x[0]}) != 1), 0, x[2]);
+  };
   return map_elements({operands[0], operands[1], state[0]}, finish, "power");
 }
 
@@ -191,7 +195,8 @@ Shape broadcast_shape(const std::vector<Shape>& shapes, const std::string& user)
   Shape result;
   for (const Shape& shape : shapes) {
     const Shape before = result;
-    if (shape.size() > result.size()) result.insert(result.begin(), shape.size() - result.size(), 1);
+    if (shape.size() > result.size())
+      result.insert(result.begin(), shape.size() - result.size(), 1);
     for (size_t d = 0; d < shape.size(); ++d) {
       Expr& length = result[result.size() - shape.size() + d];
       if (is_one(length)) length = shape[d];

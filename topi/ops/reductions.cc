@@ -48,8 +48,9 @@ struct Domain {
 };
 
 Expr fold(Combine combine, int identity, const Expr& value, Axes axes) {
-  const Reducer reducer{[&](Values a, Values b) { return std::vector{combine(a[0], b[0])}; },
-                        [&](const auto& types) { return std::vector{constant(types[0], identity)}; }};
+  const Reducer reducer{
+      [&](Values a, Values b) { return std::vector{combine(a[0], b[0])}; },
+      [&](const auto& types) { return std::vector{constant(types[0], identity)}; }};
   return reduce(reducer, {value}, axes)[0];
 }
 
@@ -57,10 +58,12 @@ Tensor total(const std::string& name, const Tensor& x, const Over& over, Combine
              int identity) {
   const Domain domain(name, x, over);
   const DataType type = x.dtype().is_bool() ? DataType::signed_int(32) : x.dtype();
-  const Expr value = fold(combine, identity, cast(total_type(type), domain.element), domain.reduced);
+  const Expr value =
+      fold(combine, identity, cast(total_type(type), domain.element), domain.reduced);
   if (value.type() == type) return domain.define(value, name);
   return map_elements(
-      {domain.define(value, name + ".wide")}, [&](Values wide) { return cast(type, wide[0]); }, name);
+      {domain.define(value, name + ".wide")}, [&](Values wide) { return cast(type, wide[0]); },
+      name);
 }
 
 /// The sum of `term` over the domain, divided by the number of terms less `ddof`.
@@ -95,7 +98,8 @@ Tensor best_position(const std::string& name, const Tensor& x, const Over& over,
     return std::vector{select(first, a[0], b[0]), select(first, a[1], b[1])};
   };
   const auto identity = [&](const auto& types) { return std::vector{worst, max_value(types[1])}; };
-  const Expr position = flat_position(domain.lengths, {domain.reduced.begin(), domain.reduced.end()});
+  const Expr position =
+      flat_position(domain.lengths, {domain.reduced.begin(), domain.reduced.end()});
   const std::vector<Expr> values = {cast(working_type(x.dtype()), domain.element),
                                     cast(fits == 1 ? kInt32 : type, position)};
   const Tensor best =
@@ -108,7 +112,9 @@ constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 }  // namespace
 
-Tensor reduce_sum(const Tensor& x, const Over& over) { return total("sum", x, over, tulle::operator+, 0); }
+Tensor reduce_sum(const Tensor& x, const Over& over) {
+  return total("sum", x, over, tulle::operator+, 0);
+}
 
 Tensor reduce_prod(const Tensor& x, const Over& over) {
   return total("prod", x, over, tulle::operator*, 1);

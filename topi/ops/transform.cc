@@ -13,15 +13,17 @@ using Values = const std::vector<Expr>&;
 
 template <typename Item>
 std::vector<Item> part(const std::vector<Item>& items, size_t begin, size_t end) {
-  return {items.begin() + static_cast<ptrdiff_t>(begin), items.begin() + static_cast<ptrdiff_t>(end)};
+  return {items.begin() + static_cast<ptrdiff_t>(begin),
+          items.begin() + static_cast<ptrdiff_t>(end)};
 }
 
 /// The length that makes `known` hold as many elements as `whole`, if any does.
 Expr missing_length(Shape whole, const Shape& known) {
   Expr divisor = 1;
   for (const Expr& length : known) {
-    const auto same = std::find_if(whole.begin(), whole.end(),
-                                   [&](const Expr& other) { return provably_equal(length, other); });
+    const auto same = std::find_if(whole.begin(), whole.end(), [&](const Expr& other) {
+      return provably_equal(length, other);
+    });
     if (same != whole.end()) {
       whole.erase(same);
     } else {
@@ -48,8 +50,8 @@ std::vector<Expr> reshaped_subscripts(const Shape& from, const Shape& to, Values
       if (same_count(part(from, 0, i), part(to, 0, o))) std::tie(inputs, outputs) = std::pair(i, o);
     }
   }
-  std::vector<Expr> subscripts =
-      subscripts_of(part(from, 0, inputs), flat_position(part(to, 0, outputs), part(at, 0, outputs)));
+  std::vector<Expr> subscripts = subscripts_of(
+      part(from, 0, inputs), flat_position(part(to, 0, outputs), part(at, 0, outputs)));
   const std::vector<Expr> rest = reshaped_subscripts(
       part(from, inputs, from.size()), part(to, outputs, to.size()), part(at, outputs, at.size()));
   subscripts.insert(subscripts.end(), rest.begin(), rest.end());
@@ -97,7 +99,8 @@ Tensor transpose(const Tensor& x, const std::optional<std::vector<int>>& axes) {
     moved.axes.push_back(axes ? checked_axis("transpose", (*axes)[d], x.rank()) : x.rank() - 1 - d);
     shape.push_back(x.shape()[moved.axes.back()]);
   }
-  return compute(shape, [&](Values at) { return x(moved.subscripts(at)); }, {"transpose", "", moved});
+  return compute(shape, [&](Values at) { return x(moved.subscripts(at)); },
+                 {"transpose", "", moved});
 }
 
 Tensor reshape(const Tensor& x, const Shape& shape) {
@@ -125,7 +128,8 @@ Tensor expand_dims(const Tensor& x, int axis, int count) {
 }
 
 Tensor squeeze(const Tensor& x, const std::optional<std::vector<int>>& axes) {
-  const std::vector<bool> listed = axis_flags("squeeze", axes.value_or(std::vector<int>()), x.rank());
+  const std::vector<bool> listed =
+      axis_flags("squeeze", axes.value_or(std::vector<int>()), x.rank());
   Shape shape;
   for (int d = 0; d < x.rank(); ++d) {
     const Expr& length = x.shape()[d];
@@ -152,7 +156,8 @@ Tensor concatenate(const std::vector<Tensor>& tensors, int axis) {
   }
   shape[d] = starts.back();
   // Halving keeps the choice among many tensors shallow.
-  const std::function<Expr(Values, size_t, size_t)> among = [&](Values at, size_t begin, size_t end) {
+  const std::function<Expr(Values, size_t, size_t)> among = [&](Values at, size_t begin,
+                                                                size_t end) {
     const size_t middle = (begin + end) / 2;
     if (middle != begin)
       return select(at[d] < starts[middle], among(at, begin, middle), among(at, middle, end));
@@ -199,7 +204,8 @@ Tensor take(const Tensor& x, const Tensor& indices, std::optional<int> axis) {
   const auto element = [&](Values at) {
     const size_t end = begin + indices.shape().size();
     Expr index = to_index(indices(part(at, begin, end)));
-    if (indices.dtype().is_signed()) index = select(index < 0, index + element_count(indexed), index);
+    if (indices.dtype().is_signed())
+      index = select(index < 0, index + element_count(indexed), index);
     std::vector<Expr> subscripts = part(at, 0, begin);
     for (Values more : {subscripts_of(indexed, index), part(at, end, at.size())})
       subscripts.insert(subscripts.end(), more.begin(), more.end());
