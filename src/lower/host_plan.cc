@@ -1,8 +1,8 @@
 #include "lower/host_plan.h"
 
 #include <algorithm>
-#include <limits>
 
+#include "lower/temporaries.h"
 #include "runtime/cpu_kernel.h"
 #include "tulle/base/error.h"
 
@@ -12,7 +12,6 @@ namespace {
 using ir::as;
 using Op = plan::Expr::Op;
 
-constexpr int64_t kLargest = std::numeric_limits<int64_t>::max();
 // The work of a loop whose length the plan cannot know: enough to be worth the threads.
 constexpr int64_t kUnknownLength = 1 << 16;
 constexpr int64_t kUnknownBlocks = 32;
@@ -24,18 +23,6 @@ bool is_parallel(const Stmt& stmt) {
 }
 
 bool is_extern_call(const Stmt& stmt) { return as<ir::CallExtern>(stmt) != nullptr; }
-
-/// The product of `extents`, or the largest size if that overflows.
-Expr element_count(const std::vector<Expr>& extents) {
-  Expr count = 1;
-  for (const Expr& extent : extents) {
-    const auto [by, scaled] =
-        ir::as_integer(count) ? std::pair(count, extent) : std::pair(extent, count);
-    count = ir::is_integer(by, 1) ? scaled
-                                  : select(scaled <= kLargest / max(by, 1), scaled * by, kLargest);
-  }
-  return count;
-}
 
 /// Makes nested parallel loops serial, and gives each allocation one extent.
 Stmt as_kernel_body(const Stmt& body) {
@@ -61,6 +48,9 @@ class Planner {
 
   void run() {
     function_.plan = signature_.head();
+    shared_ = share_temporaries(function_.final, [this](const Stmt& allocate) {
+      return as<ir::Allocate>(allocate)->buffer->owner != nullptr && plannable(allocate);
+    });
     function_.plan.steps = steps_of(function_.final);
     function_.plan.slot_count = frame_.size();
   }
@@ -131,10 +121,7 @@ class Planner {
       steps.push_back(
           {plan::Branch{values[0], steps_of(branch->then_case()), steps_of(branch->else_case())}});
     } else if (const auto* allocate = as<ir::Allocate>(stmt)) {
-      const plan::Slot slot = frame_.add_slots();
-      frame_.bind(allocate->buffer, slot);
-      steps.push_back({plan::Allocate{allocate->buffer->name, slot, allocate->buffer->dtype, values,
-                                      steps_of(allocate->body())}});
+      append_allocation(*allocate, values, steps);
     } else if (const auto* check = as<ir::Assert>(stmt)) {
       const plan::Expr fits{
           Op::kAnd,
@@ -146,6 +133,23 @@ class Planner {
     } else {
       append_call(*as<ir::CallExtern>(stmt), values, steps);
     }
+  }
+
+  void append_allocation(const ir::Allocate& allocate, const std::vector<plan::Expr>& shape,
+                         plan::Steps& steps) {
+    if (const auto host = shared_.hosts.find(&allocate); host != shared_.hosts.end()) {
+      frame_.bind(allocate.buffer, frame_.slot_of(host->second));
+      return append(allocate.body(), steps);
+    }
+    plan::Allocate step{allocate.buffer->name, frame_.add_slots(), allocate.buffer->dtype, shape};
+    if (const auto bytes = shared_.bytes.find(&allocate); bytes != shared_.bytes.end()) {
+      step.name += " and those that share its memory";
+      step.dtype = DataType::unsigned_int(8);
+      step.shape = {evaluate(bytes->second, steps)};
+    }
+    frame_.bind(allocate.buffer, step.slot);
+    step.body = steps_of(allocate.body());
+    steps.push_back({std::move(step)});
   }
 
   void append_call(const ir::CallExtern& call, const std::vector<plan::Expr>& values,
@@ -297,6 +301,7 @@ class Planner {
   Function& function_;
   const Signature& signature_;
   Frame frame_;
+  SharedTemporaries shared_;
 };
 
 }  // namespace
