@@ -39,7 +39,9 @@ struct Product {
   }
   /// Of the loops of a stage that is laid out like the result.
   Axis row_axis(const std::vector<Axis>& loops) const { return loops[result_transposed ? 1 : 0]; }
-  Axis column_axis(const std::vector<Axis>& loops) const { return loops[result_transposed ? 0 : 1]; }
+  Axis column_axis(const std::vector<Axis>& loops) const {
+    return loops[result_transposed ? 0 : 1];
+  }
   Expr depth() const { return dense.shape()[dense_transposed ? 1 : 0]; }
 };
 

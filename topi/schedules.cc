@@ -12,8 +12,9 @@ Schedule default_schedule(const std::vector<Tensor>& outputs, const Target& targ
   ops.reserve(outputs.size());
   for (const Tensor& output : outputs) ops.push_back(output.op());
   Schedule schedule(ops);
-  const std::vector<FusedGroup> groups = (target.is_cuda() ? cuda::chain_layers : cpu::chain_layers)(
-      schedule, fuse_stages(schedule, outputs, target), outputs, target, choices);
+  const std::vector<FusedGroup> groups =
+      (target.is_cuda() ? cuda::chain_layers : cpu::chain_layers)(
+          schedule, fuse_stages(schedule, outputs, target), outputs, target, choices);
   for (const FusedGroup& group : groups) {
     const Anchor* anchor = group.product.defined() ? as_anchor(group.product.op()) : nullptr;
     if (anchor != nullptr) {

@@ -16,17 +16,18 @@ PreparedProduct prepare(const topi::SparseMatrix& matrix, bool on_right,
                         const std::string& result_type, bool transposed, bool takes_values,
                         bool may_tune) {
   const ReleasedGil released;
-  return {matrix,
-          {on_right ? topi::Side::kRight : topi::Side::kLeft, dense_shape,
-           DataType::parse(dense_type), DataType::parse(result_type), transposed, takes_values,
-           may_tune}};
+  return {
+      matrix,
+      {on_right ? topi::Side::kRight : topi::Side::kLeft, dense_shape, DataType::parse(dense_type),
+       DataType::parse(result_type), transposed, takes_values, may_tune}};
 }
 
 const Registration registration(Layer::kTopi, [](py::module_& core) {
   const py::call_guard<ReleasedGil> without_gil;
   py::class_<PreparedProduct>(core, "PreparedProduct")
       .def(py::init(&prepare))
-      .def("recipe", [](const PreparedProduct& self) { return std::pair(self.recipe(), self.rows()); })
+      .def("recipe",
+           [](const PreparedProduct& self) { return std::pair(self.recipe(), self.rows()); })
       .def("is_current", &PreparedProduct::is_current)
       .def("define",
            [](const PreparedProduct& self, const Tensor& dense,

@@ -77,7 +77,8 @@ Expr load_row(const Block& block, int row, int64_t first, int count) {
   for (const Expr& spread : block.spreads) start = start + lane_of(spread, row);
   const Expr offset = ir::Ramp::make(ir::Analyzer().simplify(start), 1, count);
   if (!block.mask.defined()) return ir::Load::make(block.buffer, {offset});
-  return ir::Load::make(block.buffer, {offset}, ir::Broadcast::make(lane_of(block.mask, row), count));
+  return ir::Load::make(block.buffer, {offset},
+                        ir::Broadcast::make(lane_of(block.mask, row), count));
 }
 
 class RunTransposer {
@@ -116,7 +117,8 @@ class RunTransposer {
     auto block = std::find_if(blocks_.begin(), blocks_.end(), [&](const Block& other) {
       return other.buffer == wanted.buffer && other.rows == wanted.rows &&
              ir::equal(other.origin, wanted.origin) && ir::equal(other.spreads, wanted.spreads) &&
- other.mask.defined() == load->masked && (!load->masked || ir::equal(other.mask, wanted.mask));
+             other.mask.defined() == load->masked &&
+             (!load->masked || ir::equal(other.mask, wanted.mask));
     });
     if (block == blocks_.end()) block = blocks_.insert(block, wanted);
     block->columns[base.constant].push_back(expr);

@@ -176,8 +176,41 @@ def test_epilogue_joins_a_product_with_batch_axes(rng, target, prepares):
 )
 def test_consecutive_layers(rng, target, shape, widths, skips):
     layers = Layers(rng, target, shape, widths, skips)
-    if tulle.target.create(target).vector_lanes("int8") >= 32:
+    if target != "cuda" and tulle.target.create(target).vector_lanes("int8") >= 32:
         assert "allocate hidden" not in layers.lowered(target)
+    elif target == "cuda" and len(shape) == 2:
+        assert layers.lowered(target).count("launch") == len(widths) + 1  # One transposes x.
     function = build(layers.inputs, layers.Y, f"{target} -unchecked")
     for batch in (0, 1, 67):
         layers.check(function, target, whole(rng, (batch, *shape[1:])))
+
+
+@pytest.mark.llvm
+def test_hidden_layer_that_is_read_again_is_stored(rng, target):
+    w = pruned(rng, 64, 64)
+    product = prepare(tulle.sparse(w).T, True, (256, 64), "float32", "float32")
+    X = with_free_axis((256, 64), 0)
+    hidden, first = product.define(X)
+    sums, second = product.define(hidden)
+    function = build([X, *first, *second], topi.add(sums, hidden), f"{target} -unchecked")
+    x = whole(rng, (43, 64))
+    run(function, target, [x], [product, product], x @ w.T @ w.T + x @ w.T)
+
+
+def test_steps_of_propagation_follow_each_other(rng, target):
+    a = pruned(rng, 150, 150)
+    product = prepare(tulle.sparse(a, target=target), False, (a.shape[0], 40), "float32", "float32")
+    X = with_free_axis((a.shape[0], 40), 1)
+    once, first = product.define(X)
+    twice, second = product.define(once)
+    x = whole(rng, (a.shape[0], 51))
+    run(build([X, *first, *second], twice, target), target, [x], [product, product], a @ (a @ x))
+
+
+def test_matrix_without_entries_takes_no_values(rng, target):
+    W = tulle.sparse(np.zeros((5, 4), "float32"), target=target)
+    product = prepare(W, True, (3, 5), "float32", "float32", takes_values=True)
+    X, V = tulle.placeholder((3, 5)), tulle.placeholder((0,))
+    Y, arguments = product.define(X, V)
+    function = build([X, V, *arguments], Y, target)
+    run(function, target, [whole(rng, (3, 5)), whole(rng, 0)], [product], np.zeros((3, 4), "f4"))

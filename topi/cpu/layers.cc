@@ -1,6 +1,7 @@
 // Consecutive products in the format "panels", of which each writes what the next would pack.
+#include "layers.h"
+
 #include <algorithm>
-#include <unordered_map>
 
 #include "batched_product.h"
 #include "choices.h"
@@ -31,20 +32,16 @@ bool tiles_match(const PanelProduct& first, const PanelProduct& second) {
 std::vector<FusedGroup> chain_layers(Schedule& schedule, const std::vector<FusedGroup>& groups,
                                      const std::vector<Tensor>& outputs, const Target& target,
                                      const Choices& choices) {
-  std::unordered_map<const te::OperationNode*, int> readers;
-  for (const Tensor& output : outputs) ++readers[output.op().get()];
-  for (const Stage& stage : schedule.stages()) {
-    for (const Tensor& input : stage.op().inputs()) ++readers[input.op().get()];
-  }
   std::vector<FusedGroup> rest;
   for (const FusedGroup& group : groups) {
     const PanelProduct* first = panels_of(group);
     const auto follows = [&](const FusedGroup& other) {
       const PanelProduct* second = panels_of(other);
-      return second != nullptr && operand_with_batches(other.product, second->dense) == group.result &&
+      return second != nullptr &&
+             operand_with_batches(other.product, second->dense) == group.result &&
              tiles_match(*first, *second);
     };
-    const auto next = first != nullptr && readers[group.result.op().get()] == 1
+    const auto next = first != nullptr && has_one_reader(group, schedule, outputs)
                           ? std::find_if(groups.begin(), groups.end(), follows)
                           : groups.end();
     if (next == groups.end()) {

@@ -30,7 +30,7 @@ class ProductScheduler {
         lanes_(target.vector_lanes(group.product.dtype())),
         sums_(schedule[separate_sums(schedule, group)]),
         result_(schedule[group.result]),
- loops_(result_.loops()) {}
+        loops_(result_.loops()) {}
 
   void run() {
     const int64_t segment =
@@ -230,7 +230,8 @@ void schedule_product(Schedule& schedule, const FusedGroup& group, const Target&
   if (inspected == nullptr) return ProductScheduler(schedule, group, target, choices).run();
   if (group.product != group.result) schedule[group.product].compute_inline();
   if (const auto* panels = std::get_if<layouts::PanelProduct>(&inspected->parts))
-    return schedule_panels(schedule, group.result, *panels, target, overriding(choices, panels->choices));
+    return schedule_panels(schedule, group.result, *panels, target,
+                           overriding(choices, panels->choices));
   schedule_sliced(schedule, group.result, std::get<layouts::SlicedProduct>(inspected->parts));
 }
 

@@ -4,6 +4,7 @@
 #include "choices.h"
 #include "cuda/kernel_shape.h"
 #include "cuda/schedules.h"
+#include "layers.h"
 
 namespace tulle::topi::cuda {
 namespace {
@@ -12,15 +13,21 @@ constexpr int64_t kMaxUnrolledColumns = 4;
 
 class ProductScheduler {
  public:
+  /// If `destination` is defined, it is a transposed copy of the result, and is all that is stored.
   ProductScheduler(Schedule& schedule, const FusedGroup& group, const Target& target,
-                   const Choices& choices)
+                   const Choices& choices, const Tensor& destination = {})
       : schedule_(schedule),
         group_(group),
-        product_(*as_product(group.product.op())),
+        destination_(destination.defined() ? destination : group.result),
+        product_(laid_out_like(group, destination)),
         vector_(target.vector_lanes(group.product.dtype())),
         shape_(choose_shape(product_, vector_, overriding(choices, product_.choices))) {}
 
-  void run() {
+  /// Adjacent lanes must read adjacent columns.
+  bool transposes_operand() const { return product_.dense_transposed && !shape_.is_narrow(); }
+
+  /// With `leaves_copy`, it returns the operand's transposed copy, for its producer to schedule.
+  Tensor run(bool leaves_copy = false) {
     const Tensor sums = separate_sums(schedule_, group_);
     std::vector<Operation> readers{sums.op()};
     Tensor segments;
@@ -28,15 +35,19 @@ class ProductScheduler {
       segments = schedule_.segment(sums, shape_.segment)[0];
       readers.push_back(schedule_.cache_write(segments, "local")[0].op());
     }
-    // Adjacent lanes must read adjacent columns.
-    if (product_.dense_transposed && !shape_.is_narrow())
+    Tensor copy;
+    if (leaves_copy) {
+      copy = schedule_.cache_read(product_.dense, "global", readers, {1, 0});
+    } else if (transposes_operand()) {
       read_transposed(schedule_, product_.dense, readers);
+    }
     if (segments.defined()) {
       const std::vector<Axis> axes = segments.op().axes();
       in_registers(schedule_[segments], axes[0], axes.back(), schedule_[readers[1]]);
     }
 
-    Stage result = schedule_[group_.result];
+    if (destination_ != group_.result) schedule_[group_.result].compute_inline();
+    Stage result = schedule_[destination_];
     const Axis row = product_.row_axis(result.loops());
     const Axis column = product_.is_vector() ? row : product_.column_axis(result.loops());
     if (product_.result_transposed && !shape_.is_narrow() && !product_.matrix.is_blocked()) {
@@ -44,9 +55,16 @@ class ProductScheduler {
     } else {
       in_registers(result, row, column, schedule_[sums]);
     }
+    return copy;
   }
 
  private:
+  static Product laid_out_like(const FusedGroup& group, const Tensor& destination) {
+    Product product = *as_product(group.product.op());
+    if (destination.defined()) product.result_transposed = false;
+    return product;
+  }
+
   // Lanes lie along x. The ways come next, and so are lanes themselves when there is no other.
   LoopKind way_threads() const {
     return shape_.is_narrow() ? LoopKind::kThreadX : LoopKind::kThreadY;
@@ -174,6 +192,7 @@ class ProductScheduler {
 
   Schedule& schedule_;
   const FusedGroup& group_;
+  Tensor destination_;
   const Product product_;
   int vector_;
   KernelShape shape_;
@@ -184,6 +203,34 @@ class ProductScheduler {
 void schedule_product(Schedule& schedule, const FusedGroup& group, const Target& target,
                       const Choices& choices) {
   ProductScheduler(schedule, group, target, choices).run();
+}
+
+std::vector<FusedGroup> chain_layers(Schedule& schedule, const std::vector<FusedGroup>& groups,
+                                     const std::vector<Tensor>& outputs, const Target& target,
+                                     const Choices& choices) {
+  const auto product_of = [](const FusedGroup& group) {
+    return group.product.defined() ? as_product(group.product.op()) : nullptr;
+  };
+  std::vector<FusedGroup> rest;
+  std::vector<Tensor> destinations(groups.size());
+  // Consumers first, since each makes the stage that its producer writes.
+  for (size_t i = groups.size(); i-- > 0;) {
+    const Product* product = product_of(groups[i]);
+    const auto feeds = [&](const FusedGroup& other) {
+      return product != nullptr && other.result == product->dense && product_of(other) != nullptr &&
+             product_of(other)->result_transposed && has_one_reader(other, schedule, outputs);
+    };
+    const auto previous = std::find_if(groups.begin(), groups.end(), feeds);
+    if (previous == groups.end() && !destinations[i].defined()) {
+      rest.push_back(groups[i]);
+      continue;
+    }
+    ProductScheduler scheduler(schedule, groups[i], target, choices, destinations[i]);
+    const bool is_fed = previous != groups.end() && scheduler.transposes_operand();
+    const Tensor copy = scheduler.run(is_fed);
+    if (is_fed) destinations[previous - groups.begin()] = copy;
+  }
+  return {rest.rbegin(), rest.rend()};
 }
 
 }  // namespace tulle::topi::cuda

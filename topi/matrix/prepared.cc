@@ -69,6 +69,7 @@ Tensor PreparedProduct::arrange(const Tensor& values, const Tensor& first_argume
   expect_equal("matmul", "the number of values", values.shape()[0], "that of the matrix's entries",
                matrix_.entries());
   const auto value = [&](const std::vector<Expr>& at) {
+    if (constant_value(values.shape()[0]) == 0) return constant(value_type_, 0);
     if (!has_first_argument()) return cast(value_type_, values(at));
     const Expr number = to_index(first_argument(at));
     return select(number > 0, cast(value_type_, values(number - 1)), constant(value_type_, 0));
@@ -135,11 +136,11 @@ std::vector<NDArray> PreparedProduct::constants() const {
   const Inspection& inspection = selection_->inspection;
   std::vector<NDArray> arrays = inspection.structure;
   if (has_first_argument()) {
-    arrays.insert(arrays.begin(),
-                  request_.takes_values
-                      ? contents.structures().entry_numbers(matrix_.transposed_, runs_transposed_,
-                                                            inspection)
-                      : contents.arranged(runs_transposed_, inspection, value_type_));
+    arrays.insert(
+        arrays.begin(),
+        request_.takes_values
+            ? contents.structures().entry_numbers(matrix_.transposed_, runs_transposed_, inspection)
+            : contents.arranged(runs_transposed_, inspection, value_type_));
   }
   return arrays;
 }

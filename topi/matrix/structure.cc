@@ -82,11 +82,11 @@ Plan Structure::choose(const Request& request, bool may_run) const {
 const Selection& Structure::selected(const Request& request, bool may_run) const {
   const Setting& setting = request.setting;
   const Job& job = request.task.job;
-  const Selections& selections = selections_.get(
-      {setting.target, setting.device, setting.prepare, job.matrix_type, job.dense_type,
-       request.task.result_type, job.transposed, job.widths.least, job.widths.most,
-       job.widths.step},
-      [] { return Selections(); });
+  const Selections& selections =
+      selections_.get({setting.target, setting.device, setting.prepare, job.matrix_type,
+                       job.dense_type, request.task.result_type, job.transposed, job.widths.least,
+                       job.widths.most, job.widths.step},
+                      [] { return Selections(); });
   const Selection* current = selections.current.load();
   if (current != nullptr && current->epoch.load() == tuning_epoch()) return *current;
   return select(selections, request, may_run);
