@@ -26,6 +26,7 @@ from tulle._buffer import decl_buffer
 from tulle._build import build, lower
 from tulle._definitions import compute, placeholder, scan
 from tulle._extern import call_packed, extern, get_global_func, register_func
+from tulle._jit.function import jit
 from tulle._math import (
     abs,
     acos,
@@ -139,6 +140,7 @@ __all__ = [
     "int8",
     "int32",
     "isnan",
+    "jit",
     "log",
     "log1p",
     "lower",

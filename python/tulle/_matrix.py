@@ -9,25 +9,32 @@ from numpy.typing import NDArray
 
 from tulle import _core, _expect, _matrix_product, _matrix_state, _sparse_sources, error
 from tulle import _matrix_arrays as arrays
+from tulle._jit import context
+from tulle._jit.methods import Arithmetic, operator
 from tulle._matrix_product import Explanation
 from tulle._sparse_sources import Shape, Source
 from tulle.target import Target
 
 _NUMBERS = (int, float)
 
+_matmul, _with_traced_values = operator("matmul"), operator("_with_values")
 
-class SparseMatrix:
+
+class SparseMatrix(Arithmetic):
     """An immutable sparse matrix that picks the layout and the kernel for each of its products.
 
     `tulle.sparse` and `tulle.read` make one. Its rows are sorted, and have no duplicates.
+    Arithmetic and methods such as `sum` are those of `tulle.ops`.
     """
 
-    __slots__ = ("__weakref__", "_native", "_on_host", "_transpose")
+    __slots__ = ("__weakref__", "_derived", "_native", "_on_host", "_transpose")
     __module__ = "tulle"  # Pickles name the class.
 
     # NumPy and CuPy then leave `array @ matrix` to __rmatmul__.
     __array_ufunc__ = None
 
+    # What is worked out once for this matrix, by those who need it.
+    _derived: dict[Any, Any]
     _native: _core.Matrix
     _on_host: bool
     _transpose: SparseMatrix | None
@@ -36,6 +43,7 @@ class SparseMatrix:
         raise error.TypeError("SparseMatrix cannot be constructed directly; use tulle.sparse")
 
     def _hold(self, native: _core.Matrix) -> None:
+        self._derived = {}
         self._native = native
         self._on_host = native.device == arrays.HOST
         self._transpose = None
@@ -148,6 +156,8 @@ class SparseMatrix:
 
     def with_values(self, data: Any) -> SparseMatrix:
         """The same pattern with other values, in the order of `data`. It reuses the inspection."""
+        if context.is_traced(data):
+            return _with_traced_values(self, data)  # type: ignore[no-any-return]
         return self._wrap(self._native.with_values(arrays.shared(data, "with_values: data")))
 
     def explain(self, dense: Any, *, side: str = "left") -> Explanation:
@@ -173,7 +183,12 @@ class SparseMatrix:
         """That product as a function `name(x, y)` of any width. A·B of width 1 takes vectors."""
         return self._native.compile(dense_dtype, transposed, width, name)
 
-    def _multiply(
+    def _multiply(self, on_right: bool, dense: Any) -> Any:
+        if context.trace.get() is None and context.interceptor.get() is None:
+            return self._multiply_now(on_right, dense)
+        return _matmul(dense, self) if on_right else _matmul(self, dense)
+
+    def _multiply_now(
         self, on_right: bool, dense: Any, out: Any = None, alpha: Any = 1, beta: Any = 0
     ) -> Any:
         # The usual call needs no conversion, and may take less time than the checks for one.

@@ -39,13 +39,21 @@ def two_sparse_factors(where: str) -> error.TypeError:
     )
 
 
-def _dense(operand: Any, where: str) -> Any:
+def nothing_to_scale(beta: float) -> error.ValueError:
+    return error.ValueError(f"matmul: beta is {_expect.shown(beta)}, but there is no out to scale")
+
+
+def refuse_sparse(operand: Any, where: str) -> None:
     if arrays.is_scipy_sparse(operand) or arrays.is_torch_sparse(operand):
         raise two_sparse_factors(where)
+
+
+def _dense(operand: Any, where: str) -> Any:
+    refuse_sparse(operand, where)
     return arrays.readable(operand, f"{where}: the dense operand")
 
 
-def _factor(value: Any, name: str) -> float:
+def factor(value: Any, name: str) -> float:
     if isinstance(value, (numbers.Integral, np.bool_)):
         return int(value)
     if isinstance(value, numbers.Real):
@@ -87,7 +95,7 @@ def multiply(
     matrix: _core.Matrix, on_right: bool, operand: Any, out: Any, alpha: Any, beta: Any
 ) -> Any:
     dense = _dense(operand, "matmul")
-    alpha, beta = _factor(alpha, "alpha"), _factor(beta, "beta")
+    alpha, beta = factor(alpha, "alpha"), factor(beta, "beta")
     device = arrays.device_of(dense, DENSE)
     _check_device(matrix, device, DENSE)
     if out is not None:
@@ -96,9 +104,7 @@ def multiply(
             raise error.ValueError(f"{OUT} is on {place}, but the dense operand is on {device}")
         arrays.note_written(out)
     elif beta != 0:
-        raise error.ValueError(
-            f"matmul: beta is {_expect.shown(beta)}, but there is no out to scale"
-        )
+        raise nothing_to_scale(beta)
     else:
         out = _empty_result(matrix, on_right, dense, device)
     if device == matrix.device:

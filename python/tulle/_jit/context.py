@@ -18,3 +18,13 @@ trace: ContextVar[Trace | None] = ContextVar("tulle.trace", default=None)
 
 # Is called in place of `run.execute`, which it may call in turn.
 interceptor: ContextVar[Interceptor | None] = ContextVar("tulle.interceptor", default=None)
+
+
+def is_tracing() -> bool:
+    """A task that was started while a function was traced may outlive the trace."""
+    found = trace.get()
+    return found is not None and found.is_open
+
+
+def is_traced(value: object) -> bool:
+    return hasattr(type(value), "_trace")

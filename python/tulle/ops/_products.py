@@ -1,27 +1,127 @@
-"""Products with a sparse matrix."""
+"""Products of matrices, of which one may be sparse."""
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
-from tulle import error
+import numpy as np
+
+from tulle import _core, _matrix_product, error, topi
+from tulle import _matrix_arrays as arrays
+from tulle._jit import context, dtypes
+from tulle._jit.operands import leader
+from tulle._jit.registry import register
+from tulle._jit.trace import current, traceable
+from tulle._jit.traced import Traced, unsupported
 from tulle._matrix import SparseMatrix
+from tulle.ops import _elementwise, _sparse
+from tulle.ops._sparse import cast
+from tulle.tensor import Tensor
+
+register("sparse_matmul", pins=_sparse.shape_of_first)(
+    lambda matrix, dense, on_right, dtype: matrix.product(dense, on_right, dtype)
+)
+
+
+@register("matmul")
+def _define_matmul(a: Tensor, b: Tensor) -> Tensor:
+    dtype = dtypes.common(a.dtype, b.dtype)
+    working = "int64" if dtype == "bool" else dtype
+    return cast(topi.matmul(cast(a, working), cast(b, working)), dtype)
+
+
+@functools.cache
+def _empty_matrix(dtype: str) -> _core.Matrix:
+    empty = np.zeros((0, 0), np.int8)
+    options = _core.MatrixOptions(dtype, "llvm", 0, False, False)
+    return _core.Matrix.from_dense(_core.from_dlpack(empty), options)
+
+
+def _sparse_product(matrix: Traced, dense: Traced, on_right: bool) -> Any:
+    trace = current()
+    node, position = matrix._ref
+    # Types promote as they do outside a trace: by the rules of the arrays' library.
+    native = trace.operands[position]._native if node < 0 else _empty_matrix(matrix._spec.dtype)
+    model = leader(trace.operands)
+    dtype = native.result_type(dense._spec.dtype, model is None or arrays.promotes_as_numpy(model))
+    return trace.record("sparse_matmul", [matrix, dense], on_right=on_right, dtype=dtype)
+
+
+@traceable
+def _product(a: Any, b: Any, alpha: Any = 1, beta: Any = 0, previous: Any = None) -> Any:
+    trace = current()
+    for factor, other in ((a, b), (b, a)):
+        if isinstance(other, SparseMatrix):
+            _matrix_product.refuse_sparse(factor, "matmul")
+    left, right = trace.lift(a, "matmul: a"), trace.lift(b, "matmul: b")
+    if left._pattern and right._pattern:
+        raise _matrix_product.two_sparse_factors("matmul")
+    if left._pattern or right._pattern:
+        on_right = right._pattern is not None
+        result = _sparse_product(*((right, left) if on_right else (left, right)), on_right)
+    else:
+        result = trace.record("matmul", [left, right])
+    if previous is not None:
+        result = _as_out(result, trace.lift(previous, "matmul: out"))
+    if not dtypes.is_floating(result._spec.dtype) and float in (type(alpha), type(beta)):
+        raise error.TypeError("matmul: an integer result needs integers as alpha and beta")
+    if isinstance(alpha, Traced) or alpha != 1:
+        result = _elementwise.multiply(result, alpha)
+    return result if beta == 0 else result + _elementwise.multiply(previous, beta)
+
+
+def _as_out(result: Traced, out: Traced) -> Any:
+    _, shape, dtype, _ = result._spec
+    if out._spec.shape != shape:
+        raise error.ValueError(f"matmul: out must have shape {shape}, but has {out._spec.shape}")
+    if dtypes.common(dtype, out._spec.dtype) != out._spec.dtype:
+        raise error.TypeError(f"matmul: out must be {dtype} or wider, but is {out._spec.dtype}")
+    return _elementwise.astype(result, out._spec.dtype)
+
+
+def _product_into(out: Any, a: Any, b: Any, alpha: float, beta: float) -> Any:
+    arrays.check_writable(out, "matmul: out")
+    result = _product(a, b, alpha, beta, out)
+    arrays.note_written(out)
+    arrays.view(result, "matmul: the result").copyto(arrays.view(out, "matmul: out"))
+    return out
 
 
 def matmul(a: Any, b: Any, *, out: Any = None, alpha: float = 1, beta: float = 0) -> Any:
-    """`alpha * (a @ b) + beta * out`, where one factor is a `SparseMatrix` and the other is dense.
+    """`alpha * (a @ b) + beta * out`, where one factor may be a `SparseMatrix`.
 
-    The dense factor is a NumPy, PyTorch, CuPy or `tulle.nd` array with any strides and leading
-    batch axes. The result is `out`, or else a new array of that factor's kind, on its device.
+    A dense factor is a NumPy, PyTorch, CuPy or `tulle.nd` array with any strides and leading batch
+    axes. The result is `out`, or else a new array of that factor's kind, on its device.
 
-    `out` has the result's shape, and its type or a wider one. It must not overlap the dense
-    factor. With `beta=0` it is never read. An integer result needs integers as `alpha` and `beta`.
+    `out` has the result's shape, and its type or a wider one. Beside a sparse factor, it must not
+    overlap the dense one. With `beta=0` it is never read. An integer result needs integers as
+    `alpha` and `beta`. A jit function cannot write into `out`.
     """
-    if isinstance(a, SparseMatrix):
-        return a._multiply(False, b, out, alpha, beta)
-    if isinstance(b, SparseMatrix):
-        return b._multiply(True, a, out, alpha, beta)
-    raise error.TypeError(
-        f"matmul: a or b must be a tulle.SparseMatrix, but got {type(a).__name__} and "
-        f"{type(b).__name__}. Make one with tulle.sparse."
-    )
+    is_traced = context.is_tracing()
+    # A scaled product is never intercepted: as a graph it might give other bits.
+    is_scaled = out is not None or type(alpha) is not int or alpha != 1
+    if not is_traced and (is_scaled or context.interceptor.get() is None):
+        if isinstance(a, SparseMatrix):
+            return a._multiply_now(False, b, out, alpha, beta)
+        if isinstance(b, SparseMatrix):
+            return b._multiply_now(True, a, out, alpha, beta)
+    if not isinstance(alpha, Traced):
+        alpha = _matrix_product.factor(alpha, "alpha")
+    beta = _matrix_product.factor(beta, "beta")
+    if out is None and beta != 0:
+        raise _matrix_product.nothing_to_scale(beta)
+    if out is None:
+        return _product(a, b, alpha)
+    if is_traced:
+        raise unsupported("matmul with out=")
+    return _product_into(out, a, b, alpha, beta)
+
+
+@traceable
+def dot(a: Any, b: Any) -> Any:
+    """`a @ b` for vectors and matrices, and `a * b` if either has no axis."""
+    left, right = current().lift(a, "dot: a"), current().lift(b, "dot: b")
+    if right.ndim > 2:
+        raise error.ValueError(f"dot: b has {right.ndim} axes, but at most 2 can be; use matmul")
+    return _product(left, right) if left.ndim and right.ndim else _elementwise.multiply(a, b)

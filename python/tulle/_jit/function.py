@@ -1,0 +1,120 @@
+"""`tulle.jit`."""
+
+from __future__ import annotations
+
+import functools
+import os
+import types
+from collections.abc import Callable
+from typing import Any, overload
+
+import numpy as np
+
+from tulle import _expect, error
+from tulle._jit import context, explain, export, trees
+from tulle._jit.operands import is_array
+from tulle._jit.trace import Trace
+from tulle.target import Target, create
+
+
+class Jitted:
+    """A function whose operators are compiled together. `tulle.jit` makes one."""
+
+    def __init__(self, function: Callable[..., Any], target: str | Target | None) -> None:
+        functools.update_wrapper(self, function, updated=())
+        self._function = function
+        self._name: str = getattr(function, "__name__", type(function).__name__)
+        self._target = _text(target, "jit: target")
+
+    def _follow(self, trace: Trace, arguments: Any, keywords: Any) -> Any:
+        """Each array among the arguments is an input of its own, even if it is met again."""
+
+        def enter(leaf: Any) -> Any:
+            if type(leaf) is np.ndarray or is_array(leaf):
+                return trace.add_array(leaf, f"{self._name}: an argument")
+            return leaf
+
+        arguments = [trees.mapped(enter, argument) for argument in arguments]
+        return trace.follow(self._function, arguments, keywords and trees.mapped(enter, keywords))
+
+    def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
+        if context.is_tracing():
+            return self._function(*arguments, **keywords)
+        trace = Trace()
+        return trace.evaluate(self._follow(trace, arguments, keywords), self._target)
+
+    def __get__(self, instance: object, owner: type | None = None) -> Jitted:
+        if instance is None:
+            return self
+        return Jitted(types.MethodType(self._function, instance), self._target)
+
+    def __reduce__(self) -> Any:
+        if isinstance(self._function, types.FunctionType):
+            found = self._function.__globals__.get(self._function.__qualname__)
+            if found is self:  # The name stands for this object, and no longer for the function.
+                return self._function.__qualname__
+        return Jitted, (self._function, self._target)
+
+    def explain(self, /, *arguments: Any, **keywords: Any) -> explain.Explanation:
+        """Describes the kernels that a call with these arguments runs. It compiles nothing.
+
+        The result is text. Its parts are also the attributes `kernels` and `ir`.
+        """
+        trace = Trace()
+        outputs = trace.outputs(self._follow(trace, arguments, keywords))
+        return explain.explain(self._name, trace.graph(outputs), trace.operands, self._target)
+
+    def export(
+        self,
+        path: str | bytes | os.PathLike[str],
+        /,
+        *arguments: Any,
+        target: str | Target | None = None,
+        **keywords: Any,
+    ) -> None:
+        """Writes a module that `tulle.module.load` and the C and C++ runtimes run.
+
+        Its function has this one's name, and takes the arrays among the arguments, then the
+        outputs. Other arrays, all numbers and all matrices are copied in as constants. Lengths are
+        those of the example arguments, except the batch size.
+        """
+        export.write(
+            path,
+            self._name,
+            lambda trace: self._follow(trace, arguments, keywords),
+            _text(target, "export: target") or self._target,
+        )
+
+    def __repr__(self) -> str:
+        return f"<tulle.jit {self._name}>"
+
+
+def _text(target: object, where: str) -> str | None:
+    if target is None:
+        return None
+    if not isinstance(target, (str, Target)):
+        raise _expect.mismatch(where, "a target such as 'llvm' or 'cuda'", target)
+    return str(create(target))
+
+
+@overload
+def jit(function: Callable[..., Any], *, target: str | Target | None = None) -> Jitted: ...
+@overload
+def jit(*, target: str | Target | None = None) -> Callable[[Callable[..., Any]], Jitted]: ...
+def jit(function: Callable[..., Any] | None = None, *, target: str | Target | None = None) -> Any:
+    """Decorates a function of arrays, so that its operators are fused and compiled together.
+
+    The function runs at each call, on traced values in place of its arrays, so it sees the present
+    value of all that it closes over. Code is compiled only for a graph that is new.
+
+    Without `target`, it runs on the GPU if an array or a matrix is there, and else for the
+    enclosing target or this CPU.
+    """
+    if function is None:
+        return functools.partial(jit, target=_text(target, "jit: target"))
+    if not callable(function):
+        raise error.TypeError(
+            f"jit: function must be callable, but got {type(function).__name__}. "
+            "Give a target as jit(target=...)."
+        )
+    return Jitted(function, target)

@@ -1,0 +1,110 @@
+"""The arrays of any library, as compiled graphs take and give them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tulle import _core, _expect, error
+from tulle import _matrix_arrays as arrays
+from tulle._jit.graph import Spec
+from tulle._matrix import SparseMatrix
+
+# The axes of an array that is compact once they are taken in this order; None for row-major.
+Order = tuple[int, ...] | None
+
+# Asking a NumPy type for its name takes longer than a small kernel.
+_NAMES = {np.dtype(name): name for name in _expect.DATA_TYPES if name != "bfloat16"}
+
+
+def is_array(value: object) -> bool:
+    if isinstance(value, np.ndarray):
+        return True
+    return hasattr(type(value), "__dlpack__") and not isinstance(value, np.generic)
+
+
+def readable(value: Any, where: str) -> Any:
+    """`value` as an array of NumPy, PyTorch, CuPy or Tulle, sharing its memory if possible."""
+    if type(value) is np.ndarray and value.dtype in _NAMES and value.flags.aligned:
+        return value
+    if arrays.is_scipy_sparse(value) or arrays.is_torch_sparse(value):
+        raise error.TypeError(f"{where} is sparse; convert it once with tulle.sparse")
+    array = arrays.readable(value, where)
+    if isinstance(array, np.ndarray) or arrays.is_torch(array) or arrays.is_cupy(array):
+        return array
+    return arrays.view(array, where)
+
+
+def spec_of(operand: Any, where: str = "an operand") -> Spec:
+    """Of a `readable` array or a matrix."""
+    if type(operand) is np.ndarray:
+        return Spec("array", operand.shape, _NAMES.get(operand.dtype) or operand.dtype.name)
+    if isinstance(operand, SparseMatrix):
+        return Spec("matrix", operand.shape, operand._native.dtype, operand.nnz)
+    shape, dtype = arrays.describe(operand, where)
+    return Spec("array", tuple(shape), dtype)
+
+
+def device_of(operand: Any) -> _core.Context:
+    return arrays.device_of(operand, "an operand")
+
+
+def leader(operands: Sequence[Any]) -> Any:
+    """The array whose library and device the results take: the first on a GPU, else the first."""
+    first = None
+    for operand in operands:
+        if type(operand) is not np.ndarray:
+            if not is_array(operand):
+                continue
+            if device_of(operand) != arrays.HOST:
+                return operand
+        if first is None:
+            first = operand
+    return first
+
+
+def empty_like(model: Any, spec: Spec) -> Any:
+    """An uninitialised array in the library and on the device of `model`, or NumPy's for None."""
+    if model is not None and type(model) is not np.ndarray:
+        return arrays.empty_beside(model, spec.shape, spec.dtype, device_of(model))
+    try:
+        return np.empty(spec.shape, arrays.numpy_dtype(spec.dtype))
+    except (MemoryError, ValueError):
+        raise error.MemoryError(
+            f"there is no memory for a result of shape {spec.shape} and type {spec.dtype}"
+        ) from None
+
+
+def _is_compact(array: Any) -> bool:
+    if isinstance(array, _core.NDArray):
+        return _core.is_compact(array)
+    return bool(array.is_contiguous() if arrays.is_torch(array) else array.flags.c_contiguous)
+
+
+def compacted(array: Any) -> tuple[Any, Order]:
+    """A compact array with the axes in some order. Only an array with gaps is copied."""
+    if _is_compact(array):
+        return array, None
+    if isinstance(array, _core.NDArray):
+        return array.copyto(array.ctx), None
+    is_torch = arrays.is_torch(array)
+    strides = array.stride() if is_torch else array.strides
+    order = tuple(sorted(range(array.ndim), key=lambda axis: -strides[axis]))
+    turned = array.permute(order) if is_torch else array.transpose(order)
+    if _is_compact(turned):
+        return turned, order
+    return (array.contiguous() if is_torch else array.copy()), None
+
+
+def flattened(array: Any) -> Any:
+    """A view of a compact array."""
+    return _core.flattened(array) if isinstance(array, _core.NDArray) else array.ravel()
+
+
+def moved(array: Any, device: _core.Context) -> Any:
+    """The array itself if it is on `device`, else a copy there."""
+    if device_of(array) == device:
+        return array
+    return arrays.view(array, "an operand").copyto(device)

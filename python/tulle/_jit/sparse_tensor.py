@@ -1,0 +1,104 @@
+"""A sparse matrix, as the definition of an operator sees it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from tulle import _definitions, error
+from tulle._jit.graph import Spec
+from tulle._jit.matrices import ArrayRequest, ProductRequest, Request
+from tulle._operand import Size
+from tulle.tensor import Tensor
+
+
+def product_shape(
+    matrix: Sequence[Size], dense: Sequence[Size], on_right: bool
+) -> tuple[Size, ...]:
+    axis = max(len(dense) - (1 if on_right else 2), 0)
+    return (*dense[:axis], matrix[1 if on_right else 0], *dense[axis + 1 :])
+
+
+class Source:
+    """Gives the tensors of one matrix among a graph's inputs.
+
+    This class only notes what is asked for, and answers with placeholders that stand for nothing.
+    """
+
+    def __init__(self, spec: Spec, rows: Size, entries: Size) -> None:
+        self.spec = spec
+        self.requests: list[Request] = []
+        self._lengths = {"indptr": rows + 1, "data": entries, "indices": entries, "rows": entries}  # type: ignore[operator]
+        self._arrays: dict[str, Tensor] = {}
+
+    def array(self, name: Literal["data", "indices", "indptr", "rows"]) -> Tensor:
+        if name not in self._arrays:
+            self._arrays[name] = self._declare(ArrayRequest(name))
+        return self._arrays[name]
+
+    def _placeholder(self, name: str, dtype: str) -> Tensor:
+        return _definitions.placeholder((self._lengths[name],), dtype, name)
+
+    def _declare(self, request: ArrayRequest) -> Tensor:
+        self.requests.append(request)
+        return self._placeholder(
+            request.name, self.spec.dtype if request.name == "data" else "int32"
+        )
+
+    def product(self, matrix: SparseTensor, dense: Tensor, on_right: bool, dtype: str) -> Tensor:
+        shape = tuple(map(int, dense.shape))
+        given = matrix.given is not None
+        self.requests.append(
+            ProductRequest(on_right, shape, dense.dtype, dtype, matrix.transposed, given)
+        )
+        return _definitions.placeholder(product_shape(matrix.shape, shape, on_right), dtype)
+
+
+@dataclass(frozen=True)
+class SparseTensor:
+    """The pattern of a matrix among the inputs, or its transpose, with its own or other values.
+
+    Entries keep the order of that matrix, also in its transpose.
+    """
+
+    source: Source
+    given: Tensor | None = None
+    transposed: bool = False
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.source.spec.shape[:: -1 if self.transposed else 1]
+
+    @property
+    def dtype(self) -> str:
+        return self.source.spec.dtype if self.given is None else self.given.dtype
+
+    @property
+    def values(self) -> Tensor:
+        return self.source.array("data") if self.given is None else self.given
+
+    @property
+    def T(self) -> SparseTensor:
+        return replace(self, transposed=not self.transposed)
+
+    def with_values(self, values: Tensor) -> SparseTensor:
+        return replace(self, given=values)
+
+    def coordinates(self, axis: int) -> Tensor:
+        """The row or the column of each entry."""
+        return self.source.array("rows" if axis == self.transposed else "indices")
+
+    def csr(self) -> tuple[Tensor, Tensor, Tensor]:
+        """The data, indices and indptr; those of `T` if it is `transposed`."""
+        return self.values, self.source.array("indices"), self.source.array("indptr")
+
+    def product(self, dense: Tensor, on_right: bool, dtype: str) -> Tensor:
+        """self @ dense, or dense @ self, in the layout that is planned for it."""
+        if dense.ndim == 0:
+            raise error.ValueError("matmul: the dense operand must have an axis, but has none")
+        length = dense.shape[max(dense.ndim - (1 if on_right else 2), 0)]
+        if not length._handle.number() == self.shape[0 if on_right else 1]:
+            shapes = [self.shape, dense.shape][:: -1 if on_right else 1]
+            raise error.ValueError(f"matmul: the shapes {shapes[0]} and {shapes[1]} do not fit")
+        return self.source.product(self, dense, on_right, dtype)

@@ -1,0 +1,160 @@
+"""Records the operators that a function calls."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, ParamSpec
+
+import numpy as np
+
+from tulle import _expect, error
+from tulle._jit import context, dtypes, trees
+from tulle._jit.blame import located
+from tulle._jit.graph import INPUT, Graph, Node, Spec
+from tulle._jit.operands import is_array, readable, spec_of
+from tulle._jit.registry import infer
+from tulle._jit.run import run
+from tulle._jit.traced import Traced, leaked
+from tulle._matrix import SparseMatrix
+from tulle.target import Target
+
+P = ParamSpec("P")
+
+NUMBERS = (bool, int, float)
+
+
+class Trace:
+    """One call of a function: the graph so far, and the operand for each of its inputs."""
+
+    __slots__ = ("_inputs", "_known", "_nodes", "is_open", "operands")
+
+    def __init__(self) -> None:
+        self.is_open = True
+        self.operands: list[Any] = []
+        self._inputs: list[Spec] = []
+        self._nodes: dict[Node, int] = {}
+        # By the id of what was met, which is kept alive here so that no other gets that id.
+        self._known: dict[int, tuple[Any, Traced]] = {}
+
+    def shown(self, shape: tuple[int, ...]) -> tuple[Any, ...]:
+        """A shape as the function sees it."""
+        return shape
+
+    def add_input(self, operand: Any, spec: Spec) -> Traced:
+        value = Traced(self, (INPUT, len(self._inputs)), spec)
+        self._inputs.append(spec)
+        self.operands.append(operand)
+        return value
+
+    def add_array(self, value: Any, where: str) -> Traced:
+        array = readable(value, where)
+        return self.add_input(array, spec_of(array, where))
+
+    def add_number(self, number: float, dtype: str, where: str) -> Traced:
+        try:
+            value = float(number) if dtypes.is_floating(dtype) else int(number)
+        except OverflowError:
+            value = None
+        if value is None or not dtypes.holds(dtype, value):
+            raise error.ValueError(
+                f"{where} is {_expect.shown(number)}, beyond the range of {dtype}"
+            )
+        return self.add_input(value, Spec("number", (), dtype))
+
+    def lift(self, value: Any, where: str) -> Traced:
+        """The traced value for any operand. An array or a matrix becomes an input once."""
+        kind = type(value)
+        if kind is Traced:
+            if value._trace is not self:
+                raise leaked()
+            return value  # type: ignore[no-any-return]
+        if (known := self._known.get(id(value))) is not None:
+            return known[1]
+        if kind in NUMBERS:
+            return self.add_number(value, dtypes.common(kind), where)
+        if kind is SparseMatrix:
+            lifted = self.add_input(value, spec_of(value))
+            lifted._pattern = (value, False)
+        elif kind is np.ndarray or is_array(value):
+            lifted = self.add_array(value, where)
+        elif isinstance(value, np.generic):
+            return self.add_number(value.item(), spec_of(readable(value, where)).dtype, where)
+        else:
+            return self.add_array(value, where)  # A list may change before it is met again.
+        self._known[id(value)] = (value, lifted)
+        return lifted
+
+    def record(self, name: str, operands: Sequence[Traced], **attributes: Any) -> Any:
+        """The result of an operator of the registry, or a tuple of its several results."""
+        node = Node(name, tuple([x._ref for x in operands]), tuple(attributes.items()))
+        specs = infer(name, tuple([x._spec for x in operands]), node.attributes)
+        position = self._nodes.setdefault(node, len(self._nodes))
+        if len(specs) == 1 and specs[0].kind == "array":
+            return Traced(self, (position, 0), specs[0])
+        results = [Traced(self, (position, index), spec) for index, spec in enumerate(specs)]
+        for result in results:
+            if result._spec.kind == "matrix":
+                result._pattern = next(x._pattern for x in operands if x._pattern)
+        return results[0] if len(results) == 1 else tuple(results)
+
+    def follow(self, function: Callable[..., Any], arguments: Any, keywords: Any) -> Any:
+        """Calls `function`, whose operators are recorded here."""
+        token = context.trace.set(self)
+        try:
+            return function(*arguments, **keywords)
+        except error.Error as mistake:
+            located(mistake)
+            raise
+        finally:
+            context.trace.reset(token)
+            self.is_open = False
+            self._known.clear()  # It would keep the operands alive in a cycle.
+
+    def graph(self, outputs: Sequence[Traced]) -> Graph:
+        return Graph(tuple(self._inputs), tuple(self._nodes), tuple([x._ref for x in outputs]))
+
+    def outputs(self, result: Any) -> list[Traced]:
+        """The traced values and the arrays within what a function returned."""
+        return [self.lift(x, "a result") for x in trees.leaves(result) if _is_computed(x)]
+
+    def evaluate(self, result: Any, target: str | Target | None = None) -> Any:
+        """What a function returned, with new arrays and matrices for its `outputs`."""
+        if type(result) is Traced and result._trace is self:
+            return run(self.graph([result]), self.operands, target)[0]
+        outputs = self.outputs(result)
+        self._known.clear()
+        values = iter(run(self.graph(outputs), self.operands, target) if outputs else ())
+        return trees.mapped(lambda x: next(values) if _is_computed(x) else x, result)
+
+
+def _is_computed(value: object) -> bool:
+    return type(value) is Traced or is_array(value)
+
+
+def current() -> Trace:
+    """The trace of the running `traceable` function."""
+    trace = context.trace.get()
+    assert trace is not None
+    return trace
+
+
+def apply(name: str, *operands: Any, **attributes: Any) -> Any:
+    """Records an operator of the registry, within a `traceable` function."""
+    trace = current()
+    return trace.record(
+        name, [trace.lift(x, f"{name}: an operand") for x in operands], **attributes
+    )
+
+
+def traceable(function: Callable[P, Any]) -> Callable[P, Any]:
+    """Makes an operator of a function that records nodes: outside a trace, it runs at once."""
+
+    @functools.wraps(function)
+    def call(*arguments: P.args, **keywords: P.kwargs) -> Any:
+        if context.is_tracing():
+            return function(*arguments, **keywords)
+        trace = Trace()
+        return trace.evaluate(trace.follow(function, arguments, keywords))
+
+    return call

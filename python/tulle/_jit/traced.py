@@ -1,0 +1,165 @@
+"""The values that a function sees while it is traced."""
+
+from __future__ import annotations
+
+import inspect
+import math
+import sys
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import numpy as np
+
+from tulle import _matrix_arrays as arrays
+from tulle import error
+from tulle._jit.blame import located
+from tulle._jit.graph import Ref, Spec
+from tulle._jit.methods import Arithmetic, both_ways, operator
+
+if TYPE_CHECKING:
+    from tulle._jit.trace import Trace
+    from tulle._matrix import SparseMatrix
+
+# NumPy's names for what `tulle.ops` has under another.
+_SYNONYMS = {"amax": "max", "amin": "min", "around": "round", "rint": "round", "fabs": "abs"}
+_SYNONYMS |= {"true_divide": "divide"}
+
+_LEAKED = "a traced value is used outside the call of the jit function that made it; return it"
+
+
+class _NoAttributeError(error.TypeError, AttributeError):
+    """Lets `hasattr` work."""
+
+
+def leaked() -> error.ValueError:
+    return located(error.ValueError(_LEAKED))
+
+
+def unsupported(what: str) -> error.TypeError:
+    return located(error.TypeError(f"{what} is not supported on a traced value; see tulle.ops"))
+
+
+def _call_for_numpy(name: str, arguments: Any, keywords: dict[str, Any]) -> Any:
+    ops = sys.modules["tulle.ops"]
+    ours = _SYNONYMS.get(name, name)
+    if ours not in ops.__all__:
+        raise unsupported(f"numpy.{name}")
+    function = getattr(ops, ours)
+    if keywords or len(arguments) > 2:
+        try:
+            inspect.signature(function).bind(*arguments, **keywords)
+        except TypeError as cause:
+            raise unsupported(f"numpy.{name} with these arguments ({cause})") from None
+    return function(*arguments, **keywords)
+
+
+class Traced(Arithmetic):
+    """An array or a sparse matrix whose shape and type are known, and whose elements are not."""
+
+    __slots__ = ("_pattern", "_ref", "_spec", "_trace")
+
+    def __init__(self, trace: Trace, ref: Ref, spec: Spec) -> None:
+        self._trace = trace
+        self._ref = ref
+        self._spec = spec
+        # If it is sparse, the matrix whose pattern it has, and whether transposed.
+        self._pattern: tuple[SparseMatrix, bool] | None = None
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._trace.shown(self._spec.shape)
+
+    @property
+    def ndim(self) -> int:
+        return len(self._spec.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return arrays.numpy_dtype(self._spec.dtype)
+
+    def __len__(self) -> int:
+        if not self.ndim:
+            raise located(error.TypeError("a traced value without axes has no len()"))
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[Traced]:
+        return iter([self[row] for row in range(len(self))])
+
+    __matmul__, __rmatmul__ = both_ways("matmul")
+    __and__, __rand__ = both_ways("bitwise_and")
+    __or__, __ror__ = both_ways("bitwise_or")
+    __xor__, __rxor__ = both_ways("bitwise_xor")
+    __lshift__, __rlshift__ = both_ways("left_shift")
+    __rshift__, __rrshift__ = both_ways("right_shift")
+    __eq__, __ne__ = operator("equal"), operator("not_equal")
+    __hash__ = object.__hash__
+    __invert__, __getitem__ = operator("invert"), operator("_subscript")
+
+    T = property(operator("transpose"))
+    astype, clip, round = operator("astype"), operator("clip"), operator("round")
+    squeeze, swapaxes, take = operator("squeeze"), operator("swapaxes"), operator("take")
+    ravel = flatten = operator("ravel")
+    dot, toarray = operator("dot"), operator("_to_dense")
+
+    def reshape(self, *shape: Any) -> Any:
+        return operator("reshape")(self, shape[0] if len(shape) == 1 else shape)
+
+    def transpose(self, *axes: Any) -> Any:
+        return operator("transpose")(self, axes[0] if len(axes) == 1 else axes or None)
+
+    def copy(self) -> Traced:
+        return self
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **keywords: Any) -> Any:
+        if method != "__call__":
+            raise unsupported(f"numpy.{ufunc.__name__}.{method}")
+        if "out" in keywords:
+            raise unsupported("writing into an array, as out= and += on a NumPy array do,")
+        return _call_for_numpy(ufunc.__name__, operands, keywords)
+
+    def __array_function__(self, function: Any, types: Any, arguments: Any, keywords: Any) -> Any:
+        if function in (np.shape, np.ndim):
+            return getattr(self, function.__name__)
+        if function.__module__ != "numpy":
+            raise unsupported(f"{function.__module__}.{function.__name__}")
+        return _call_for_numpy(function.__name__, arguments, keywords)
+
+    @classmethod
+    def __torch_function__(cls, function: Any, *details: Any, **more: Any) -> NoReturn:
+        # PyTorch's operators take this for NotImplemented, and Python then calls ours.
+        raise unsupported(f"PyTorch's {getattr(function, '__name__', 'function')}")
+
+    def _refuse(self, use: str) -> NoReturn:
+        if not self._trace.is_open:
+            raise leaked()
+        raise located(
+            error.TypeError(f"the elements of a traced value are not known yet, so {use}")
+        )
+
+    def __bool__(self) -> NoReturn:
+        self._refuse("if, while, and, or and not cannot use it; use tulle.ops.where")
+
+    def __index__(self, *digits: object) -> NoReturn:
+        self._refuse("it cannot become a Python number; use the functions of tulle.ops")
+
+    __int__ = __float__ = __complex__ = __round__ = __trunc__ = item = __index__
+
+    def __array__(self, *arguments: object, **keywords: object) -> NoReturn:
+        self._refuse("it cannot become a NumPy array; use the functions of tulle.ops")
+
+    tolist = __array__
+
+    def __setitem__(self, subscripts: object, value: object) -> NoReturn:
+        raise unsupported("assigning to elements")
+
+    def __getattr__(self, name: str) -> NoReturn:
+        mistake = _NoAttributeError(f"a traced value has no attribute {name!r}; see tulle.ops")
+        raise mistake if name.startswith("_") else located(mistake)
+
+    def __repr__(self) -> str:
+        kind, shape, dtype, _ = self._spec
+        return f"<traced {kind} shape={shape}, dtype={dtype}>"
