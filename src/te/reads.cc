@@ -103,4 +103,12 @@ int64_t arithmetic_cost(const Operation& op) {
   return cost;
 }
 
+std::vector<Expr> factors_of(const Expr& size) {
+  const auto* product = ir::as_binary(size, ir::BinaryOp::kMul);
+  if (product == nullptr) return {size};
+  std::vector<Expr> factors = factors_of(product->a());
+  for (const Expr& factor : factors_of(product->b())) factors.push_back(factor);
+  return factors;
+}
+
 }  // namespace tulle

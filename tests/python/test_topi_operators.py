@@ -5,7 +5,7 @@ import pytest
 import scipy.special
 
 import tulle
-from support import assert_close, call, evaluate, like, random_array, raises
+from support import assert_close, call, evaluate, like, raises, random_array
 from tulle import topi
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -71,12 +71,14 @@ INTEGRAL = (
     | same_names("bitwise_and bitwise_or bitwise_xor left_shift right_shift")
     | {
         topi.divide: lambda a, b: (a - np.fmod(a, b)) // b,
-        lambda a, b: topi.sign(a) * abs(b) + ~a**5: lambda a, b: np.sign(a) * abs(b) + ~(a**5),
+        lambda a, b: topi.sign(a) * abs(b) + ~(a**5): lambda a, b: np.sign(a) * abs(b) + ~(a**5),
     }
 )
 
 
-@pytest.mark.parametrize(("dtype", "rtol"), [("float16", 2e-3), ("float32", 2e-5), ("float64", 1e-13)])
+@pytest.mark.parametrize(
+    ("dtype", "rtol"), [("float16", 2e-3), ("float32", 2e-5), ("float64", 1e-13)]
+)
 def test_unary_operators(target, dtype, rtol):
     x = np.array(SPECIAL, dtype)
     for (function, reference), actual in zip(
@@ -169,7 +171,9 @@ def test_several_axes_none_and_empty_ones(target, rng):
     x, empty = random_array(rng, (3, 4, 5)), np.zeros((2, 0), "float32")
 
     def define(x, empty):
-        over_nothing = [f(empty, 1) for f in (topi.sum, topi.prod, topi.max, topi.mean, topi.argmax)]
+        over_nothing = [
+            f(empty, 1) for f in (topi.sum, topi.prod, topi.max, topi.mean, topi.argmax)
+        ]
         return [topi.argmax(x, (2, 0), dtype="int64"), topi.sum(x, ()), *over_nothing]
 
     positions, same, *rest = run(define, [x, empty], target)
@@ -190,6 +194,10 @@ MOVES = [
     (lambda x, i: topi.transpose(x, (1, -1, 0)), lambda x: x.transpose(1, 2, 0)),
     (lambda x, i: topi.reshape(x, (-1, 2, 2, 1, 6)), lambda x: x.reshape(-1, 2, 2, 1, 6)),
     (lambda x, i: topi.reshape(topi.transpose(x), (8, -1)), lambda x: x.T.reshape(8, -1)),
+    (
+        lambda x, i: topi.reshape(topi.reshape(x, (-1, 1, 1, 1)) * x, (x.shape[0], -1)),
+        lambda x: (x.reshape(-1, 1, 1, 1) * x).reshape(len(x), -1),
+    ),
     (lambda x, i: topi.squeeze(topi.expand_dims(x, -2, 2), 2), lambda x: x[:, :, None]),
     (lambda x, i: topi.concatenate([x, -x, x], 0), lambda x: np.concatenate([x, -x, x])),
     (
@@ -213,7 +221,9 @@ def test_shape_operators_with_a_variable_length(target, rng):
     with tulle.target.create(target):
         function = tulle.build(topi.generic.schedule_injective(outputs), [*inputs, *outputs])
     described = [(array.shape, array.dtype.name) for array in expected]
-    for actual, array in zip(call(function, target, [x, INDICES], described), expected, strict=True):
+    for actual, array in zip(
+        call(function, target, [x, INDICES], described), expected, strict=True
+    ):
         np.testing.assert_array_equal(actual, array)
     with raises(ValueError, "take reads .* at subscript 4"):
         call(function, target, [x, INDICES + 2], described)

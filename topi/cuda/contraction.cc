@@ -47,7 +47,7 @@ void schedule_contraction(Schedule& schedule, Stage result, Stage sums,
       result.split(columns, across.threads * across.elements, Tail::kGuard);
   const auto [y, i] = result.split(rows_in_block, down.elements, Tail::kGuard);
   const auto [x, j] = result.split(columns_in_block, across.elements, Tail::kGuard);
-  result.reorder({block_y, block_x, y, x, i, j}).unroll(i).unroll(j);
+  result.reorder({block_y, block_x, y, x, i, j}).unroll(i).vectorize(j);
   blocks.push_back(block_y);
   result.bind(result.fuse(blocks), LoopKind::kBlockX).bind(block_x, LoopKind::kBlockY);
   result.bind(y, LoopKind::kThreadY).bind(x, LoopKind::kThreadX);
@@ -56,7 +56,7 @@ void schedule_contraction(Schedule& schedule, Stage result, Stage sums,
   const Axis& row = own[own.size() - 2];
   sums.compute_at(result, x);
   const auto [slice, k] = sums.split(sums.op().reduce_axes()[0], kSliceDepth, Tail::kGuard);
-  sums.reorder({slice, k, row, own.back()}).unroll(row).unroll(own.back());
+  sums.reorder({slice, k, row, own.back()}).unroll(k).unroll(row).vectorize(own.back());
 
   // Adjacent threads load adjacent elements.
   const auto fill = [&, slice = slice](const Tensor& shared, bool along_depth) {
@@ -68,7 +68,7 @@ void schedule_contraction(Schedule& schedule, Stage result, Stage sums,
         stage.split(along_depth ? axes.back() : depth, down.threads, Tail::kGuard);
     const auto [fast, thread_x] =
         stage.split(along_depth ? depth : axes.back(), across.threads, Tail::kGuard);
-    stage.reorder({slow, fast, thread_y, thread_x});
+    stage.reorder({slow, fast, thread_y, thread_x}).unroll(slow).unroll(fast);
     stage.bind(thread_y, LoopKind::kThreadY).bind(thread_x, LoopKind::kThreadX);
   };
   fill(left, !operands.left.is_transposed);

@@ -18,8 +18,6 @@ constexpr int kExponentBits = 8;
 
 Expr truth(const Expr& x) { return cast(DataType::boolean(), x); }
 
-bool is_constant(const Expr& value, double number) { return constant_value(value == number) == 1; }
-
 /// `formula` on operands of one floating type, and without rounding to 16 bits on the way.
 Formula in_floats(const Formula& formula) {
   return [formula](Values x) {
@@ -52,12 +50,7 @@ bool is_small_exponent(const Operand& exponent) {
 }
 
 Expr power(Values x) {
-  if (common_type(x).is_float()) {
-    if (is_constant(x[1], 2)) return x[0] * x[0];
-    if (is_constant(x[1], 3)) return x[0] * x[0] * x[0];
-    if (is_constant(x[1], -1)) return 1 / x[0];
-    return math("power", x);
-  }
+  if (common_type(x).is_float()) return math("power", x);
   if (!is_small_exponent(x[1])) {
     throw TypeError("between single integers the exponent must be a constant from 0 to ",
                     (1 << kExponentBits) - 1, ", but is ", x[1]);

@@ -19,7 +19,9 @@ DataType carried_type(DataType type) { return type.is_float() ? kWide : type; }
 
 Expr magnitude(const Expr& x) { return math("abs", {x}); }
 Expr is_finite(const Expr& x) { return magnitude(x) <= max_value(kWide); }
-Expr same(const Expr& x, const Expr& y) { return x == y || (x != x && y != y); }
+Expr same(const Expr& x, const Expr& y) {
+  return x == y || (math("isnan", {x}) && math("isnan", {y}));
+}
 
 /// Whether they differ by no more than rounding at the size of `scale`, or by a subnormal number.
 Expr close(const Expr& x, const Expr& y, const Expr& scale) {

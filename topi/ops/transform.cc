@@ -4,6 +4,7 @@
 
 #include "expect.h"
 #include "ops/shapes.h"
+#include "tulle/te/reads.h"
 #include "tulle/topi/elementwise.h"
 
 namespace tulle::topi {
@@ -18,9 +19,10 @@ std::vector<Item> part(const std::vector<Item>& items, size_t begin, size_t end)
 }
 
 /// The length that makes `known` hold as many elements as `whole`, if any does.
-Expr missing_length(Shape whole, const Shape& known) {
+Expr missing_length(const Shape& shape, const Shape& known) {
+  Shape whole = factors_of(element_count(shape));
   Expr divisor = 1;
-  for (const Expr& length : known) {
+  for (const Expr& length : factors_of(element_count(known))) {
     const auto same = std::find_if(whole.begin(), whole.end(), [&](const Expr& other) {
       return provably_equal(length, other);
     });

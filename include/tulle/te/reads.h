@@ -43,4 +43,7 @@ bool bounds_another(const Operation& op, const Axis& axis);
 /// The work of one point of a compute, apart from reading, in additions.
 int64_t arithmetic_cost(const Operation& op);
 
+/// Sizes whose product is `size`, none of them a product itself.
+std::vector<Expr> factors_of(const Expr& size);
+
 }  // namespace tulle
