@@ -90,7 +90,7 @@ Tensor best_position(const std::string& name, const Tensor& x, const Over& over,
     throw ValueError(name, ": int32 cannot number ", count, " elements; use dtype int64");
 
   const auto wins = [&](const Expr& a, const Expr& b) {
-    return a.type().is_float() ? beats(a, b) | ((a != a) & (b == b)) : beats(a, b);
+    return beats(a, b) | (math("isnan", {a}) & !math("isnan", {b}));
   };
   // Ties go to the lower position, so the order of merging does not matter.
   const auto combine = [&](Values a, Values b) {
@@ -104,8 +104,9 @@ Tensor best_position(const std::string& name, const Tensor& x, const Over& over,
                                     cast(fits == 1 ? kInt32 : type, position)};
   const Tensor best =
       compute(domain.kept, reduce({combine, identity}, values, domain.reduced), name + ".best")[1];
+  const Expr numbered = (count > 0) & (count <= to_index(max_value(type)));
   return map_elements(
-      {best}, [&](Values at) { return cast(type, select(count == 0, -1, at[0])); }, name);
+      {best}, [&](Values at) { return cast(type, select(numbered, at[0], -1)); }, name);
 }
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();

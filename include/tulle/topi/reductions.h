@@ -34,7 +34,7 @@ Tensor mean(const Tensor& x, const Over& over = {});
 Tensor variance(const Tensor& x, const Over& over = {}, double ddof = 0);
 
 /// The position of the first NaN, or else of the first extreme element, counted row-major over the
-/// reduced axes; -1 if there are no elements. `type` is int32 or int64.
+/// reduced axes; -1 if there are none, or more than `type`, int32 or int64, can number.
 Tensor argmin(const Tensor& x, const Over& over = {}, DataType type = DataType::signed_int(32));
 Tensor argmax(const Tensor& x, const Over& over = {}, DataType type = DataType::signed_int(32));
 
