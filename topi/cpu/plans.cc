@@ -41,7 +41,7 @@ class Planner {
     } else if (inspects && packs_whole()) {
       plans_.push_back(packed_csr());
     } else if (inspects && reuses_panels()) {
-      plans_.push_back(panels(usual_height()));
+      plans_.push_back(suits_long_tiles() ? long_tiles() : panels(usual_height()));
     } else if (inspects && job_.transposed && fits_widest_panels()) {
       plans_.push_back(widest_panels());
     }
@@ -200,9 +200,31 @@ class Planner {
              {"shared", !repack && shares_packing() ? 1 : 0},
              {"block", repack ? 1024 : 512}},
             {},
-            concat("At a density of ", rounded(100 * density_), "%, many rows reuse a panel of ",
-                   panel, " rows of the dense operand while it is in cache",
-                   height > 1 ? concat(", and groups of ", height, " share their loads.") : ".")};
+            panel_reason(height, panel)};
+  }
+
+  /// With 16 registers, rows that share loads have too few sums each to hide the latency of a
+  /// multiply-add. That loses more than sharing gains, unless the matrix is quite dense.
+  bool suits_long_tiles() const {
+    return target_.vector_registers <= 16 && target_.vector_bytes == 32 &&
+           job_.widths.step % (8 * lanes_) == 0 && density_ >= 0.018 && density_ < 0.25 &&
+           pattern_.columns * 128 <= target_.l2_bytes;
+  }
+
+  Plan long_tiles() const {
+    Plan plan = panels(1, 8);
+    const int64_t panel = density_ >= 0.07 ? 128 : 256;
+    plan.layout.parameters["panel"] = panel;
+    plan.choices["repack"] = 0;
+    plan.choices["block"] = 512;
+    plan.reason = panel_reason(1, panel);
+    return plan;
+  }
+
+  std::string panel_reason(int64_t height, int64_t panel) const {
+    return concat("At a density of ", rounded(100 * density_), "%, many rows reuse a panel of ",
+                  panel, " rows of the dense operand while it is in cache",
+                  height > 1 ? concat(", and groups of ", height, " share their loads.") : ".");
   }
 
   /// Whether each row's offsets into such panels take no more room than its entries.
