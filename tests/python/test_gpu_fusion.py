@@ -157,3 +157,25 @@ def test_cells_move_128_bits_at_a_time():
     source = tulle.build(*schedule("cells", (4096, 1000), GPU), GPU).get_source("ptx")
     assert re.search(r"ld\.global[.\w]*\.v4\.", source)
     assert re.search(r"st\.global[.\w]*\.v4\.", source)
+
+
+def test_a_deep_pipeline_that_outgrows_shared_memory_does_not_repeat_its_layers():
+    X = Y = tulle.placeholder((130, 500), "float64")
+    with tulle.target.create(GPU):
+        for _ in range(30):
+            cells = topi.tanh(Y)
+            Y = topi.divide(cells, topi.max(cells, 1, True))
+        text = str(tulle.lower(topi.generic.schedule_injective(Y), [X, Y]))
+    assert 30 <= text.count("tanh(") < 120
+
+
+@pytest.mark.gpu
+def test_members_that_read_each_other_may_be_summed_over_a_variable_number_of_rows(target, rng):
+    X = tulle.placeholder((tulle.var("m"), 40))
+    with tulle.target.create(target):
+        Y = add(topi.multiply(softmax(X), X), 0)
+        function = tulle.build(topi.generic.schedule_injective(Y), [X, Y])
+    for rows in (0, 3, 333):
+        x = operand(rng, (rows, 40))
+        expected = (np_softmax(x.astype(np.float64)) * x).sum(0)
+        assert_close(call(function, target, [x], [((40,), "float32")])[0], expected)

@@ -13,11 +13,13 @@ constexpr double kManyThreads = 1 << 17;
 // The least work for each thread of a team, and for each thread of a reduction that is cut.
 constexpr double kLeastShare = 4;
 constexpr double kLeastPart = 16;
-constexpr double kMostParts = 1024;
+constexpr int64_t kMostParts = 1024;
 // What members may take of a block's shared memory, and of a lone thread's registers.
 constexpr double kSharedBytes = 36 << 10;
 constexpr double kPrivateBytes = 256;
 constexpr int64_t kMostUnrolled = 32;
+// Each later stage repeats the work of inlined members, so past this no more are inlined.
+constexpr int64_t kMostRepeatedCost = 96;
 // Bounds on a stage with members inlined, well inside the compiler's limits.
 constexpr int64_t kMostNodes = 20000;
 constexpr int kLongestChain = 64;
@@ -152,10 +154,12 @@ class RowKernel {
   }
 
  private:
-  /// One reduction loop, by its position among them, goes in parts of `step`.
+  /// One reduction loop, by its position among them, is split by `factor`.
   struct Cut {
     size_t position;
-    Expr step;
+    Expr factor;
+    /// Whether the parts take turns, and so are the inner loop. Rows then have linear subscripts.
+    bool interleaves = false;
   };
 
   std::vector<FusedStage> stages() const {
@@ -232,6 +236,7 @@ class RowKernel {
       const Operation op = end[-1].tensor.op();
       if (op.reduce_axes().empty() && op.body().size() == 1 && may_inline()) {
         schedule_[end[-1].tensor].compute_inline();
+        repeated_cost_ += end[-1].cost;
         members.erase(end - 1);
       } else {
         // Its producers would be read outside the kernel.
@@ -244,6 +249,7 @@ class RowKernel {
   }
 
   bool may_inline() const {
+    if (repeated_cost_ > kMostRepeatedCost) return false;
     const std::vector<FusedStage> all = stages();
     return std::all_of(all.begin(), all.end(), [](const FusedStage& stage) {
       int64_t visits = 0;
@@ -251,37 +257,46 @@ class RowKernel {
     });
   }
 
+  /// How many parts give enough teams, if there may be `most`.
+  int64_t count_parts(const Loops& loops, double most) const {
+    const double threads = typical_points(loops.rows) * static_cast<double>(teams_.size);
+    return power_of_two_within(std::min(kManyThreads / threads, most), kMostParts);
+  }
+
   /// Cuts the longest reduction loop that members allow, where there are too few teams.
   std::optional<Cut> choose_cut(const Loops& loops) const {
-    if (!may_cut_ || !all_rectangular(group_.result.op().reduce_axes())) return std::nullopt;
-    const bool by_rows = !group_.members.empty();
-    const std::vector<Axis>& axes = by_rows ? loops.summed_rows : loops.terms;
-    if (axes.empty()) return std::nullopt;
+    const std::vector<Axis>& axes = group_.members.empty() ? loops.terms : loops.summed_rows;
+    if (!may_cut_ || axes.empty() || !all_rectangular(group_.result.op().reduce_axes()))
+      return std::nullopt;
     const auto longest = std::max_element(axes.begin(), axes.end(), [](auto& a, auto& b) {
       return typical_length(a) < typical_length(b);
     });
-    const bool is_fused = !by_rows && loops.fuses_terms;
-    const std::vector<Axis> cut = is_fused ? axes : std::vector{*longest};
-    const auto size = static_cast<double>(teams_.size);
-    const double share = typical_points(axes) / (by_rows ? 1 : size);
-    const int64_t parts =
-        power_of_two_within(std::min({kManyThreads / (typical_points(loops.rows) * size),
-                                      share / kLeastPart, typical_points(cut)}),
-                            static_cast<int64_t>(kMostParts));
-    if (parts < (by_rows ? 2 : 4)) return std::nullopt;
+    if (group_.members.empty()) return cut_terms(loops, longest - axes.begin());
+    const int64_t parts = count_parts(loops, typical_points({*longest}) / kLeastPart);
+    if (parts < 2) return std::nullopt;
+    return Cut{static_cast<size_t>(longest - axes.begin()), parts, true};
+  }
 
+  std::optional<Cut> cut_terms(const Loops& loops, size_t longest) const {
+    const std::vector<Axis> cut =
+        loops.fuses_terms ? loops.terms : std::vector{loops.terms[longest]};
     Expr length = 1;
     for (const Axis& axis : cut) length = length * (axis.end() - axis.begin());
-    const size_t position = is_fused ? 0 : longest - axes.begin();
-    const bool is_shared = !by_rows && (is_fused || position == loops.shared_term());
-    const int64_t unit = is_shared ? teams_.size : 1;
-    return Cut{position, max(ceil_div(length, parts * unit), 1) * unit};
+    const double share = typical_points(loops.terms) / static_cast<double>(teams_.size);
+    // A length of which nothing is known may be too much for a few teams.
+    const bool may_be_long = !typical_value(length) && typical_points(loops.rows) < kBlockThreads;
+    const int64_t parts = count_parts(
+        loops, may_be_long ? kManyThreads : std::min(share / kLeastPart, typical_points(cut)));
+    if (parts < 4) return std::nullopt;
+    const int64_t unit = loops.fuses_terms || longest == loops.shared_term() ? teams_.size : 1;
+    return Cut{loops.fuses_terms ? 0 : longest, max(ceil_div(length, parts * unit), 1) * unit};
   }
 
   /// Moves the reduction to a stage whose first axis is the part, and `loops` with it.
   Tensor factor(Stage& stage, Loops& loops, const Cut& cut) {
     const Axis whole = joined({loops.summed_rows, loops.terms})[cut.position];
-    Tensor parts = schedule_.rfactor(group_.result, stage.split(whole, cut.step).first)[0];
+    const auto [outer, inner] = stage.split(whole, cut.factor);
+    Tensor parts = schedule_.rfactor(group_.result, cut.interleaves ? inner : outer)[0];
     const std::vector<Axis>& before = group_.result.op().axes();
     for (std::vector<Axis>* list : {&loops.rows, &loops.units, &loops.own}) {
       for (Axis& axis : *list) {
@@ -363,6 +378,7 @@ class RowKernel {
   FusedGroup group_;
   Teams teams_;
   bool may_cut_ = true;
+  int64_t repeated_cost_ = 0;
   std::vector<FusedStage> evicted_;
 };
 
