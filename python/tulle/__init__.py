@@ -68,6 +68,9 @@ from tulle._matrix import SparseMatrix
 from tulle._matrix_file import read, write
 from tulle._process import get_num_threads, set_num_threads, stats
 from tulle._reductions import comm_reducer, max, min, reduce_axis, sum
+from tulle._reuse.block import reuse
+from tulle._reuse.lineage import Lineage, lineage
+from tulle._reuse.replay import replay
 from tulle._scalars import (
     all,
     any,
@@ -94,6 +97,7 @@ int32 = "int32"
 
 __all__ = [
     "Error",
+    "Lineage",
     "SparseMatrix",
     "abs",
     "acos",
@@ -141,6 +145,7 @@ __all__ = [
     "int32",
     "isnan",
     "jit",
+    "lineage",
     "log",
     "log1p",
     "lower",
@@ -159,6 +164,8 @@ __all__ = [
     "read",
     "reduce_axis",
     "register_func",
+    "replay",
+    "reuse",
     "round",
     "rsqrt",
     "scan",

@@ -27,7 +27,15 @@ class SparseMatrix(Arithmetic):
     Arithmetic and methods such as `sum` are those of `tulle.ops`.
     """
 
-    __slots__ = ("__weakref__", "_derived", "_native", "_on_host", "_transpose")
+    __slots__ = (
+        "__weakref__",
+        "_derived",
+        "_is_transpose",
+        "_native",
+        "_on_host",
+        "_shared_notes",
+        "_transpose",
+    )
     __module__ = "tulle"  # Pickles name the class.
 
     # NumPy and CuPy then leave `array @ matrix` to __rmatmul__.
@@ -35,6 +43,9 @@ class SparseMatrix(Arithmetic):
 
     # What is worked out once for this matrix, by those who need it.
     _derived: dict[Any, Any]
+    # What holds for this matrix and for those that `T` makes of it, and which side this one is.
+    _shared_notes: dict[Any, Any]
+    _is_transpose: bool
     _native: _core.Matrix
     _on_host: bool
     _transpose: SparseMatrix | None
@@ -44,6 +55,7 @@ class SparseMatrix(Arithmetic):
 
     def _hold(self, native: _core.Matrix) -> None:
         self._derived = {}
+        self._shared_notes, self._is_transpose = {}, False
         self._native = native
         self._on_host = native.device == arrays.HOST
         self._transpose = None
@@ -121,7 +133,9 @@ class SparseMatrix(Arithmetic):
     def T(self) -> SparseMatrix:
         """The transpose. Taking it copies nothing."""
         if self._transpose is None:
-            self._transpose = self._wrap(self._native.transposed())
+            turned = self._wrap(self._native.transposed())
+            turned._shared_notes, turned._is_transpose = self._shared_notes, not self._is_transpose
+            self._transpose = turned
         return self._transpose
 
     def to_scipy(self) -> Any:

@@ -32,7 +32,8 @@ def readable(value: Any, where: str) -> Any:
     if arrays.is_scipy_sparse(value) or arrays.is_torch_sparse(value):
         raise error.TypeError(f"{where} is sparse; convert it once with tulle.sparse")
     array = arrays.readable(value, where)
-    if isinstance(array, np.ndarray) or arrays.is_torch(array) or arrays.is_cupy(array):
+    is_known = isinstance(array, (np.ndarray, _core.NDArray))
+    if is_known or arrays.is_torch(array) or arrays.is_cupy(array):
         return array
     return arrays.view(array, where)
 

@@ -10,18 +10,29 @@ import numpy as np
 from tulle import _core, _matrix_product, error, topi
 from tulle import _matrix_arrays as arrays
 from tulle._jit import context, dtypes
+from tulle._jit.graph import Spec
 from tulle._jit.operands import leader
 from tulle._jit.registry import register
+from tulle._jit.sparse_tensor import SparseTensor
 from tulle._jit.trace import current, traceable
 from tulle._jit.traced import Traced, unsupported
 from tulle._matrix import SparseMatrix
-from tulle.ops import _elementwise, _sparse
+from tulle._reuse import block, history
+from tulle.ops import _elementwise
 from tulle.ops._sparse import cast
 from tulle.tensor import Tensor
 
-register("sparse_matmul", pins=_sparse.shape_of_first)(
-    lambda matrix, dense, on_right, dtype: matrix.product(dense, on_right, dtype)
-)
+
+def _product_lengths(matrix: Spec, dense: Spec, on_right: bool, dtype: str) -> tuple[int, ...]:
+    """An epilogue joins a product with batch axes if all but the first of those are constants."""
+    return (*matrix.shape, *(dense.shape[1:] if on_right else ()))
+
+
+@register("sparse_matmul", pins=_product_lengths)
+def _define_sparse_matmul(
+    matrix: SparseTensor, dense: Tensor, on_right: bool, dtype: str
+) -> Tensor:
+    return matrix.product(dense, on_right, dtype)
 
 
 @register("matmul")
@@ -85,6 +96,7 @@ def _product_into(out: Any, a: Any, b: Any, alpha: float, beta: float) -> Any:
     result = _product(a, b, alpha, beta, out)
     arrays.note_written(out)
     arrays.view(result, "matmul: the result").copyto(arrays.view(out, "matmul: out"))
+    history.record_copy(result, out)
     return out
 
 
@@ -99,13 +111,15 @@ def matmul(a: Any, b: Any, *, out: Any = None, alpha: float = 1, beta: float = 0
     `alpha` and `beta`. A jit function cannot write into `out`.
     """
     is_traced = context.is_tracing()
-    # A scaled product is never intercepted: as a graph it might give other bits.
+    # A scaled product never becomes a graph, as which it might give other bits.
     is_scaled = out is not None or type(alpha) is not int or alpha != 1
-    if not is_traced and (is_scaled or context.interceptor.get() is None):
+    is_plain = context.interceptor.get() is None
+    if not is_traced and (is_scaled or is_plain):
+        multiply = SparseMatrix._multiply_now if is_plain else block.multiply
         if isinstance(a, SparseMatrix):
-            return a._multiply_now(False, b, out, alpha, beta)
+            return multiply(a, False, b, out, alpha, beta)
         if isinstance(b, SparseMatrix):
-            return b._multiply_now(True, a, out, alpha, beta)
+            return multiply(b, True, a, out, alpha, beta)
     if not isinstance(alpha, Traced):
         alpha = _matrix_product.factor(alpha, "alpha")
     beta = _matrix_product.factor(beta, "beta")

@@ -1,0 +1,1 @@
+"""Lineage, and the reuse of results. See docs/reuse.md."""

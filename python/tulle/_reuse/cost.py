@@ -1,0 +1,60 @@
+"""How much work a graph is, next to reading and copying its arrays."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+
+from tulle._jit.graph import Graph, Node, Ref, Spec
+from tulle._reuse import direct
+
+# Operations for each element, where that is not 1. Fingerprinting or copying one counts as 1.
+_WEIGHTS = {
+    **dict.fromkeys(["reshape", "transpose", "expand_dims", "squeeze"], 0),
+    **dict.fromkeys(["exp", "expm1", "log", "log1p", "sigmoid", "tanh", "sin", "cos", "erf"], 2),
+    **dict.fromkeys(["gelu", "power", "tan", "sinh", "cosh"], 8),
+    **dict.fromkeys(["arcsin", "arccos", "arctan", "arctan2"], 8),
+}
+
+# No operation is quicker or slower than these. A time beyond them was spent on something else,
+# such as compiling the kernel or waiting for a core.
+_LEAST_SECONDS = 0.02e-9
+_MOST_SECONDS = 0.6e-9
+
+
+def _elements(spec: Spec) -> int:
+    return spec.entries if spec.kind == "matrix" else math.prod(spec.shape)
+
+
+def _operations(node: Node, operands: list[Spec], result: Spec) -> int:
+    if "matmul" not in node.operator:
+        return _WEIGHTS.get(node.operator, 1) * max(map(_elements, [result, *operands]))
+    matrix = next((spec for spec in operands if spec.kind == "matrix"), None)
+    if matrix is None:
+        return 2 * _elements(result) * operands[0].shape[-1]
+    dense = next(spec for spec in operands if spec is not matrix)
+    # The operand and the result have one row of the width for each column and row of the matrix.
+    width = (_elements(dense) + _elements(result)) // max(sum(matrix.shape), 1)
+    return 2 * matrix.entries * width
+
+
+def operations(graph: Graph, specs: Mapping[Ref, Spec]) -> int:
+    return sum(
+        _operations(node, [specs[operand] for operand in node.operands], specs[position, 0])
+        for position, node in graph.live_nodes()
+    )
+
+
+def operations_to_save(graph: Graph) -> int:
+    """0 for a graph that bypasses the cache. A matrix is read only once, so it does not count."""
+    specs = direct.specs_of(graph)
+    results = [specs[output] for output in graph.outputs]
+    if any(result.kind != "array" for result in results):
+        return 0
+    work = operations(graph, specs)
+    passed = sum(_elements(spec) for spec in [*graph.inputs, *results] if spec.kind == "array")
+    return work if work > passed else 0
+
+
+def plausible_seconds(measured: float, work: int) -> float:
+    return min(max(measured, work * _LEAST_SECONDS), work * _MOST_SECONDS)

@@ -1,0 +1,61 @@
+"""The two steps of a lineage that a matrix runs itself: a transposition, and a product into `out`.
+
+Each is written as a graph of one node, whose operator the registry does not have.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from tulle import _matrix_arrays as arrays
+from tulle._jit import registry
+from tulle._jit.graph import INPUT, Attributes, Graph, Node, Ref, Spec
+
+TRANSPOSE = "transpose_matrix"
+PRODUCT = "matmul_into"
+
+# Of alpha and beta, which the product converts itself.
+_FACTOR = Spec("number", (), "float64")
+
+
+def _one_node(operator: str, inputs: Sequence[Spec], attributes: Attributes = ()) -> Graph:
+    operands = tuple((INPUT, position) for position in range(len(inputs)))
+    return Graph(tuple(inputs), (Node(operator, operands, attributes),), ((0, 0),))
+
+
+def transposing(matrix: Spec) -> Graph:
+    return _one_node(TRANSPOSE, [matrix])
+
+
+def multiplying(matrix: Spec, on_right: bool, dense: Spec, out: Spec, reads_out: bool) -> Graph:
+    """Its inputs are the matrix, the dense operand, alpha, beta and, if it is read, the old out."""
+    inputs = [matrix, dense, _FACTOR, _FACTOR, *[out] * reads_out]
+    return _one_node(PRODUCT, inputs, (("on_right", on_right), ("dtype", out.dtype)))
+
+
+def is_direct(graph: Graph) -> bool:
+    return len(graph.nodes) == 1 and graph.nodes[0].operator in (TRANSPOSE, PRODUCT)
+
+
+def result_of(graph: Graph) -> Spec:
+    kinds = [spec.kind for spec in graph.inputs]
+    if kinds == ["matrix"] and graph == transposing(graph.inputs[0]):
+        return graph.inputs[0]._replace(shape=graph.inputs[0].shape[::-1])
+    if kinds[:2] == ["matrix", "array"] and graph.inputs[1].shape:
+        matrix, dense = graph.inputs[:2]
+        attributes = dict(graph.nodes[0].attributes)
+        on_right = bool(attributes.get("on_right"))
+        shape = list(dense.shape)
+        shape[-1 if on_right or len(shape) == 1 else -2] = matrix.shape[on_right]
+        out = Spec("array", tuple(shape), arrays.dtype_name(attributes.get("dtype"), "dtype"))
+        if graph == multiplying(matrix, on_right, dense, out, len(kinds) == 5):
+            return out
+    raise ValueError(f"{graph.nodes[0].operator} has the wrong operands or attributes")
+
+
+def specs_of(graph: Graph) -> dict[Ref, Spec]:
+    """As the registry's, also for these steps."""
+    if not is_direct(graph):
+        return registry.specs_of(graph)
+    inputs = {(INPUT, position): spec for position, spec in enumerate(graph.inputs)}
+    return {**inputs, (0, 0): result_of(graph)}
