@@ -19,11 +19,11 @@ const PanelProduct* panels_of(const FusedGroup& group) {
   return inspected == nullptr ? nullptr : std::get_if<PanelProduct>(&inspected->parts);
 }
 
-/// Whether a tile of the first one's sums is a tile of the second one's operand.
+/// Whether a tile of the first one's sums makes whole tiles of the second one's operand.
 bool tiles_match(const PanelProduct& first, const PanelProduct& second) {
   return second.packs_in_place && first.transposed == second.transposed &&
-         provably_equal(first.packed.shape()[0], second.packed.shape()[0]) &&
-         provably_equal(first.packed.shape()[2], second.packed.shape()[2]) &&
+         constant_value(first.packed.shape()[2] % second.packed.shape()[2]) == 0 &&
+         provably_equal(first.width, second.width) &&
          provably_equal(first.rows, second.packed.shape()[1]);
 }
 

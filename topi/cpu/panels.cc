@@ -80,9 +80,11 @@ class PanelScheduler {
     const auto [part, block, item, row] = deal_rows(axes[1]);
     // In squares, so that a residual can be transposed in registers.
     const auto [vector, lane] = result_.split(axes[2], lanes_);
-    result_.reorder({part, axes[0], block, item, vector, row, lane});
+    const auto [tile, piece] =
+        result_.split(axes[0], tile_width_ / *constant_value(axes[2].end()), Tail::kGuard);
+    result_.reorder({part, tile, block, piece, item, vector, row, lane});
     transpose_square(result_, row, lane);
-    place_stages(result_.fuse({part, axes[0]}), block);
+    place_stages(result_.fuse({part, tile}), block);
   }
 
  private:
