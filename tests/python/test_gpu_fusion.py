@@ -179,3 +179,17 @@ def test_members_that_read_each_other_may_be_summed_over_a_variable_number_of_ro
         x = operand(rng, (rows, 40))
         expected = (np_softmax(x.astype(np.float64)) * x).sum(0)
         assert_close(call(function, target, [x], [((40,), "float32")])[0], expected)
+
+
+@pytest.mark.gpu
+def test_a_tiny_pipeline_whose_rows_are_all_reduced_over_still_uses_threads(target, rng):
+    with tulle.target.create(target):
+        rows = tulle.expr.Expr(tulle._core.size_var("rows", 1))
+        X = tulle.placeholder((rows, 2))
+        Y = topi.max(topi.divide(X, add(X, 1, True)), 0)
+        s = topi.generic.schedule_injective(Y)
+        assert re.findall(r"threads\(\d+", str(tulle.lower(s, [X, Y]))) == ["threads(2"]
+        function = tulle.build(s, [X, Y])
+    x = operand(rng, (9, 2))
+    (result,) = call(function, target, [x], [((2,), "float32")])
+    assert_close(result, (x / x.sum(1, keepdims=True)).max(0))

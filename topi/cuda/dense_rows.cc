@@ -187,8 +187,11 @@ class RowKernel {
     }
     double width = 1;
     for (const FusedStage& stage : stages()) width = std::max(width, Loops(stage).width());
-    const double rows = typical_points(Loops(group_.stage).rows);
-    const double all_rows = rows * typical_points(Loops(group_.stage).summed_rows);
+    const Loops result(group_.stage);
+    // With no rows to bind, outputs must go to the threads of a team.
+    if (result.rows.empty() && !result.own.empty()) width = std::max(width, 2 * kLeastShare);
+    const double rows = typical_points(result.rows);
+    const double all_rows = rows * typical_points(result.summed_rows);
     const Axis lane = lane_row();
     teams_.side_by_side = lane.defined() && typical_length(lane) > 1;
     int64_t most = Target::kWarpSize;
