@@ -108,14 +108,14 @@ def test_mistakes(target, dense, options, builtin, message):
         ops.matmul(tulle.sparse(DENSE, target=target), dense, **options)
 
 
-def test_one_factor_must_be_sparse_and_one_dense():
+def test_one_factor_must_be_dense():
     matrix = tulle.sparse(DENSE)
     with raises(TypeError, "both factors are sparse"):
         matrix @ matrix.T
     with raises(TypeError, "both factors are sparse"):
         scipy.sparse.csr_array(X) @ matrix
-    with raises(TypeError, "a or b must be a tulle.SparseMatrix"):
-        ops.matmul(DENSE, X)
+    with raises(TypeError, "matmul: a is sparse; convert it once with tulle.sparse"):
+        ops.matmul(scipy.sparse.csr_array(DENSE), X)
 
 
 @pytest.mark.products

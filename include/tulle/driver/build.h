@@ -23,6 +23,13 @@ Target make_target(const std::string& text);
 /// Whether this build of Tulle can generate code for such targets. Any can be lowered for.
 bool is_built_with(Target::Kind kind);
 
+/// The tensors that one kernel reads from memory and writes to it, some of them the schedule's.
+struct KernelTraffic {
+  std::string name;
+  std::vector<Tensor> reads;
+  std::vector<Tensor> stores;
+};
+
 /// A definition with its schedule applied, for one target.
 class LoweredFunction {
  public:
@@ -34,6 +41,8 @@ class LoweredFunction {
   std::string text() const;
   /// The loop nest as code generation gets it: flat addresses, unrolled loops and vectors.
   std::string final_text() const;
+  /// Each parallel loop, run of serial code or GPU launch, in order. Extern calls are not among them.
+  std::vector<KernelTraffic> kernels() const;
 
   const lowering::Function& function() const { return *function_; }
 

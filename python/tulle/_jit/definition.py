@@ -82,7 +82,8 @@ class _PreparedSource(Source):
         self._parts = parts
 
     def _declare(self, request: ArrayRequest) -> Tensor:
-        self.arguments.append(self._placeholder(request.name, next(self._parts).recipe))
+        (array,) = next(self._parts).constants
+        self.arguments.append(self._placeholder(request.name, array.dtype))
         return self.arguments[-1]
 
     def product(self, matrix: SparseTensor, dense: Tensor, on_right: bool, dtype: str) -> Tensor:
@@ -191,11 +192,8 @@ def same_shape(a: Sequence[Expr], b: Sequence[Expr]) -> bool:
 
 
 def _trusts_subscripts(graph: Graph) -> bool:
-    """A matrix was checked when it was made."""
-    has_matrix = any(spec.kind == "matrix" for spec in graph.inputs)
-    return has_matrix and not any(
-        OPERATORS[n.operator].takes_indices for _, n in graph.live_nodes()
-    )
+    """Shapes keep all others in range, and a matrix was checked when it was made."""
+    return not any(OPERATORS[node.operator].takes_indices for _, node in graph.live_nodes())
 
 
 @functools.lru_cache(maxsize=64)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Callable
 
 import numpy as np
 
@@ -40,13 +41,15 @@ def _level(dtype: str) -> int:
     return 2 if is_floating(dtype) else int(dtype != "bool")
 
 
-@functools.lru_cache(maxsize=1024)
-def common(*types: str | type) -> str:
+def _common(*types: str | type) -> str:
     """What operands are converted to. `bool`, `int` and `float` stand for Python's numbers."""
     fixed = [kind for kind in types if isinstance(kind, str)]
     result = functools.reduce(_promote, fixed, "bool")
     adapting = [_DEFAULTS[kind] for kind in types if not isinstance(kind, str)]
     return max([result, *adapting], key=_level)
+
+
+common: Callable[..., str] = functools.lru_cache(maxsize=1024)(_common)
 
 
 def floating(*types: str) -> str:

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import re
 import warnings
 from collections.abc import Callable, Collection, Iterator
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple
 
 from tulle import error
-from tulle._jit import place
-from tulle._jit.definition import Definition, Sketch, sketch
+from tulle._jit import lengths, place
+from tulle._jit.definition import Definition, sketch
+from tulle._jit.free_length import FreeLength
 from tulle._jit.graph import Graph, Spec
-from tulle._jit.lengths import Variable, lengths_of
+from tulle._jit.lengths import Variable
 from tulle._jit.operands import moved
 from tulle._jit.plan import Parts, Plan
 from tulle._jit.registry import specs_of
@@ -33,31 +35,8 @@ _MOST_TRIALS = 64
 _LEAST_TYPICAL_BATCH = 16
 
 
-class _BatchUsedError(error.ValueError):
-    """The function computes with the batch size, or decides by it."""
-
-
-class FreeLength:
-    """A length that follows from the batch size. It may be compared with its like, or reshaped to."""
-
-    def __init__(self, length: int) -> None:
-        self.length = length
-
-    def _refuse(self, *others: object) -> NoReturn:
-        raise _BatchUsedError("the batch size is used as a number")
-
-    def __eq__(self, other: object) -> bool:
-        if not isinstance(other, FreeLength) or other.length != self.length:
-            self._refuse()
-        return True
-
-    def __repr__(self) -> str:
-        return "batch"
-
-    __hash__ = __bool__ = __index__ = __array__ = _refuse
-    __lt__ = __le__ = __gt__ = __ge__ = __neg__ = __pow__ = __rpow__ = _refuse
-    __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __mod__ = __rmod__ = _refuse
-    __truediv__ = __rtruediv__ = __floordiv__ = __rfloordiv__ = _refuse
+class _FixedBatchError(Exception):
+    """The axes are a batch, but no one module serves all its sizes. The message says why."""
 
 
 class _ExportTrace(Trace):
@@ -65,7 +44,8 @@ class _ExportTrace(Trace):
 
     def __init__(self, axes: Axes = (), batch: int = 0, fixed: Collection[int] = ()) -> None:
         super().__init__()
-        self.arguments = -1
+        self.arguments = 0
+        self.uses_batch = False
         self._axes, self._batch, self._fixed = axes, batch, fixed
 
     def add_input(self, operand: Any, spec: Spec) -> Traced:
@@ -79,10 +59,13 @@ class _ExportTrace(Trace):
         self.arguments = len(self.operands)
         return super().follow(function, arguments, keywords)
 
+    def _note_use(self) -> None:
+        self.uses_batch = True
+
     def shown(self, shape: tuple[int, ...]) -> tuple[Any, ...]:
         if not self._axes:
             return shape
-        return tuple(length if length in self._fixed else FreeLength(length) for length in shape)
+        return tuple(n if n in self._fixed else FreeLength(n, self._note_use) for n in shape)
 
 
 class _Example(NamedTuple):
@@ -93,9 +76,13 @@ class _Example(NamedTuple):
     parts: Parts
     target: str
 
+    @property
+    def constants(self) -> tuple[Spec, ...]:
+        return self.graph.inputs[self.arguments :]
+
     def define(self, graph: Graph, variables: dict[int, Variable]) -> Definition:
         numbers = {i: self.operands[i] for i, x in enumerate(graph.inputs) if x.kind == "number"}
-        general: Sketch = sketch(graph, (None,) * len(graph.inputs), variables)
+        general = sketch(graph, (None,) * len(graph.inputs), variables)
         return Definition(general, self.parts, self.target, numbers)
 
 
@@ -113,36 +100,43 @@ def _candidates(arguments: tuple[Spec, ...]) -> Iterator[Axes]:
             yield from itertools.islice(subsets, _MOST_TRIALS)
 
 
-def _with_free_batch(example: _Example, axes: Axes) -> Definition:
-    """Traces again with another batch size, which the function cannot look at."""
-    fixed = {1, *(n for spec in specs_of(example.graph).values() for n in lengths_of(spec))}
+def _trace_again(example: _Example, trace: _ExportTrace) -> Graph | None:
+    """None if the shapes do not fit. The function did work on the example."""
+    graph = None
+    with contextlib.suppress(Exception):
+        graph = trace.graph(trace.outputs(example.follow(trace)))
+    if trace.uses_batch:
+        raise _FixedBatchError("it uses the batch size as a number")
+    return graph
+
+
+def _with_free_batch(example: _Example, axes: Axes) -> Definition | None:
+    """Traces with another length on `axes`, which no other axis has. None if they are no batch."""
+    known = example.graph
+    fixed = {1, *(n for spec in specs_of(known).values() for n in lengths.lengths_of(spec))}
     batch = 4 * max(fixed) + 1
-    trace = _ExportTrace(axes, batch, fixed)
-    graph = trace.graph(trace.outputs(example.follow(trace)))
-    if (graph.nodes, graph.outputs, graph.inputs[trace.arguments :]) != (
-        example.graph.nodes,
-        example.graph.outputs,
-        example.graph.inputs[trace.arguments :],
-    ):
-        raise _BatchUsedError("its operators depend on the batch size")
+    graph = _trace_again(example, _ExportTrace(axes, batch, fixed))
+    if graph is None:
+        return None
+    if graph != known._replace(inputs=graph.inputs[: example.arguments] + example.constants):
+        raise _FixedBatchError("its operators depend on the batch size")
+    if not fixed.issuperset(lengths.declared(graph, specs_of(graph))):
+        raise _FixedBatchError("an operator, such as a slice, needs to know the batch size")
     position, axis = axes[0]
-    typical = max(example.graph.inputs[position].shape[axis], _LEAST_TYPICAL_BATCH)
+    typical = max(known.inputs[position].shape[axis], _LEAST_TYPICAL_BATCH)
     try:
         return example.define(graph, {batch: Variable("batch", typical)})
     except error.Error as cause:
-        raise _BatchUsedError(cause) from None
+        raise _FixedBatchError(cause) from None
 
 
 def _define(example: _Example, name: str) -> Definition:
-    for axes in _candidates(example.graph.inputs[: example.arguments]):
-        try:
-            return _with_free_batch(example, axes)
-        except _BatchUsedError as cause:
-            message = f"export: {name} takes only the shapes of the example, because of: {cause}"
-            warnings.warn(message, stacklevel=4)
-            break
-        except Exception:  # The function worked on the example, so those axes are no batch.
-            continue
+    try:
+        for axes in _candidates(example.graph.inputs[: example.arguments]):
+            if (definition := _with_free_batch(example, axes)) is not None:
+                return definition
+    except _FixedBatchError as cause:
+        warnings.warn(f"export: {name} takes only the shapes of the example: {cause}", stacklevel=4)
     return example.define(example.graph, {})
 
 

@@ -51,26 +51,33 @@ def _changed(operands: list[Spec], results: list[Spec]) -> set[int]:
     return changed
 
 
+def declared(graph: Graph, specs: Mapping[Ref, Spec]) -> set[int]:
+    """The lengths that operators need as constants."""
+    found: set[int] = set()
+    for _, node in graph.live_nodes():
+        if (pins := OPERATORS[node.operator].pins) is not None:
+            found.update(pins(*(specs[ref] for ref in node.operands), **dict(node.attributes)))
+    return found
+
+
 def _pinned(graph: Graph, specs: Mapping[Ref, Spec]) -> set[int]:
     results: dict[int, list[Spec]] = {}
     for (position, _), spec in specs.items():
         results.setdefault(position, []).append(spec)
-    pinned = _short(specs.values())
+    found = _short(specs.values())
     for position, node in graph.live_nodes():
         operands = [specs[ref] for ref in node.operands]
-        pinned |= _changed(operands, results[position])
-        if (pins := OPERATORS[node.operator].pins) is not None:
-            pinned.update(pins(*operands, **dict(node.attributes)))
-    return pinned
+        found |= _changed(operands, results[position])
+    return found | declared(graph, specs)
 
 
 def variables(graph: Graph, specs: Mapping[Ref, Spec]) -> dict[int, Variable]:
     """The variable for each length that gets one."""
-    pinned = _pinned(graph, specs)
+    constants = _pinned(graph, specs)
     found: dict[int, Variable] = {}
     for spec in graph.inputs:
         for length in (spec.entries,) if spec.kind == "matrix" else spec.shape:
-            if length not in pinned and length not in found:
+            if length not in constants and length not in found:
                 size_class = max(round(math.log(length, _CLASS_RATIO)), 1)
                 found[length] = Variable(f"n{len(found)}", _CLASS_RATIO**size_class)
     return found

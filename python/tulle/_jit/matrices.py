@@ -103,6 +103,6 @@ def part(matrix: SparseMatrix, request: Request, runs: bool = True) -> Part:
 def pattern_of(matrix: SparseMatrix) -> Any:
     """Equal for living matrices that share their index arrays, as `with_values` makes them."""
     if "pattern" not in matrix._derived:
-        addresses = (matrix.indices.ctypes.data, matrix.indptr.ctypes.data)
-        matrix._derived["pattern"] = (matrix.shape, addresses)
-    return matrix._derived["pattern"]
+        kept = (matrix.indices, matrix.indptr)  # So that no others get their addresses.
+        matrix._derived["pattern"] = (matrix.shape, [array.ctypes.data for array in kept]), kept
+    return matrix._derived["pattern"][0]

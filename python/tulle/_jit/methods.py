@@ -2,18 +2,44 @@
 
 from __future__ import annotations
 
+import functools
+import inspect
 import sys
 from collections.abc import Callable
 from typing import Any
 
+from tulle import error
+from tulle._jit.blame import located
+
 Method = Callable[..., Any]
 
 
-def operator(name: str) -> Method:
-    """Looks the function up in each call, since `tulle.ops` imports the classes with methods."""
+@functools.cache
+def _find(name: str) -> tuple[Method, list[str], int]:
+    """A function, its parameters, and how many of them are in the same places as NumPy's."""
+    function = getattr(sys.modules["tulle.ops"], name)  # That imports the classes with methods.
+    parameters = list(inspect.signature(function).parameters)
+    # Where ours have keepdims, NumPy's have dtype or out.
+    alike = parameters.index("keepdims") if "keepdims" in parameters else len(parameters)
+    return function, parameters, alike
 
+
+def call(name: str, user: str, arguments: Any, keywords: dict[str, Any]) -> Any:
+    """Calls a function of `tulle.ops` with NumPy's arguments. Further ones may only be None."""
+    function, parameters, alike = _find(name)
+    if len(arguments) > alike:
+        raise located(
+            error.TypeError(f"{user}: at most {alike} argument(s) can be given by position")
+        )
+    for unknown in keywords and set(keywords).difference(parameters):
+        if keywords.pop(unknown) is not None:
+            raise located(error.TypeError(f"{user}: the argument {unknown!r} is not supported"))
+    return function(*arguments, **keywords)
+
+
+def operator(name: str) -> Method:
     def method(*arguments: Any, **keywords: Any) -> Any:
-        return getattr(sys.modules["tulle.ops"], name)(*arguments, **keywords)
+        return call(name, name, arguments, keywords)
 
     method.__name__, method.__doc__ = name, f"As `tulle.ops.{name}`."
     return method

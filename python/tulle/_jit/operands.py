@@ -19,6 +19,10 @@ Order = tuple[int, ...] | None
 _NAMES = {np.dtype(name): name for name in _expect.DATA_TYPES if name != "bfloat16"}
 
 
+# Operands that are on the host, and tell nothing else about where to run.
+PLAIN = frozenset((np.ndarray, int, float))
+
+
 def is_array(value: object) -> bool:
     if isinstance(value, np.ndarray):
         return True
@@ -56,8 +60,8 @@ def leader(operands: Sequence[Any]) -> Any:
     """The array whose library and device the results take: the first on a GPU, else the first."""
     first = None
     for operand in operands:
-        if type(operand) is not np.ndarray:
-            if not is_array(operand):
+        if (kind := type(operand)) is not np.ndarray:
+            if kind in PLAIN or not is_array(operand):
                 continue
             if device_of(operand) != arrays.HOST:
                 return operand

@@ -6,10 +6,8 @@ import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from tulle import _core, error
-from tulle._jit.operands import device_of, is_array
+from tulle._jit.operands import PLAIN, device_of, is_array
 from tulle._matrix import SparseMatrix
 from tulle._matrix_arrays import HOST
 from tulle.target import Target, current_target
@@ -34,7 +32,7 @@ def choose(operands: Sequence[Any], target: str | Target | None = None) -> Place
     """The target given; else that of what is on a GPU, the enclosing one, or the first matrix's."""
     gpu, gpu_target, cpu_target = None, None, None
     for operand in operands:
-        if type(operand) is np.ndarray:
+        if type(operand) in PLAIN:
             continue
         if isinstance(operand, SparseMatrix):
             if operand._on_host:

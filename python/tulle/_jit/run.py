@@ -36,7 +36,7 @@ def arrange(graph: Graph, operands: Sequence[Any]) -> tuple[list[Any], tuple[Ord
         if spec.kind == "array" and not (
             type(operand) is np.ndarray and operand.flags.c_contiguous
         ):
-            operand, order = compacted(operand)  # noqa: PLW2901
+            operand, order = compacted(operand)
         if spec.kind != "matrix":
             arguments.append(operand)
         orders.append(order)

@@ -98,7 +98,7 @@ class SparseTensor:
         if dense.ndim == 0:
             raise error.ValueError("matmul: the dense operand must have an axis, but has none")
         length = dense.shape[max(dense.ndim - (1 if on_right else 2), 0)]
-        if not length._handle.number() == self.shape[0 if on_right else 1]:
-            shapes = [self.shape, dense.shape][:: -1 if on_right else 1]
+        if length._handle.number() != self.shape[0 if on_right else 1]:
+            shapes = [list(self.shape), list(dense.shape)][:: -1 if on_right else 1]
             raise error.ValueError(f"matmul: the shapes {shapes[0]} and {shapes[1]} do not fit")
         return self.source.product(self, dense, on_right, dtype)

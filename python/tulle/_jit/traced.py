@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 import math
 import sys
 from collections.abc import Iterator
@@ -14,7 +13,7 @@ from tulle import _matrix_arrays as arrays
 from tulle import error
 from tulle._jit.blame import located
 from tulle._jit.graph import Ref, Spec
-from tulle._jit.methods import Arithmetic, both_ways, operator
+from tulle._jit.methods import Arithmetic, both_ways, call, operator
 
 if TYPE_CHECKING:
     from tulle._jit.trace import Trace
@@ -22,7 +21,7 @@ if TYPE_CHECKING:
 
 # NumPy's names for what `tulle.ops` has under another.
 _SYNONYMS = {"amax": "max", "amin": "min", "around": "round", "rint": "round", "fabs": "abs"}
-_SYNONYMS |= {"true_divide": "divide"}
+_SYNONYMS |= {"true_divide": "divide", "expit": "sigmoid"}
 
 _LEAKED = "a traced value is used outside the call of the jit function that made it; return it"
 
@@ -40,17 +39,12 @@ def unsupported(what: str) -> error.TypeError:
 
 
 def _call_for_numpy(name: str, arguments: Any, keywords: dict[str, Any]) -> Any:
-    ops = sys.modules["tulle.ops"]
     ours = _SYNONYMS.get(name, name)
-    if ours not in ops.__all__:
+    if ours not in sys.modules["tulle.ops"].__all__:
         raise unsupported(f"numpy.{name}")
-    function = getattr(ops, ours)
-    if keywords or len(arguments) > 2:
-        try:
-            inspect.signature(function).bind(*arguments, **keywords)
-        except TypeError as cause:
-            raise unsupported(f"numpy.{name} with these arguments ({cause})") from None
-    return function(*arguments, **keywords)
+    if name == "where" and len(arguments) != 3:
+        raise unsupported("numpy.where with one argument, whose result has no fixed shape,")
+    return call(ours, f"numpy.{name}", arguments, keywords)
 
 
 class Traced(Arithmetic):

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tulle import _core, _matrix_product, error, topi
+from tulle import _core, _expect, _matrix_product, error, topi
 from tulle import _matrix_arrays as arrays
 from tulle._jit import context, dtypes
 from tulle._jit.graph import Spec
@@ -32,7 +32,7 @@ def _product_lengths(matrix: Spec, dense: Spec, on_right: bool, dtype: str) -> t
 def _define_sparse_matmul(
     matrix: SparseTensor, dense: Tensor, on_right: bool, dtype: str
 ) -> Tensor:
-    return matrix.product(dense, on_right, dtype)
+    return matrix.product(dense, _expect.flag(on_right, "on_right"), _expect.dtype(dtype, "dtype"))
 
 
 @register("matmul")

@@ -16,7 +16,9 @@ register("cumsum")(lambda x, axis: topi.cumsum(cast(x, dtypes.total(x.dtype)), a
 register("cumprod")(lambda x, axis: topi.cumprod(cast(x, dtypes.total(x.dtype)), axis))
 register("cummin")(lambda x, axis: rules.same(lambda y: topi.cummin(y, axis), x))
 register("cummax")(lambda x, axis: rules.same(lambda y: topi.cummax(y, axis), x))
-register("cumsumprod")(lambda a, b, axis: rules.number(lambda *x: topi.cumsumprod(*x, axis), a, b))
+register("cumsumprod")(
+    lambda a, b, axis: rules.number(lambda x, y: topi.cumsumprod(x, y, axis), a, b)
+)
 
 
 def _scan(name: str, axis: int | None, *operands: Any) -> Any:

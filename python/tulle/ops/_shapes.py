@@ -8,7 +8,7 @@ from typing import Any
 from tulle import _definitions, _expect, _scalars, error, topi
 from tulle import _matrix_arrays as arrays
 from tulle._jit import dtypes
-from tulle._jit.export import FreeLength
+from tulle._jit.free_length import FreeLength
 from tulle._jit.graph import Spec
 from tulle._jit.operands import is_array
 from tulle._jit.registry import register
