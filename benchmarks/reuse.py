@@ -1,4 +1,4 @@
-"""A sweep that repeats four steps of propagation over a graph, without `tulle.reuse` and with it."""
+"""A sweep that repeats four steps of propagation over a graph, with `tulle.reuse` and without."""
 
 import argparse
 import contextlib

@@ -6,13 +6,15 @@ import os
 import secrets
 import stat
 from collections.abc import Callable, Iterator
-from typing import IO, Any
+from typing import IO, Any, TypeVar
 
 import numpy as np
 
 from tulle import _core, error
 from tulle._files import npz
 from tulle._matrix import SparseMatrix
+
+T = TypeVar("T")
 
 Writer = Callable[[IO[bytes], SparseMatrix], None]
 
@@ -80,10 +82,10 @@ def _replacing(path: str) -> Iterator[IO[bytes]]:
             os.unlink(partial)
 
 
-def write(path: str, writer: Writer, matrix: SparseMatrix) -> None:
+def write(path: str, writer: Callable[[IO[bytes], T], None], contents: T) -> None:
     try:
         with _replacing(path) as file:
-            writer(file, matrix)
+            writer(file, contents)
     except error.Error:
         raise
     except OSError as cause:

@@ -136,7 +136,7 @@ class Lineage:
 
     @property
     def inputs(self) -> tuple[Input, ...]:
-        """What `tulle.replay` needs, in the order of first use."""
+        """What `tulle.replay` needs, in the order in which the calls took them."""
         return tuple(
             Input(input_name(position), spec.kind, spec.shape, spec.dtype, fingerprint.hex())
             for position, (spec, fingerprint) in enumerate(self._steps.inputs)

@@ -171,8 +171,10 @@ def loads(text: str | bytes, where: str) -> Steps:
         raise error.ValueError(f"{where} is no lineage: it is not JSON ({cause})") from None
     if not isinstance(whole, dict) or whole.get("format") != FORMAT:
         raise error.ValueError(f'{where} is no lineage: it lacks "format": "{FORMAT}"')
-    if (version := whole.get("version")) != VERSION:
-        found = _expect.shown(version) if isinstance(version, int) else "no number"
+    if not isinstance(version := whole.get("version"), (int, float)):
+        raise error.ValueError(f'{where} is damaged: its "version" is no number')
+    if version != VERSION:
+        found = _expect.shown(version)
         raise error.ValueError(
             f"{where} has format version {found}, but Tulle {_core.version} reads version "
             f"{VERSION}. A later Tulle may read it."
