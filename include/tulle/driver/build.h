@@ -41,7 +41,7 @@ class LoweredFunction {
   std::string text() const;
   /// The loop nest as code generation gets it: flat addresses, unrolled loops and vectors.
   std::string final_text() const;
-  /// Each parallel loop, run of serial code or GPU launch, in order. Extern calls are not among them.
+  /// Each parallel loop, run of serial code or GPU launch, in order. Extern calls are left out.
   std::vector<KernelTraffic> kernels() const;
 
   const lowering::Function& function() const { return *function_; }
