@@ -46,8 +46,11 @@ def operator(name: str) -> Method:
 
 
 def both_ways(name: str) -> tuple[Method, Method]:
-    forward = operator(name)
-    return forward, lambda self, other: forward(other, self)
+    """The method of a binary operator, and the reflected one."""
+    return (
+        lambda self, other: _find(name)[0](self, other),
+        lambda self, other: _find(name)[0](other, self),
+    )
 
 
 class Arithmetic:

@@ -47,7 +47,11 @@ def spec_of(operand: Any, where: str = "an operand") -> Spec:
     if type(operand) is np.ndarray:
         return Spec("array", operand.shape, _NAMES.get(operand.dtype) or operand.dtype.name)
     if isinstance(operand, SparseMatrix):
-        return Spec("matrix", operand.shape, operand._native.dtype, operand.nnz)
+        spec: Spec | None = operand._derived.get("spec")
+        if spec is None:
+            spec = Spec("matrix", operand.shape, operand._native.dtype, operand.nnz)
+            operand._derived["spec"] = spec
+        return spec
     shape, dtype = arrays.describe(operand, where)
     return Spec("array", tuple(shape), dtype)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any, ParamSpec
 
@@ -22,6 +23,10 @@ from tulle.target import Target
 P = ParamSpec("P")
 
 NUMBERS = (bool, int, float)
+
+# Tracing runs at every call, and these take half the time of the usual ways to say the same.
+_make = tuple.__new__
+_REF, _SPEC = operator.attrgetter("_ref"), operator.attrgetter("_spec")
 
 
 class Trace:
@@ -87,8 +92,9 @@ class Trace:
 
     def record(self, name: str, operands: Sequence[Traced], **attributes: Any) -> Any:
         """The result of an operator of the registry, or a tuple of its several results."""
-        node = Node(name, tuple([x._ref for x in operands]), tuple(attributes.items()))
-        specs = infer(name, tuple([x._spec for x in operands]), node.attributes)
+        pairs = tuple(attributes.items())
+        node = _make(Node, (name, tuple(map(_REF, operands)), pairs))
+        specs = infer(name, tuple(map(_SPEC, operands)), pairs)
         position = self._nodes.setdefault(node, len(self._nodes))
         if len(specs) == 1 and specs[0].kind == "array":
             return Traced(self, (position, 0), specs[0])

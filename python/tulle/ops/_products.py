@@ -63,7 +63,7 @@ def _sparse_product(matrix: Traced, dense: Traced, on_right: bool) -> Any:
 def _product(a: Any, b: Any, alpha: Any = 1, beta: Any = 0, previous: Any = None) -> Any:
     trace = current()
     for factor, other in ((a, b), (b, a)):
-        if isinstance(other, SparseMatrix):
+        if type(factor) is not Traced and isinstance(other, SparseMatrix):
             _matrix_product.refuse_sparse(factor, "matmul")
     left, right = trace.lift(a, "matmul: a"), trace.lift(b, "matmul: b")
     if left._pattern and right._pattern:
