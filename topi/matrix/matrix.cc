@@ -33,16 +33,19 @@ matrix::Placement placement_for(const std::string& target, std::optional<int> de
   return {target, {&parsed, parsed.is_cuda() ? Device::parse("cuda", id) : Device::cpu(), prepare}};
 }
 
+std::shared_ptr<const matrix::StructurePair> structures_of(const sparse::Pattern& pattern) {
+  return std::make_shared<matrix::StructurePair>(
+      sparse::Pattern{pattern.rows, pattern.columns, matrix::read_only(pattern.indptr),
+                      matrix::read_only(pattern.indices)});
+}
+
 std::shared_ptr<const Contents> contents_of(const sparse::Compressed& compressed,
                                             const std::optional<NDArray>& data, Device source,
                                             const MatrixOptions& options) {
-  const sparse::Pattern& pattern = compressed.pattern;
   if (data && source.is_cpu()) source = data->device();
   return std::make_shared<Contents>(
-      std::make_shared<matrix::StructurePair>(sparse::Pattern{pattern.rows, pattern.columns,
-                                                              matrix::read_only(pattern.indptr),
-                                                              matrix::read_only(pattern.indices)}),
-      compressed.data, false, options.is_pattern || (only_counts(data) && !options.dtype),
+      structures_of(compressed.pattern), compressed.data, false,
+      options.is_pattern || (only_counts(data) && !options.dtype),
       placement_for(options.target.value_or(source.is_cpu() ? "llvm" : "cuda"), options.device_id,
                     source, options.prepare));
 }
@@ -83,6 +86,21 @@ SparseMatrix SparseMatrix::from_dense(const NDArray& dense, const MatrixOptions&
   const sparse::Compressed compressed =
       sparse::compress_dense(dense, dtype_for(dense, options.dtype));
   return {contents_of(compressed, dense, dense.device(), options), false};
+}
+
+SparseMatrix SparseMatrix::with_entries(const sparse::Pattern& pattern, const NDArray& data) const {
+  checked_dtype(data.dtype());
+  if (pattern.indptr.size() != pattern.rows + 1 || data.size() != pattern.entries() ||
+      pattern.indptr.dtype() != pattern.indices.dtype()) {
+    throw ValueError("with_entries: ", pattern.rows, " rows need one more offset, and each entry ",
+                     "an index of the offsets' type and a value, but there are ",
+                     pattern.indptr.size(), " offsets of ", pattern.indptr.dtype(), ", ",
+                     pattern.entries(), " indices of ", pattern.indices.dtype(), " and ",
+                     data.size(), " values");
+  }
+  return {std::make_shared<Contents>(structures_of(pattern), data, false, false,
+                                     contents_->placement()),
+          false};
 }
 
 int64_t SparseMatrix::rows() const {

@@ -86,6 +86,10 @@ class SparseMatrix {
                                const MatrixOptions& options = {});
   /// Stores the elements of an array of rank 2 that are not zero.
   static SparseMatrix from_dense(const runtime::NDArray& dense, const MatrixOptions& options = {});
+  /// Takes over arrays that already are what Pattern promises, and a compact host array of a value
+  /// for each entry, without checking their contents or copying them. Nobody may write to them
+  /// afterwards. The result has this matrix's target and device, and prepares if this does.
+  SparseMatrix with_entries(const sparse::Pattern& pattern, const runtime::NDArray& data) const;
 
   int64_t rows() const;
   int64_t columns() const;
