@@ -151,8 +151,8 @@ Expr Select::make(Expr condition, Expr if_true, Expr if_false) {
 }
 
 Expr Call::make(Intrinsic intrinsic, std::vector<Expr> args) {
-  const bool binary = intrinsic == Intrinsic::kAtan2 || intrinsic == Intrinsic::kFmod ||
-                      intrinsic == Intrinsic::kPower;
+  const bool binary = intrinsic == Intrinsic::kAtan2 || intrinsic == Intrinsic::kProductError ||
+                      intrinsic == Intrinsic::kFmod || intrinsic == Intrinsic::kPower;
   const bool exchange = intrinsic == Intrinsic::kExchange;
   CHECK_EQ(args.size(), binary || exchange ? 2U : 1U) << name_of(intrinsic);
   const DataType type = args[0].type();
@@ -221,6 +221,8 @@ const char* name_of(Intrinsic intrinsic) {
     case Intrinsic::kAcos: return "acos";
     case Intrinsic::kAsin: return "asin";
     case Intrinsic::kAtan: return "atan";
+    case Intrinsic::kFence: return "fence";
+    case Intrinsic::kProductError: return "product_error";
     case Intrinsic::kAtan2: return "atan2";
     case Intrinsic::kCosh: return "cosh";
     case Intrinsic::kErfc: return "erfc";

@@ -171,7 +171,9 @@ enum class Intrinsic : uint8_t {
   kTan,
   kTanh,
   kTrunc,
-  kAnyLane,  ///< Whether a mask has a lane set.
+  kFence,         ///< Its argument, rounded: a product under it joins no multiply-add.
+  kProductError,  ///< (a, b): a · b in exact arithmetic, less the rounded product.
+  kAnyLane,       ///< Whether a mask has a lane set.
   // On a GPU, and only as the whole value of a Let or the condition of a While. Every thread of the
   // Team reaches them together.
   kAnyInLanes,  ///< Whether a bool holds in some thread of the lane group.

@@ -238,6 +238,7 @@ std::vector<Tensor> Schedule::cache_write(const Tensor& tensor, const std::strin
   StageNode& cache_stage = node_->insert(node_->position_of(stage), caches[0].op());
   cache_stage.scope = memory;
   cache_stage.trusted = stage.trusted;
+  cache_stage.accumulation = stage.accumulation;
 
   std::vector<Expr> copies;
   copies.reserve(caches.size());
@@ -307,6 +308,7 @@ std::vector<Tensor> Schedule::rfactor(const Tensor& tensor, const Axis& axis, in
       stage.name() + ".rf");
   StageNode& partial_stage = node_->insert(node_->position_of(stage), partials[0].op());
   partial_stage.trusted = stage.trusted;
+  partial_stage.accumulation = stage.accumulation;
   // The new bounds no longer show that they come from offsets, which must be in order.
   const auto is_ragged = [](const Axis& a) {
     return te::offsets_in(a.end() - a.begin()).has_value();

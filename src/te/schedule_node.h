@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <unordered_map>
 #include <variant>
 #include <vector>
@@ -53,6 +54,16 @@ struct LoopOptions {
 enum class Placement : uint8_t { kRoot, kInline, kAttached };
 enum class MemoryScope : uint8_t { kGlobal, kShared, kWarp, kLocal };
 
+/// The arguments of Stage::accumulate.
+struct Accumulation {
+  DataType dtype;
+  Summation method;
+
+  bool operator==(const Accumulation& other) const {
+    return dtype == other.dtype && method == other.method;
+  }
+};
+
 struct StageNode {
   /// The tensors that the stage fills. They stay the same when `op` is replaced.
   std::vector<Tensor> outputs;
@@ -72,6 +83,7 @@ struct StageNode {
   MemoryScope scope = MemoryScope::kGlobal;
   bool double_buffered = false;
   Expr store_predicate;
+  std::optional<Accumulation> accumulation;
 
   /// The stages made by `segment` read only what the definition did, and need no checks of their
   /// own.

@@ -104,7 +104,9 @@ std::vector<Tensor> Schedule::segment(const Tensor& tensor, int64_t length) {
 
   te::StageNode& first = node_->insert(node_->position_of(stage), cuts[0].op());
   if (!stage.trusted) first.checks_for = original;
-  node_->insert(node_->position_of(stage), sums[0].op()).trusted = true;
+  te::StageNode& second = node_->insert(node_->position_of(stage), sums[0].op());
+  second.trusted = true;
+  second.accumulation = stage.accumulation;
   te::redefine(*node_, stage, te::reduce_like(reduction, {phase, step}, values, reduction.where()));
   stage.trusted = true;
   return sums;

@@ -58,6 +58,15 @@ Expr checked_count(const Expr& count, const char* primitive, const char* what) {
   return ir::Analyzer().simplify(max(to_index(count), 1));
 }
 
+bool is_sum(const ir::Combiner& combiner) {
+  const Expr& left = combiner.left[0];
+  const Expr& right = combiner.right[0];
+  const auto* identity = ir::as<ir::Constant>(combiner.identity[0]);
+  return identity != nullptr && identity->real == 0 &&
+         (ir::equal(combiner.combined[0], left + right) ||
+          ir::equal(combiner.combined[0], right + left));
+}
+
 void check_dependencies(const StageNode& stage, const std::vector<Axis>& loops,
                         const char* primitive) {
   for (size_t position = 0; position < loops.size(); ++position) {
@@ -303,6 +312,23 @@ Stage& Stage::partial_reduce(const Axis& axis) {
                         " is not constant; split it by a constant factor and use the inner axis");
   }
   node_->options[axis].partial = true;
+  return *this;
+}
+
+Stage& Stage::accumulate(DataType dtype, Summation method) {
+  require_compute(*node_, "accumulate");
+  const ir::Reduce* reduction = node_->op->reduction();
+  const DataType own = node_->outputs[0].dtype();
+  if (node_->outputs.size() != 1 || !own.is_float() ||
+      (reduction != nullptr && !is_sum(*reduction->combiner))) {
+    throw ScheduleError("accumulate: stage ", node_->name(),
+                        " must have one floating output, and no other reduction than a sum");
+  }
+  if (!dtype.is_float() || dtype.is_vector() || dtype.bits < std::max<int>(own.bits, 32)) {
+    throw ScheduleError("accumulate: stage ", node_->name(), " is of ", own, ", so dtype must be ",
+                        own.bits == 64 ? "" : "float32 or ", "float64, but is ", dtype);
+  }
+  node_->accumulation = {dtype, method};
   return *this;
 }
 

@@ -23,8 +23,8 @@ std::string Explanation::text() const {
   return out.str() + ir;
 }
 
-Explanation SparseMatrix::explain(Side side, const DLTensor& dense,
-                                  std::optional<DataType> result) const {
+Explanation SparseMatrix::explain(Side side, const DLTensor& dense, std::optional<DataType> result,
+                                  const ProductOptions& options) const {
   // Only the shape and the type count, so there need not be any elements.
   DLTensor described = dense;
   described.data = &described;

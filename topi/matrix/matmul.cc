@@ -147,7 +147,7 @@ runtime::Shape SparseMatrix::result_shape(Side side, const DLTensor& dense) cons
 }
 
 void SparseMatrix::matmul(Side side, const Value& dense, const Value& out, const Value& alpha,
-                          const Value& beta) const {
+                          const Value& beta, const ProductOptions& options) const {
   const DLTensor& x = runtime::checked_array(dense, kDenseLabel);
   const DLTensor& y = runtime::checked_array(out, kOutLabel);
   const int axis = matrix::contracted_axis(*this, side, x);

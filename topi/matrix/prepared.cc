@@ -79,7 +79,8 @@ Tensor PreparedProduct::arrange(const Tensor& values, const Tensor& first_argume
 
 PreparedProduct::Definition PreparedProduct::define(const Tensor& dense,
                                                     const std::optional<Tensor>& values,
-                                                    const Expr& rows) const {
+                                                    const Expr& rows,
+                                                    const Scaling& scaling) const {
   expect_rank("matmul", "the dense operand", dense, static_cast<int>(request_.dense_shape.size()));
   if (dense.dtype() != request_.dense_type) {
     throw TypeError("matmul: the product was prepared for an operand of ", request_.dense_type,

@@ -34,6 +34,14 @@ enum class Tail : uint8_t {
   kHalve,
 };
 
+/// How Stage::accumulate keeps a sum.
+enum class Summation : uint8_t {
+  /// As one value of the given type.
+  kWidened,
+  /// As two: the sum, and the rounding errors of its additions and products.
+  kCompensated,
+};
+
 /// The loops of one operation.
 class Stage {
  public:
@@ -67,6 +75,11 @@ class Stage {
   /// Gives each iteration of a reduction axis of constant extent its own accumulator; a fixed tree
   /// merges them. The axis can then be vectorized.
   Stage& partial_reduce(const Axis& axis);
+  /// Does a floating stage's sum, additions and products in `dtype`, which is float32 or float64,
+  /// and rounds the result once. That holds where lanes, threads and segments merge, and for the
+  /// stages that later primitives split off. If all its readers accumulate in the same way, they
+  /// get the result unrounded.
+  Stage& accumulate(DataType dtype, Summation method);
   /// Spreads a loop over the blocks or threads of a GPU; `where` is one of those kinds. A reduction
   /// axis of constant extent may go to threads, which then merge their results, each getting the
   /// total: by shuffles within a warp, and otherwise through shared memory.

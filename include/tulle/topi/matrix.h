@@ -38,6 +38,15 @@ enum class Side : uint8_t {
   kRight,  ///< dense · A
 };
 
+/// How a product is to be computed. With either option, no library is called and nothing is tuned.
+struct ProductOptions {
+  /// As if computed in twice the precision and rounded once, with the products, alpha and beta.
+  bool extended = false;
+  /// "vector" (lanes share each row), "adaptive" (rows are binned by length), or empty for the
+  /// planner's choice. Any other is a ValueError.
+  std::string schedule;
+};
+
 /// What SparseMatrix::explain finds.
 struct Explanation {
   Layout layout;
@@ -129,13 +138,15 @@ class SparseMatrix {
   /// On a GPU the work is queued on the current stream. A warm call on compact arrays allocates
   /// nothing.
   void matmul(Side side, const runtime::Value& dense, const runtime::Value& out,
-              const runtime::Value& alpha = 1, const runtime::Value& beta = 0) const;
+              const runtime::Value& alpha = 1, const runtime::Value& beta = 0,
+              const ProductOptions& options = {}) const;
   /// The product as a new compact array.
   runtime::NDArray matmul(Side side, const runtime::Value& dense) const;
 
   /// How the product with `dense` runs. It reads no element, and needs no device. `result` is the
   /// type of the output, if that is not result_type.
-  Explanation explain(Side side, const DLTensor& dense, std::optional<DataType> result = {}) const;
+  Explanation explain(Side side, const DLTensor& dense, std::optional<DataType> result = {},
+                      const ProductOptions& options = {}) const;
 
   /// The forms of `compile`, for a matrix A of [rows, columns].
   enum class Form : uint8_t {

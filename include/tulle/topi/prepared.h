@@ -28,6 +28,15 @@ struct ProductRequest {
   bool takes_values = false;
   /// Whether an open TuningScope may time plans, for which the target must be able to run here.
   bool may_tune = true;
+  ProductOptions options;
+};
+
+/// Makes alpha · product + beta · addend of a product. A part that is undefined is left out.
+struct Scaling {
+  Expr alpha;
+  Expr beta;
+  /// Shaped like the product.
+  Tensor addend;
 };
 
 /// The planned or tuned product, ready to be defined. It is cheap to make again, and to copy.
@@ -58,9 +67,10 @@ class PreparedProduct {
 
   /// `dense` has the rank and type that were asked for, and constant or variable lengths. `values`
   /// has rank 1, any type and the order of SparseMatrix::data. `rows` stands for rows(), so that a
-  /// variable lets one function serve matrices of any size.
+  /// variable lets one function serve matrices of any size. An extended product takes `scaling`
+  /// inside its one rounding.
   Definition define(const Tensor& dense, const std::optional<Tensor>& values = {},
-                    const Expr& rows = {}) const;
+                    const Expr& rows = {}, const Scaling& scaling = {}) const;
 
   /// The arrays for Definition::arguments, on the matrix's device, where they are kept.
   std::vector<runtime::NDArray> operands() const;

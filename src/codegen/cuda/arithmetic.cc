@@ -188,6 +188,10 @@ std::string Arithmetic::call(Intrinsic intrinsic, DataType type, const std::vect
     case Intrinsic::kNegate: return type.is_float() ? "-" + x : negated();
     case Intrinsic::kPopcount:
       return concat("__popcll((", register_type(DataType::unsigned_int(type.bits)), ")", x, ")");
+    case Intrinsic::kFence: return x;
+    case Intrinsic::kProductError:
+      return concat(type.bits == 64 ? "fma(" : "fmaf(", x, ", ", args[1], ", -(", x, " * ", args[1],
+                    "))");
     case Intrinsic::kCeil: return whole("ceil");
     case Intrinsic::kFloor: return whole("floor");
     case Intrinsic::kRound: return whole("rint");

@@ -3,6 +3,8 @@
 #include <dmlc/logging.h>
 #include <llvm/IR/PatternMatch.h>
 
+#include <array>
+
 #include "codegen/llvm/elementary.h"
 #include "codegen/llvm/libm.h"
 #include "codegen/llvm/short_float.h"
@@ -201,6 +203,7 @@ Value* Arithmetic::call(Intrinsic intrinsic, DataType type, llvm::ArrayRef<Value
     case Intrinsic::kAnyInBlock:
     case Intrinsic::kExchange: break;
     case Intrinsic::kAnyLane: return b_.CreateIsNotNull(mask_bits(x, type.lanes));
+    case Intrinsic::kFence: return x;
     case Intrinsic::kCeil: return whole(id::ceil);
     case Intrinsic::kFloor: return whole(id::floor);
     case Intrinsic::kRound: return whole(id::roundeven);
@@ -213,8 +216,8 @@ Value* Arithmetic::call(Intrinsic intrinsic, DataType type, llvm::ArrayRef<Value
 
 Value* Arithmetic::transcendental(Intrinsic intrinsic, DataType type, llvm::ArrayRef<Value*> args) {
   CHECK(type.is_float()) << ir::name_of(intrinsic) << " of " << type;
-  const auto in_libm = [&](const char* name) {
-    return call_libm(b_, name, args, type.is_vector() ? live_lanes(type.lanes) : b_.getTrue(),
+  const auto in_libm = [&](const char* name, llvm::ArrayRef<Value*> operands) {
+    return call_libm(b_, name, operands, type.is_vector() ? live_lanes(type.lanes) : b_.getTrue(),
                      llvm::Constant::getNullValue(register_type(type)));
   };
   const Real x(b_, abilities_.fuses_multiply_add, args[0]);
@@ -230,8 +233,13 @@ Value* Arithmetic::transcendental(Intrinsic intrinsic, DataType type, llvm::Arra
     case Intrinsic::kSin: return elementary::sin(x).value();
     case Intrinsic::kTanh: return elementary::tanh(x).value();
     case Intrinsic::kPower:
-      return x.is_double() ? in_libm("pow") : elementary::power(x, x.with(args[1])).value();
-    default: return in_libm(ir::name_of(intrinsic));
+      return x.is_double() ? in_libm("pow", args) : elementary::power(x, x.with(args[1])).value();
+    case Intrinsic::kProductError: {
+      const std::array operands{args[0], args[1], b_.CreateFNeg(b_.CreateFMul(args[0], args[1]))};
+      if (!abilities_.fuses_multiply_add) return in_libm("fma", operands);
+      return b_.CreateIntrinsic(llvm::Intrinsic::fma, {args[0]->getType()}, operands);
+    }
+    default: return in_libm(ir::name_of(intrinsic), args);
   }
 }
 
