@@ -109,6 +109,33 @@ Tensor best_position(const std::string& name, const Tensor& x, const Over& over,
       {best}, [&](Values at) { return cast(type, select(numbered, at[0], -1)); }, name);
 }
 
+/// The Euclidean norm of float64 elements, by Blue's method: the small, the medium and the large
+/// ones have a sum of squares each, scaled by a power of two so that it stays in the normal range.
+Tensor scaled_norm(const Domain& domain) {
+  const Expr up = constant(kFloat64, 0x1p600);
+  const Expr down = constant(kFloat64, 0x1p-600);
+  const Expr size = math("abs", {domain.element});
+  const Expr is_small = size < 0x1p-450;
+  const Expr is_large = size > 0x1p450;
+  // Selecting first keeps products from being subnormal, which is slow. A NaN counts as medium.
+  std::vector<Expr> terms{select(is_small, size, 0) * up, select(is_small | is_large, 0, size),
+                          select(is_large, size, 0) * down};
+  for (Expr& term : terms) term = term * term;
+  const Reducer add{
+      [](Values a, Values b) { return std::vector{a[0] + b[0], a[1] + b[1], a[2] + b[2]}; },
+      [](const auto&) { return std::vector(3, constant(kFloat64, 0)); }};
+  const std::vector<Tensor> sums =
+      compute(domain.kept, reduce(add, terms, domain.reduced), "norm2.sums");
+  const auto root = [&](Values sum) {
+    const auto with_lower = [&](int i) {
+      return math("sqrt", {sum[i] + sum[i - 1] * down * down});
+    };
+    return select(sum[2] > 0, with_lower(2) * up,
+                  select(sum[1] == 0, math("sqrt", {sum[0]}) * down, with_lower(1)));
+  };
+  return map_elements({sums.begin(), sums.end()}, root, "norm2");
+}
+
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 }  // namespace
@@ -155,6 +182,21 @@ Tensor variance(const Tensor& x, const Over& over, double ddof) {
   const Expr distance =
       cast(kFloat64, second.element) - centre({second.kept.begin(), second.kept.end()});
   return average("variance", second, distance * distance, ddof, average_type(x));
+}
+
+Tensor norm1(const Tensor& x, const Over& over) {
+  const auto magnitude = [&](Values v) { return math("abs", {cast(average_type(x), v[0])}); };
+  return total("norm1", map_elements({x}, magnitude, "norm1.terms"), over, tulle::operator+, 0);
+}
+
+Tensor norm2(const Tensor& x, const Over& over) {
+  const Domain domain("norm2", x, over);
+  if (x.dtype() == kFloat64) return scaled_norm(domain);
+  // The square of any other type is well within the range of float64.
+  const Expr element = cast(kFloat64, domain.element);
+  return map_elements(
+      {domain.define(sum(element * element, domain.reduced), "norm2.sum")},
+      [&](Values sums) { return cast(average_type(x), math("sqrt", sums)); }, "norm2");
 }
 
 Tensor argmin(const Tensor& x, const Over& over, DataType type) {

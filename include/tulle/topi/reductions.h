@@ -32,6 +32,11 @@ Tensor reduce_any(const Tensor& x, const Over& over = {});
 Tensor mean(const Tensor& x, const Over& over = {});
 /// The squared distances from the mean, summed and divided by their number less `ddof`.
 Tensor variance(const Tensor& x, const Over& over = {}, double ddof = 0);
+/// The sum of the magnitudes.
+Tensor norm1(const Tensor& x, const Over& over = {});
+/// The root of the sum of the squares, in one pass. It overflows or underflows only if the result
+/// does. NaN if any element is.
+Tensor norm2(const Tensor& x, const Over& over = {});
 
 /// The position of the first NaN, or else of the first extreme element, counted row-major over the
 /// reduced axes; -1 if there are none, or more than `type`, int32 or int64, can number.
