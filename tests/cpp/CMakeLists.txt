@@ -28,7 +28,8 @@ foreach(suite IN LISTS suites)
   add_executable(test_${suite} ${sources})
   target_include_directories(test_${suite} PRIVATE
     ${PROJECT_SOURCE_DIR}/src ${CMAKE_CURRENT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/topi)
-  target_link_libraries(test_${suite} PRIVATE ${layers} tulle_dlpack tulle_dmlc GTest::gtest_main)
+  target_link_libraries(test_${suite} PRIVATE ${layers} tulle_dlpack tulle_dmlc
+    $<IF:$<STREQUAL:${suite},linalg>,GTest::gtest,GTest::gtest_main>)
   if(suite MATCHES "^(runtime|codegen_cuda|driver|lower)$")
     target_link_libraries(test_${suite} PRIVATE tulle_cuda_headers)
     target_compile_definitions(test_${suite} PRIVATE TULLE_USE_LLVM=$<BOOL:${TULLE_USE_LLVM}>)
@@ -36,3 +37,16 @@ foreach(suite IN LISTS suites)
   target_link_options(test_${suite} PRIVATE LINKER:--gc-sections)
   add_test(NAME ${suite} COMMAND test_${suite} --gtest_brief=1)
 endforeach()
+
+# These take their target on the command line, and end with status 77 where it cannot run. A kernel
+# is slow to compile for the emulator, so there each suite runs in one of its two types.
+if(TARGET test_linalg)
+  set(run test_linalg --gtest_brief=1)
+  add_test(NAME linalg_extended COMMAND ${run} --extended --gtest_filter=Blas2/*:*.Spmm*:Solvers/*)
+  add_test(NAME linalg_cuda COMMAND ${run} --target cuda
+    --gtest_filter=Blas1/float.*:Blas2/double.*:Blas3/float.*:Conversion/float.*:Solvers/double.*:Utils/*)
+  add_test(NAME linalg_cusparse COMMAND ${run} --target "cuda -libs=cusparse"
+    --gtest_filter=Blas2/float.Spmv:Blas2/float.SpmvTransposed:Blas3/double.*)
+  set_tests_properties(linalg linalg_extended linalg_cuda linalg_cusparse PROPERTIES
+    SKIP_RETURN_CODE 77)
+endif()
