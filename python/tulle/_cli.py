@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Sequence
 
 import tulle
-from tulle import _cache, _compile, _config, _doctor, _info
+from tulle import _cache, _compile, _config, _doctor, _info, _solve
 from tulle._bench import command as bench
 from tulle._bench.race import WrongResultError
 
@@ -14,6 +14,7 @@ from tulle._bench.race import WrongResultError
 _COMMANDS = {
     "info": _info,
     "bench": bench,
+    "solve": _solve,
     "compile": _compile,
     "cache": _cache,
     "doctor": _doctor,

@@ -1,0 +1,160 @@
+"""The command `tulle solve`."""
+
+import argparse
+import json
+import math
+import time
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+import tulle
+from tulle import _plot
+from tulle._cli_text import aligned, check_output_path, positive, printable
+from tulle._files.vectors import read_vector
+from tulle._info_structure import symmetry
+from tulle._matrix import SparseMatrix
+from tulle.linalg._solvers import BLOCK_SIZE, PRECONDITIONERS, SolverResult, solve
+
+SUMMARY = "solve A x = b by CG or BiCGStab"
+
+_METHODS = {"cg": "CG", "bicgstab": "BiCGStab"}
+_OUTPUT_SUFFIXES = (".npy", ".mtx", ".txt")
+
+
+def _tolerance(text: str) -> float:
+    try:
+        if 0 <= float(text) < math.inf:
+            return float(text)
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError(f"expected a finite number from 0 up, but got '{text}'")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    shown = " (default: %(default)s)"
+    add("file", type=Path, metavar="FILE", help="any file that tulle.read takes")
+    add("--rhs", type=Path, metavar="FILE", help="b: Matrix Market, .npy or text (default: ones)")
+    add("--method", choices=_METHODS, help="default: cg where it applies, else bicgstab")
+    add(
+        "--preconditioner",
+        choices=("none", *PRECONDITIONERS),
+        help="default: jacobi, or none if the diagonal has a zero",
+    )
+    add("--block-size", type=positive, default=BLOCK_SIZE, help="for block_jacobi" + shown)
+    add("--rtol", type=_tolerance, default=1e-5, help="the residual to reach, over |b|" + shown)
+    add("--atol", type=_tolerance, default=0.0, help="an absolute residual that will do" + shown)
+    add("--maxiter", type=positive, help="the most iterations (default: 10 for each row)")
+    add("--dtype", choices=("float32", "float64"), default="float64", help="of A and b" + shown)
+    add("--extended", action="store_true", help="make every product in extended precision")
+    add("--target", default="llvm", help="a target string" + shown)
+    add("-o", "--output", type=Path, help=f"write x into a {', '.join(_OUTPUT_SUFFIXES)} file")
+    _plot.add_argument(parser, "the convergence")
+    add("--json", action="store_true", help="print JSON instead of text")
+
+
+def _check_outputs(arguments: argparse.Namespace) -> None:
+    if arguments.plot:
+        _plot.check(arguments.plot)
+    if path := arguments.output:
+        if path.suffix not in _OUTPUT_SUFFIXES:
+            raise ValueError(f"{path}: the name must end in one of {', '.join(_OUTPUT_SUFFIXES)}")
+        check_output_path(path)
+        for source in (arguments.file, arguments.rhs):
+            if source and path.exists() and path.samefile(source):
+                raise ValueError(f"{path}: this is an input, which the solution would overwrite")
+
+
+def _write(path: Path, x: NDArray[Any]) -> None:
+    if path.suffix == ".npy":
+        np.save(path, x)
+        return
+    banner = f"%%MatrixMarket matrix array real general\n{len(x)} 1"
+    np.savetxt(path, x, "%.17g", header=banner if path.suffix == ".mtx" else "", comments="")
+
+
+def _draw(path: Path, title: str, result: SolverResult, goal: float) -> None:
+    with _plot.figure(path, (6.4, 4.0)) as figure:
+        axes = figure.subplots()
+        axes.plot(result.history, color=_plot.BLUE, linewidth=1, label="each iteration")
+        label = "the result's true residual"
+        axes.plot([result.iterations], [result.residual], "o", color=_plot.ORANGE, label=label)
+        if goal > 0:
+            axes.axhline(goal, color=_plot.GREY, linestyle="--", linewidth=1, label="tolerance")
+        if result.history.max() > 0:
+            axes.set_yscale("log")
+        axes.xaxis.get_major_locator().set_params(integer=True)
+        axes.set(title=title, xlabel="iteration", ylabel="‖b − Ax‖ / ‖b‖")
+        axes.legend(frameon=False)
+
+
+def _run_solver(
+    matrix: SparseMatrix, b: NDArray[Any], arguments: argparse.Namespace
+) -> tuple[str, str, SolverResult]:
+    """The method and the preconditioner that were used, and what they found."""
+    diagonal = matrix.diagonal()
+    preconditioner = arguments.preconditioner or ("jacobi" if diagonal.all() else "none")
+    names = ("rtol", "atol", "maxiter", "extended", "block_size")
+    options = {name: getattr(arguments, name) for name in names}
+    options.update(M=None if preconditioner == "none" else preconditioner, progress=None)
+    if arguments.method:
+        return arguments.method, preconditioner, solve(arguments.method, matrix, b, **options)
+    if (diagonal > 0).all() and symmetry(matrix) == "symmetric":
+        result = solve("cg", matrix, b, **options)
+        if not result.reason.startswith("not positive definite"):
+            return "cg", preconditioner, result
+    return "bicgstab", preconditioner, solve("bicgstab", matrix, b, **options)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    _check_outputs(arguments)
+    matrix = tulle.sparse(arguments.file, dtype=arguments.dtype, target=arguments.target)
+    rows, columns = matrix.shape
+    if rows != columns:
+        raise ValueError(f"{arguments.file}: A must be square, but is {rows:,} x {columns:,}")
+    with np.errstate(over="ignore"):  # The solver names an element that the type cannot hold.
+        given = read_vector(arguments.rhs, rows) if arguments.rhs else np.ones(rows)
+        b = given.astype(arguments.dtype)
+    if given.any() and not b.any():
+        raise ValueError(f"{arguments.rhs}: all values are too small for {arguments.dtype}")
+    start = time.perf_counter()
+    method, preconditioner, result = _run_solver(matrix, b, arguments)
+    seconds = time.perf_counter() - start
+
+    solver = f"{_METHODS[method]} in {arguments.dtype}, preconditioner: {preconditioner}"
+    if arguments.json:
+        report = {
+            "file": str(arguments.file),
+            "rhs": arguments.rhs and str(arguments.rhs),
+            "shape": matrix.shape,
+            "nnz": matrix.nnz,
+            "method": method,
+            "preconditioner": preconditioner,
+            **{name: getattr(arguments, name) for name in ("dtype", "target", "rtol", "atol")},
+            **{n: getattr(result, n) for n in ("converged", "reason", "iterations", "residual")},
+            "seconds": seconds,
+            "history": result.history.tolist(),
+        }
+        print(json.dumps(report, indent=2))
+    else:
+        facts = [
+            ("File", printable(str(arguments.file))),
+            ("Shape", f"{rows:,} x {columns:,}, {matrix.nnz:,} entries"),
+            ("b", printable(str(arguments.rhs or "all ones"))),
+            ("Solver", solver),
+            ("Converged", "yes" if result.converged else "no"),
+            ("Iterations", f"{result.iterations:,}"),
+            ("Residual", f"{result.residual:.3g}"),
+            ("Time", f"{seconds:.3g} s"),
+        ]
+        print(aligned(facts))
+    if arguments.output:
+        _write(arguments.output, result.x)
+    if arguments.plot:
+        goal = max(arguments.rtol, arguments.atol / (float(tulle.linalg.nrm2(b)) or math.inf))
+        _draw(arguments.plot, f"{printable(arguments.file.name)}\n{solver}", result, goal)
+    if not result.converged:
+        raise ValueError(f"no convergence: {result.reason}")

@@ -1,0 +1,78 @@
+// Preconditioned conjugate gradients.
+#include "solvers/recurrence.h"
+
+namespace tulle::topi::solvers {
+namespace {
+
+/// After p · A p.
+StateExpr step_length(const StateExpr& old, const Expr& /*squares*/, const Expr& curvature) {
+  const Expr alpha = old[kRho] / curvature;
+  StateExpr next = stop_if(old, !is_finite(curvature), Stop::kNonFinite);
+  next = stop_if(next, curvature <= 0.0, Stop::kIndefinite);
+  next[kAlpha] = while_running(next, alpha);
+  next[kMinusAlpha] = -next[kAlpha];
+  return next;
+}
+
+/// After r · r and r · z.
+StateExpr direction(const StateExpr& old, const Expr& squares, const Expr& rho) {
+  StateExpr next =
+      stop_if(end_iteration(old, squares, rho), rho <= 0.0, Stop::kIndefinitePreconditioner);
+  next[kBeta] = select(is_running(next) && old[kIterations] >= 0.0, rho / old[kRho], 0.0);
+  return next;
+}
+
+class ConjugateGradients final : public Recurrence {
+ public:
+  ConjugateGradients(Workspace& space, const Inverse& inverse, const Iterate& at)
+      : space_(space), inverse_(inverse), at_(at) {}
+
+  void start() override { turn(); }
+
+  void iterate() override {
+    space_.system().multiply(p_, q_);
+    space_.measure(dots_, p_, q_);
+    space_.advance(step_length_);
+    add_(at_.r, at_.r, space_.state(), +kMinusAlpha, q_);
+    turn();
+  }
+
+ private:
+  /// x takes its step only here, where it is known whether that leads to a better iterate.
+  void turn() {
+    if (inverse_.map) inverse_.map(at_.r, q_);
+    const NDArray& z = inverse_.map ? q_ : at_.r;
+    space_.measure(residual_dots_, at_.r, inverse_.weights ? *inverse_.weights : z);
+    space_.advance(direction_);
+    space_.keep(at_.kept, at_.x);
+    add_(at_.x, at_.x, space_.state(), +kAlpha, p_);
+    if (inverse_.weights) {
+      add_to_z_(p_, at_.r, *inverse_.weights, space_.state(), +kBeta, p_);
+    } else {
+      add_to_z_(p_, z, space_.state(), +kBeta, p_);
+    }
+  }
+
+  Workspace& space_;
+  const Inverse& inverse_;
+  const Iterate& at_;
+  const NDArray p_ = space_.vector();
+  /// A p, and then z = M r unless that is worked out wherever it is read.
+  const NDArray q_ = space_.vector();
+
+  const Kernels& kernels_ = space_.kernels();
+  const runtime::Function& dots_ = kernels_.dots(false);
+  const runtime::Function& residual_dots_ = kernels_.dots(inverse_.weights.has_value());
+  const runtime::Function& add_ = kernels_.update(1, false);
+  const runtime::Function& add_to_z_ = kernels_.update(1, inverse_.weights.has_value());
+  const runtime::Function& step_length_ = kernels_.transition({"cg_step_length", step_length});
+  const runtime::Function& direction_ = kernels_.transition({"cg_direction", direction});
+};
+
+}  // namespace
+
+std::unique_ptr<Recurrence> make_cg(Workspace& space, const Inverse& inverse, const Iterate& at) {
+  return std::make_unique<ConjugateGradients>(space, inverse, at);
+}
+
+}  // namespace tulle::topi::solvers

@@ -1,0 +1,39 @@
+// The functions that solvers run. Each is compiled once in a process, for vectors of any length.
+#pragma once
+
+#include "solvers/state.h"
+#include "tulle/base/target.h"
+#include "tulle/runtime/module.h"
+
+namespace tulle::topi::solvers {
+
+/// Those for one type of vector and one target. An output vector may be one of the inputs. A
+/// vector whose factor is 0 takes no part, whatever it holds.
+class Kernels {
+ public:
+  /// `target` is from matrix::unchecked_target.
+  Kernels(DataType dtype, const Target& target) : dtype_(dtype), target_(target) {}
+
+  /// (a, b, squares, dot) sums a · a and a · b in float64. If `weighted`, b holds weights, and the
+  /// second sum is of a · b · a.
+  const runtime::Function& dots(bool weighted) const;
+
+  /// (out, base, [weights,] state, {slot, vector}...) gives base + Σ state[slot] · vector, where
+  /// weights multiply the base.
+  const runtime::Function& update(int terms, bool weighted) const;
+
+  /// (out, a, x, b, y) gives a · x + b · y, worked out in float64.
+  const runtime::Function& blend() const;
+
+  /// (out, state, x, old) gives x if state[kKeep], and otherwise `old`.
+  const runtime::Function& keep() const;
+
+  /// (next, state, sums)
+  const runtime::Function& transition(const Transition& transition) const;
+
+ private:
+  DataType dtype_;
+  const Target& target_;
+};
+
+}  // namespace tulle::topi::solvers

@@ -1,0 +1,120 @@
+#include "solvers/preconditioners.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "tulle/base/error.h"
+#include "tulle/sparse/convert.h"
+
+namespace tulle::topi::solvers {
+namespace {
+
+constexpr DataType kWide = DataType::floating(64);
+
+NDArray as_type(const NDArray& host, DataType dtype) {
+  return host.dtype() == dtype ? host : sparse::convert_values(host, dtype);
+}
+
+bool fits(double value, DataType dtype) {
+  return std::abs(value) <= (dtype == kWide ? std::numeric_limits<double>::max()
+                                            : double{std::numeric_limits<float>::max()});
+}
+
+NDArray inverse_diagonal(const SparseMatrix& matrix, DataType dtype) {
+  const NDArray diagonal = as_type(matrix.diagonal(), kWide);
+  auto* entries = diagonal.data<double>();
+  for (int64_t row = 0, rows = diagonal.size(); row < rows; ++row) {
+    const double inverse = 1 / entries[row];
+    if (inverse == 0 || !fits(inverse, dtype)) {
+      throw ValueError("the Jacobi preconditioner divides by the diagonal, but A[", row, ", ", row,
+                       "] is ", entries[row] == 0 ? "zero" : concat(entries[row]));
+    }
+    entries[row] = inverse;
+  }
+  const NDArray weights = as_type(diagonal, dtype);
+  return matrix.device().is_cpu() ? weights : weights.copy(matrix.device());
+}
+
+/// Gauss-Jordan elimination with row exchanges. A singular `block` gives values that are not finite.
+void invert_block(double* block, double* inverse, int64_t size) {
+  for (int64_t i = 0; i < size * size; ++i) inverse[i] = i % (size + 1) == 0 ? 1 : 0;
+  for (int64_t k = 0; k < size; ++k) {
+    int64_t pivot = k;
+    for (int64_t row = k + 1; row < size; ++row) {
+      if (std::abs(block[row * size + k]) > std::abs(block[pivot * size + k])) pivot = row;
+    }
+    const double divisor = block[pivot * size + k];
+    for (double* side : {block, inverse}) {
+      for (int64_t j = 0; j < size; ++j) {
+        std::swap(side[k * size + j], side[pivot * size + j]);
+        side[k * size + j] /= divisor;
+      }
+    }
+    for (int64_t row = 0; row < size; ++row) {
+      const double factor = block[row * size + k];
+      if (row == k || factor == 0) continue;
+      for (double* side : {block, inverse}) {
+        for (int64_t j = 0; j < size; ++j) side[row * size + j] -= factor * side[k * size + j];
+      }
+    }
+  }
+}
+
+/// The square of `size` rows and columns from `first` on.
+std::vector<double> dense_block(const sparse::Pattern& pattern, const double* values, int64_t first,
+                                int64_t size) {
+  std::vector<double> block(size * size);
+  pattern.visit([&](const auto* indptr, const auto* indices) {
+    for (int64_t i = 0; i < size; ++i) {
+      const auto* end = indices + indptr[first + i + 1];
+      const auto* at = std::lower_bound(indices + indptr[first + i], end, first);
+      for (; at != end && *at < first + size; ++at) {
+        block[i * size + (*at - first)] = values[at - indices];
+      }
+    }
+  });
+  return block;
+}
+
+SparseMatrix inverse_blocks(const SparseMatrix& matrix, DataType dtype, int64_t block_size) {
+  const int64_t rows = matrix.rows();
+  const int64_t rest = rows % block_size;
+  const int64_t entries = (rows - rest) * block_size + rest * rest;
+  const NDArray values = as_type(matrix.data(), kWide);
+  const NDArray data = NDArray::empty({entries}, kWide);
+  const NDArray indices = NDArray::empty({entries}, DataType::signed_int(64));
+  const NDArray indptr = NDArray::empty({rows + 1}, DataType::signed_int(64));
+  auto* offsets = indptr.data<int64_t>();
+  offsets[0] = 0;
+  for (int64_t first = 0; first < rows; first += block_size) {
+    const int64_t size = std::min(block_size, rows - first);
+    std::vector<double> block = dense_block(matrix.pattern(), values.data<double>(), first, size);
+    double* inverse = data.data<double>() + offsets[first];
+    invert_block(block.data(), inverse, size);
+    if (!std::all_of(inverse, inverse + size * size, [&](double v) { return fits(v, dtype); })) {
+      throw ValueError("the block Jacobi preconditioner inverts the blocks along the diagonal, ",
+                       "but that of rows ", first, " to ", first + size - 1,
+                       " is singular or not finite");
+    }
+    for (int64_t row = first; row < first + size; ++row) {
+      offsets[row + 1] = offsets[row] + size;
+      for (int64_t j = 0; j < size; ++j) indices.data<int64_t>()[offsets[row] + j] = first + j;
+    }
+  }
+  return SparseMatrix::from_csr(rows, rows, data, indices, indptr,
+                                {dtype, matrix.target(), matrix.device().id, matrix.prepares()});
+}
+
+}  // namespace
+
+Inverse invert(const SparseMatrix& matrix, DataType dtype, const SolverOptions& options) {
+  if (const auto* map = std::get_if<LinearMap>(&options.preconditioner)) return {{}, *map};
+  const auto kind = std::get<Preconditioner>(options.preconditioner);
+  if (kind == Preconditioner::kNone) return {};
+  if (kind == Preconditioner::kJacobi) return {inverse_diagonal(matrix, dtype), {}};
+  return {{},
+          [blocks = inverse_blocks(matrix, dtype, options.block_size)](
+              const NDArray& in, const NDArray& out) { blocks.matmul(Side::kLeft, in, out); }};
+}
+
+}  // namespace tulle::topi::solvers

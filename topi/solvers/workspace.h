@@ -1,0 +1,76 @@
+// The operations that solvers are written in.
+#pragma once
+
+#include <vector>
+
+#include "solvers/kernels.h"
+#include "tulle/runtime/tensor_view.h"
+#include "tulle/topi/solvers.h"
+
+namespace tulle::topi::solvers {
+
+using runtime::NDArray;
+
+/// Its exponent holds the norm of any finite vector.
+using Magnitude = long double;
+
+/// The device's side of one solve. Only `norm`, `fetch` and a sum over processes wait for it.
+class Workspace {
+ public:
+  /// The most iterations between two calls of `fetch`.
+  static constexpr int kLongestBatch = 8;
+
+  Workspace(const LinearSystem& system, DataType dtype);
+
+  const LinearSystem& system() const { return system_; }
+  const Kernels& kernels() const { return kernels_; }
+  DataType dtype() const { return dtype_; }
+  runtime::Device device() const { return sums_.device(); }
+
+  /// Uninitialised.
+  NDArray vector() const;
+  /// out = a · x + b · y
+  void blend(const NDArray& out, double a, const NDArray& x, double b, const NDArray& y) const;
+  void scale(const NDArray& out, double a, const NDArray& x) const { blend(out, a, x, 0, x); }
+  /// Over all processes. It is not finite only if an element is not.
+  Magnitude norm(const NDArray& x) const;
+
+  /// Runs one of Kernels::dots, for the next `advance`.
+  void measure(const runtime::Function& dots, const NDArray& a, const NDArray& b) const;
+  void begin(const State& state);
+  /// Runs one of Kernels::transition.
+  void advance(const runtime::Function& transition);
+  /// The latest state, as an argument.
+  runtime::TensorView<1> state() const { return row(latest_); }
+  /// kept = x, if the state says so.
+  void keep(const NDArray& kept, const NDArray& x) const;
+  /// The states that `advance` has made since the last call, or since `begin`.
+  const std::vector<State>& fetch();
+
+ private:
+  runtime::TensorView<1> row(int number) const;
+  double squares(const NDArray& x) const;
+  /// Brings the host's copy of an array up to date.
+  static void read_back(const NDArray& copy, const NDArray& array);
+
+  const LinearSystem& system_;
+  DataType dtype_;
+  Kernels kernels_;
+  const runtime::Function& dots_;
+  const runtime::Function& blend_;
+  const runtime::Function& keep_;
+  /// Each `host_` array is the other one if the device is the host.
+  NDArray sums_;
+  NDArray host_sums_;
+  NDArray squares_;
+  NDArray dot_;
+  /// Each transition writes a row of its own, so that one copy fetches a batch's history.
+  NDArray log_;
+  NDArray host_log_;
+  int latest_ = 0;
+  int first_unread_ = 0;
+  int next_ = 0;
+  std::vector<State> fetched_;
+};
+
+}  // namespace tulle::topi::solvers
