@@ -24,6 +24,10 @@ const py::call_guard<ReleasedGil> without_gil;
 
 Side side_of(bool on_right) { return on_right ? Side::kRight : Side::kLeft; }
 
+/// Python's (extended, schedule).
+using Options = std::pair<bool, std::string>;
+topi::ProductOptions parsed(const Options& options) { return {options.first, options.second}; }
+
 /// A compact array for the calls that read no element. It points into `shape`.
 DLTensor outline(Shape& shape, DataType dtype, runtime::Device device) {
   DLTensor tensor = {};
@@ -46,12 +50,13 @@ DataType numpy_result_type(const SparseMatrix& matrix, DataType dense) {
 }
 
 /// `arguments` are the dense operand, the output, alpha and beta.
-void multiply(const SparseMatrix& matrix, bool on_right, const py::tuple& arguments) {
+void multiply(const SparseMatrix& matrix, bool on_right, const py::tuple& arguments,
+              const Options& options) {
   constexpr std::array kNames = {"the dense operand", "out", "alpha", "beta"};
   if (arguments.size() != kNames.size()) throw TypeError("matmul: expected four arguments");
   const CallArguments converted(arguments, [&](int i) { return concat("matmul: ", kNames.at(i)); });
   converted.pass_to([&](const Value* values, int) {
-    matrix.matmul(side_of(on_right), values[0], values[1], values[2], values[3]);
+    matrix.matmul(side_of(on_right), values[0], values[1], values[2], values[3], parsed(options));
   });
 }
 
@@ -64,11 +69,11 @@ py::object numpy_result(const SparseMatrix& matrix, bool on_right, py::handle op
 
 /// Gives (text, format, parameters, choices, reason, ir).
 py::tuple explain(const SparseMatrix& matrix, bool on_right, const DLTensor& dense,
-                  const std::string& result) {
+                  const std::string& result, const Options& options) {
   topi::Explanation found;
   {
     const ReleasedGil released;
-    found = matrix.explain(side_of(on_right), dense, DataType::parse(result));
+    found = matrix.explain(side_of(on_right), dense, DataType::parse(result), parsed(options));
   }
   return py::make_tuple(found.text(), found.layout.format, found.layout.parameters, found.choices,
                         found.reason, found.ir);
@@ -128,6 +133,7 @@ void bind_contents(py::class_<SparseMatrix>& matrix) {
       .def_property_readonly("device", &SparseMatrix::device)
       .def_property_readonly("prepares", &SparseMatrix::prepares)
       .def_property_readonly("is_pattern", &SparseMatrix::is_pattern)
+      .def("shares_pattern", &SparseMatrix::shares_pattern)
       .def("csr_arrays", csr_arrays)
       .def("csr_bytes",
            [](const SparseMatrix& self) {
@@ -160,15 +166,16 @@ void bind_products(py::class_<SparseMatrix>& matrix) {
              return self.result_shape(side_of(on_right),
                                       outline(shape, self.dtype(), self.device()));
            })
-      .def(
-          "explain",
-          [](const SparseMatrix& self, bool on_right, const NDArray& dense,
-             const std::string& result) { return explain(self, on_right, dense.tensor(), result); })
+      .def("explain",
+           [](const SparseMatrix& self, bool on_right, const NDArray& dense,
+              const std::string& result, const Options& options) {
+             return explain(self, on_right, dense.tensor(), result, options);
+           })
       .def("explain_compact",
            [](const SparseMatrix& self, bool on_right, Shape shape, const std::string& dense,
-              const std::string& result) {
+              const std::string& result, const Options& options) {
              return explain(self, on_right, outline(shape, DataType::parse(dense), self.device()),
-                            result);
+                            result, options);
            })
       .def(
           "compile",

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from tulle import _core, _expect, _matrix_product, _matrix_state, _sparse_sources, error
 from tulle import _matrix_arrays as arrays
+from tulle import _matrix_formats as formats
 from tulle._jit import context
 from tulle._jit.methods import Arithmetic, operator
 from tulle._matrix_product import Explanation
@@ -138,24 +139,44 @@ class SparseMatrix(Arithmetic):
             self._transpose = turned
         return self._transpose
 
-    def to_scipy(self) -> Any:
-        """A copy as a `scipy.sparse.csr_array`. Half precision, which SciPy lacks, is widened."""
-        try:
-            import scipy.sparse
-        except ImportError:
-            raise error.Error("to_scipy needs SciPy. Add it with: pip install scipy") from None
-        is_half = self._native.dtype in ("float16", "bfloat16")
-        native = self._native.astype("float32") if is_half else self._native
-        parts = tuple(part.asnumpy() for part in native.csr_arrays())
-        return scipy.sparse.csr_array(parts, shape=self.shape)
+    def transpose(self) -> SparseMatrix:
+        """`T`, under SciPy's name."""
+        return self.T
+
+    def to_csr(self) -> formats.CSR:
+        """`tulle.nd` arrays on the matrix's device. Those that it shares are read-only."""
+        return formats.CSR(*_core.matrix_to_csr(self._native), self.shape)
+
+    def to_csc(self) -> formats.CSC:
+        """As `to_csr`, column by column."""
+        return formats.CSC(*_core.matrix_to_csr(self._native.transposed()), self.shape)
+
+    def to_coo(self) -> formats.COO:
+        """As `to_csr`, with the row of each entry."""
+        return formats.COO(*_core.matrix_to_coo(self._native), self.shape)
+
+    def to_bsr(self, blocksize: tuple[int, int]) -> formats.BSR:
+        """As `to_csr`, with the blocks that hold an entry. They must tile the matrix."""
+        return formats.to_bsr(self._native, blocksize, "to_bsr")
+
+    def to_dense(self) -> _core.NDArray:
+        """A dense `tulle.nd` array on the matrix's device."""
+        return _core.matrix_to_dense(self._native)
+
+    def to_scipy(self, format: str = "csr", blocksize: tuple[int, int] | None = None) -> Any:
+        """A copy as SciPy's "csr", "csc", "coo" or "bsr" array. Half precision is widened."""
+        return formats.to_scipy(self._native, format, blocksize)
 
     def toarray(self) -> NDArray[Any]:
         """A dense NumPy array."""
         return np.asarray(self._native.to_dense())
 
-    def diagonal(self) -> NDArray[Any]:
-        """The main diagonal, as a NumPy array."""
-        return np.asarray(self._native.diagonal())
+    def diagonal(self, k: int = 0) -> NDArray[Any]:
+        """The elements [i, i + k], as a NumPy array."""
+        offset = _expect.integer(k, "diagonal: k", bits=64)
+        if offset == 0 and (self._on_host or not self._native.device.exist):
+            return np.asarray(self._native.diagonal())
+        return _core.matrix_diagonal(self._native, offset).asnumpy()
 
     def to(self, target: str | Target | _core.Context) -> SparseMatrix:
         """The same matrix for another target. A context such as `tulle.gpu(1)` picks a device."""
@@ -174,16 +195,19 @@ class SparseMatrix(Arithmetic):
             return _with_traced_values(self, data)  # type: ignore[no-any-return]
         return self._wrap(self._native.with_values(arrays.shared(data, "with_values: data")))
 
-    def explain(self, dense: Any, *, side: str = "left") -> Explanation:
+    def explain(
+        self, dense: Any, *, side: str = "left", extended: bool = False, schedule: str | None = None
+    ) -> Explanation:
         """Describes how `self @ dense` runs, or with `side="right"`, `dense @ self`.
 
-        The result is text. Its parts are also the attributes `format`, `parameters`, `choices`,
-        `reason` and `ir`.
+        `extended` and `schedule` are those of `ops.matmul`. The result is text. Its parts are also
+        the attributes `format`, `parameters`, `choices`, `reason` and `ir`.
         """
         on_right = _expect.choice(side, ("left", "right"), "explain: side") == "right"
         if isinstance(dense, SparseMatrix):
             raise _matrix_product.two_sparse_factors("explain")
-        return _matrix_product.explain(self._native, on_right, dense)
+        options = _matrix_product.Options.checked(extended, schedule, "explain")
+        return _matrix_product.explain(self._native, on_right, dense, options)
 
     def _plan(self, dense_dtype: str, transposed: bool, width: int) -> Explanation:
         """Of A·B, or if `transposed` of X·Aᵀ, for a compact operand."""
@@ -203,7 +227,13 @@ class SparseMatrix(Arithmetic):
         return _matmul(dense, self) if on_right else _matmul(self, dense)
 
     def _multiply_now(
-        self, on_right: bool, dense: Any, out: Any = None, alpha: Any = 1, beta: Any = 0
+        self,
+        on_right: bool,
+        dense: Any,
+        out: Any = None,
+        alpha: Any = 1,
+        beta: Any = 0,
+        options: _matrix_product.Options = _matrix_product.USUAL,
     ) -> Any:
         # The usual call needs no conversion, and may take less time than the checks for one.
         if (
@@ -217,11 +247,11 @@ class SparseMatrix(Arithmetic):
             if out is None and beta == 0:
                 out = self._native.numpy_result(on_right, dense)
             if type(out) is np.ndarray:
-                self._native.multiply(on_right, (dense, out, alpha, beta))
+                self._native.multiply(on_right, (dense, out, alpha, beta), options)
                 return out
         if isinstance(dense, SparseMatrix):
             raise _matrix_product.two_sparse_factors("matmul")
-        return _matrix_product.multiply(self._native, on_right, dense, out, alpha, beta)
+        return _matrix_product.multiply(self._native, on_right, dense, out, alpha, beta, options)
 
     def __matmul__(self, dense: Any) -> Any:
         return self._multiply(False, dense)

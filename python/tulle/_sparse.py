@@ -55,8 +55,8 @@ def sparse(
     """Checks and copies a matrix, for products such as `A @ x` and `X @ A.T`.
 
     `source` is a SciPy sparse matrix or array, a PyTorch sparse tensor, a dense array, the path of
-    a file, `(data, indices, indptr)`, `(data, (row, col))` or a `SparseMatrix`. Entries may come
-    in any order, and duplicates add.
+    a file, `(data, indices, indptr)`, `(data, (row, col))`, a `SparseMatrix`, or what its `to_csr`,
+    `to_csc`, `to_coo` or `to_bsr` gives. Entries may come in any order, and duplicates add.
 
     `shape` is by default the least that holds a tuple's entries. It may enlarge a file's matrix,
     and must equal any other source's. `dtype` is by default the source's, with float32 for

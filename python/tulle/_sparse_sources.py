@@ -1,4 +1,4 @@
-"""Reduces what users hold to the four forms that the extension checks and copies.
+"""Reduces what users hold to the five forms that the extension checks and copies.
 
 SciPy's and PyTorch's own converters trust their index arrays, and crash on bad ones. So none of
 them is called here.
@@ -13,12 +13,13 @@ import numpy as np
 
 from tulle import _core, _expect, error
 from tulle import _matrix_arrays as arrays
+from tulle._matrix_formats import FORMATS
 from tulle.target import Target
 
 Shape = tuple[int, int]
 Indices = np.ndarray[Any, np.dtype[np.int64]]
 
-INDEX_NAMES = {"csr": ("indices", "indptr"), "csc": ("indices", "indptr"), "coo": ("row", "col")}
+INDEX_NAMES = {"coo": ("row", "col"), **dict.fromkeys(["csr", "csc", "bsr"], ("indices", "indptr"))}
 
 
 class Source(NamedTuple):
@@ -63,7 +64,10 @@ def build(
     located = place(target, (first if data is None else data).ctx, "sparse: target")
     options = _core.MatrixOptions(dtype, *located, prepare, is_pattern)
     rows, columns = source.shape or (None, None)
-    make = getattr(_core.Matrix, f"from_{source.form}")
+    is_blocked = source.form == "bsr"
+    make: Any = (
+        _core.matrix_from_bsr if is_blocked else getattr(_core.Matrix, f"from_{source.form}")
+    )
     matrix: _core.Matrix = make(rows, columns, data, first, second, options)
     return matrix
 
@@ -212,7 +216,7 @@ def _from_torch(tensor: Any) -> Source:
         indices, indptr = tensor.col_indices(), tensor.crow_indices()
     else:
         indices, indptr = tensor.row_indices(), tensor.ccol_indices()
-    if form in INDEX_NAMES:
+    if form in ("csr", "csc"):
         return Source(form, tensor.values(), (indices, indptr), shape)
     return _from_blocks(tensor.values(), indices, indptr, shape, by_rows)
 
@@ -231,6 +235,14 @@ def _from_tuple(parts: tuple[Any, ...], shape: Shape | None) -> Source:
 
 def read_source(source: Any, shape: Shape | None) -> Source:
     """`shape` is for the sources that have none of their own."""
+    if isinstance(source, FORMATS):
+        form, own = (
+            type(source).__name__.lower(),
+            checked_shape(source.shape, "sparse: source.shape"),
+        )
+        if form == "bsr" and source.data is None:
+            raise _expect.mismatch("sparse: data", "an array of blocks", None)
+        return Source(form, source.data, source[1:3], own)
     if isinstance(source, tuple):
         return _from_tuple(source, shape)
     if arrays.is_scipy_sparse(source):

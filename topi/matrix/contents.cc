@@ -68,6 +68,11 @@ const NDArray& Contents::values(bool transposed, const Inspection& inspection,
   });
 }
 
+const NDArray& Contents::placed_data() const {
+  return plain_values_.get({dtype(), transposed_},
+                           [&] { return placed_on(setting().device, data_); });
+}
+
 std::vector<LayoutMemory> Contents::memory() const {
   std::vector<LayoutMemory> layouts;
   std::map<const Inspection*, size_t> positions;

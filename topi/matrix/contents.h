@@ -49,6 +49,9 @@ class Contents {
   const runtime::NDArray& values(bool transposed, const Inspection& inspection,
                                  DataType dtype) const;
 
+  /// The data of the given side, on the device, and kept.
+  const runtime::NDArray& placed_data() const;
+
   std::vector<LayoutMemory> memory() const;
 
  private:

@@ -1,19 +1,12 @@
 #include "matrix/kernels.h"
 
+#include "extended.h"
 #include "matrix/memo.h"
 #include "tulle/base/error.h"
 #include "tulle/driver/cache.h"
 
 namespace tulle::topi::matrix {
 namespace {
-
-/// `recipe` determines what `lower` gives for a target.
-const runtime::Function& kernel_for(const std::string& recipe, const Target& target,
-                                    const std::function<LoweredFunction()>& lower) {
-  using Key = std::pair<const Target*, std::string>;
-  return process_memo<Key, runtime::Function>().get(
-      {&target, recipe}, [&] { return build_cached(recipe, target, lower).entry(); });
-}
 
 Shape dense_shape(const LaidOutMatrix& matrix, const Job& job, const Widths& widths) {
   if (job.widths.is_vector()) return {matrix.columns};
@@ -39,6 +32,13 @@ TensorArgument with_any_strides(const Tensor& tensor) {
 
 }  // namespace
 
+const runtime::Function& kernel_for(const std::string& recipe, const Target& target,
+                                    const std::function<LoweredFunction()>& lower) {
+  using Key = std::pair<const Target*, std::string>;
+  return process_memo<Key, runtime::Function>().get(
+      {&target, recipe}, [&] { return build_cached(recipe, target, lower).entry(); });
+}
+
 const Target& unchecked_target(const std::string& text) {
   return process_memo<std::string, Target>().get(text, [&] {
     Target target = make_target(text);
@@ -51,24 +51,26 @@ LoweredFunction Definition::lower(const Target& target, const std::string& name)
   return tulle::lower(default_schedule({result}, target), arguments, target, name);
 }
 
+Target target_for(const Job& job, Target target) {
+  if (!job.is_usual()) target.libs.clear();
+  return target;
+}
+
 Definition define_product(const LaidOutMatrix& matrix, const Plan& plan, const Task& task,
                           const Target& target) {
   const Tensor dense =
       placeholder(dense_shape(matrix, task.job, plan.widths), task.job.dense_type, "x");
-  const Tensor sums = product(matrix, dense, task.job.transposed, target, plan.choices);
-  const Expr alpha = var("alpha", sums.dtype().is_float() ? sums.dtype() : DataType::index());
+  const Tensor sums =
+      product(matrix, dense, task.job.transposed, target_for(task.job, target), plan.choices);
+  const DataType real = task.job.extended ? DataType::floating(64) : sums.dtype();
+  const Expr alpha = var("alpha", real.is_float() ? real : DataType::index());
   const Expr beta = var("beta", alpha.type());
   const Tensor previous = placeholder(sums.shape(), task.result_type, "previous");
-  const auto finish = [&](const std::vector<Expr>& at) {
-    Expr value = sums(at);
-    if (task.epilogue != Epilogue::kNone) value = cast(sums.dtype(), alpha) * value;
-    if (task.epilogue == Epilogue::kBlend) {
-      value = value + cast(sums.dtype(), beta) * cast(sums.dtype(), previous(at));
-    }
-    return cast(task.result_type, value);
-  };
-  const bool is_finished = task.epilogue == Epilogue::kNone && task.result_type == sums.dtype();
-  const Tensor result = is_finished ? sums : compute(sums.shape(), finish, "product");
+  Scaling scaling;
+  if (task.epilogue != Epilogue::kNone) scaling.alpha = alpha;
+  if (task.epilogue == Epilogue::kBlend) scaling = {alpha, beta, previous};
+  const Tensor result = task.job.extended ? extended_sums(sums, scaling, task.result_type, {})
+                                          : scaled_sums(sums, scaling, task.result_type);
 
   std::vector<Argument> arguments{dense, result, matrix.values};
   arguments.insert(arguments.end(), matrix.structure.begin(), matrix.structure.end());
@@ -89,7 +91,8 @@ std::string recipe_of(const Inspection& inspection, const Plan& plan, const Task
                             type_text(matrix.values.shape(), matrix.values.dtype()));
   for (const Tensor& array : matrix.structure)
     text += concat("; ", type_text(array.shape(), array.dtype()));
-  return concat(text, "; ", task.job.dense_type, " to ", task.result_type);
+  return concat(text, "; ", task.job.dense_type, " to ", task.result_type,
+                task.job.extended ? "; extended" : "");
 }
 
 const runtime::Function& product_kernel(const Inspection& inspection, const Plan& plan,

@@ -12,6 +12,10 @@ namespace tulle::topi::matrix {
 /// The target of this name, without index checks. It lives as long as the process.
 const Target& unchecked_target(const std::string& text);
 
+/// `recipe` determines what `lower` gives for a target, which is one from unchecked_target.
+const runtime::Function& kernel_for(const std::string& recipe, const Target& target,
+                                    const std::function<LoweredFunction()>& lower);
+
 /// What happens to a sum before it is rounded and stored.
 enum class Epilogue : uint8_t {
   kNone,
@@ -35,6 +39,9 @@ struct Definition {
 
   LoweredFunction lower(const Target& target, const std::string& name = "matmul") const;
 };
+
+/// `target`, less its libraries unless they may do the job.
+Target target_for(const Job& job, Target target);
 
 Definition define_product(const LaidOutMatrix& matrix, const Plan& plan, const Task& task,
                           const Target& target);

@@ -1,6 +1,7 @@
 // Making a SparseMatrix, and deriving others from it.
 #include "tulle/topi/matrix.h"
 
+#include "algebra/nonzeros.h"
 #include "matrix/contents.h"
 #include "tulle/base/error.h"
 #include "tulle/runtime/operands.h"
@@ -83,6 +84,12 @@ SparseMatrix SparseMatrix::from_coo(std::optional<int64_t> rows, std::optional<i
 }
 
 SparseMatrix SparseMatrix::from_dense(const NDArray& dense, const MatrixOptions& options) {
+  const bool stays_on_gpu = !dense.device().is_cpu() &&
+                            matrix::unchecked_target(options.target.value_or("cuda")).is_cuda();
+  if (stays_on_gpu && dense.rank() == 2 && dense.size() > 0) {
+    const auto [data, indices, indptr] = algebra::nonzeros(dense);
+    return from_csr(dense.shape()[0], dense.shape()[1], data, indices, indptr, options);
+  }
   const sparse::Compressed compressed =
       sparse::compress_dense(dense, dtype_for(dense, options.dtype));
   return {contents_of(compressed, dense, dense.device(), options), false};
@@ -97,6 +104,11 @@ SparseMatrix SparseMatrix::with_entries(const sparse::Pattern& pattern, const ND
                      pattern.indptr.size(), " offsets of ", pattern.indptr.dtype(), ", ",
                      pattern.entries(), " indices of ", pattern.indices.dtype(), " and ",
                      data.size(), " values");
+  }
+  const sparse::Pattern& own = contents_->structure(false).pattern();
+  if (pattern.indptr.data() == own.indptr.data() && pattern.indices.data() == own.indices.data() &&
+      pattern.rows == own.rows && pattern.columns == own.columns) {
+    return {contents_->with_data(data, false), false};
   }
   return {std::make_shared<Contents>(structures_of(pattern), data, false, false,
                                      contents_->placement()),
@@ -125,6 +137,20 @@ const sparse::Pattern& SparseMatrix::pattern() const {
 }
 
 const NDArray& SparseMatrix::data() const { return contents_->data(transposed_); }
+
+bool SparseMatrix::shares_pattern(const SparseMatrix& other) const {
+  return &contents_->structures() == &other.contents_->structures() &&
+         transposed_ == other.transposed_;
+}
+
+bool SparseMatrix::is_stored_by_columns() const { return transposed_ != contents_->given_side(); }
+
+std::array<NDArray, 3> SparseMatrix::stored_arrays() const {
+  const matrix::Structure& structure = contents_->structure(contents_->given_side());
+  return {matrix::read_only(contents_->placed_data()),
+          matrix::read_only(structure.placed(structure.pattern().indices, device())),
+          matrix::read_only(structure.placed(structure.pattern().indptr, device()))};
+}
 
 SparseMatrix SparseMatrix::transposed() const { return {contents_, !transposed_}; }
 

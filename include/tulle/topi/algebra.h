@@ -25,7 +25,8 @@ SparseMatrix combine(const std::string& name, const SparseMatrix& a, const Spars
                      Join join, std::optional<DataType> dtype = {});
 
 /// Both matrices on the one pattern of their join, with zeros for the entries that they lack.
-std::pair<SparseMatrix, SparseMatrix> align(const SparseMatrix& a, const SparseMatrix& b, Join join);
+std::pair<SparseMatrix, SparseMatrix> align(const SparseMatrix& a, const SparseMatrix& b,
+                                            Join join);
 
 /// On the union of the patterns.
 SparseMatrix add(const SparseMatrix& a, const SparseMatrix& b);

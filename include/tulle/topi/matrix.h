@@ -1,6 +1,7 @@
 // A sparse matrix that picks the layout and the kernel for each of its products.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -97,7 +98,8 @@ class SparseMatrix {
   static SparseMatrix from_dense(const runtime::NDArray& dense, const MatrixOptions& options = {});
   /// Takes over arrays that already are what Pattern promises, and a compact host array of a value
   /// for each entry, without checking their contents or copying them. Nobody may write to them
-  /// afterwards. The result has this matrix's target and device, and prepares if this does.
+  /// afterwards. The result has this matrix's target and device, and prepares if this does. If the
+  /// pattern is this matrix's own, the two share their inspections.
   SparseMatrix with_entries(const sparse::Pattern& pattern, const runtime::NDArray& data) const;
 
   int64_t rows() const;
@@ -113,6 +115,12 @@ class SparseMatrix {
   /// The CSR arrays: on the host whatever the target, compact and read-only.
   const sparse::Pattern& pattern() const;
   const runtime::NDArray& data() const;
+  /// Whether both have the very same pattern, as with_values leaves it.
+  bool shares_pattern(const SparseMatrix& other) const;
+  /// Whether the arrays that it was made from are its CSC arrays, so that those cost nothing.
+  bool is_stored_by_columns() const;
+  /// Those {data, indices, indptr}, read-only and on device(), where they are kept.
+  std::array<runtime::NDArray, 3> stored_arrays() const;
 
   /// Copies nothing. The transposed CSR arrays are made once, if anything needs them.
   SparseMatrix transposed() const;

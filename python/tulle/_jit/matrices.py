@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from tulle._jit.place import Place
 from tulle._jit.products import PreparedProduct
 from tulle._matrix import SparseMatrix
 from tulle._matrix_arrays import HOST
+from tulle._matrix_product import Options
 
 # Prepared products are kept by the operand's shape, of which a program may use any number.
 _MOST_PRODUCTS = 64
@@ -19,10 +20,13 @@ _MOST_PRODUCTS = 64
 _CSR = ("data", "indices", "indptr")
 
 
-class ArrayRequest(NamedTuple):
-    """For an array of CSR, or "rows", which holds the row of each entry."""
+# An array of CSR; the row of each entry; the offsets of CSC; or each of CSC's entries' number in
+# CSR, counted from 1.
+ArrayName = Literal["data", "indices", "indptr", "rows", "column_offsets", "by_columns"]
 
-    name: Literal["data", "indices", "indptr", "rows"]
+
+class ArrayRequest(NamedTuple):
+    name: ArrayName
 
 
 class ProductRequest(NamedTuple):
@@ -34,6 +38,7 @@ class ProductRequest(NamedTuple):
     result_dtype: str
     transposed: bool
     takes_values: bool
+    options: Options
 
 
 Request = ArrayRequest | ProductRequest
@@ -69,11 +74,25 @@ def placed(matrix: SparseMatrix, place: Place) -> SparseMatrix:
     return copy
 
 
+def number_type(count: int) -> str:
+    return "int32" if count < 1 << 31 else "int64"
+
+
+def numbered(matrix: SparseMatrix) -> _core.Matrix:
+    """The same pattern, with the values 1, 2, 3 and so on."""
+    numbers = np.arange(1, matrix.nnz + 1, dtype=number_type(matrix.nnz))
+    return matrix._native.with_values(_core.from_dlpack(numbers))
+
+
 def _array(matrix: SparseMatrix, name: str) -> _core.NDArray:
     if name in _CSR:
         return matrix._native.csr_arrays()[_CSR.index(name)]
+    if name == "column_offsets":
+        return matrix._native.transposed().csr_arrays()[2]
+    if name == "by_columns":
+        return numbered(matrix).transposed().csr_arrays()[0]
     rows = matrix.shape[0]
-    numbers = np.arange(rows, dtype=np.int32 if rows < 1 << 31 else np.int64)
+    numbers = np.arange(rows, dtype=number_type(rows))
     return _core.from_dlpack(np.repeat(numbers, np.diff(matrix.indptr)))
 
 
@@ -98,11 +117,3 @@ def part(matrix: SparseMatrix, request: Request, runs: bool = True) -> Part:
             kept.clear()
         product = kept[request] = _prepare(matrix, request, runs)
     return product
-
-
-def pattern_of(matrix: SparseMatrix) -> Any:
-    """Equal for living matrices that share their index arrays, as `with_values` makes them."""
-    if "pattern" not in matrix._derived:
-        kept = (matrix.indices, matrix.indptr)  # So that no others get their addresses.
-        matrix._derived["pattern"] = (matrix.shape, [array.ctypes.data for array in kept]), kept
-    return matrix._derived["pattern"][0]

@@ -75,3 +75,8 @@ class Arithmetic:
     argmin, argmax = operator("argmin"), operator("argmax")
     all, any = operator("all"), operator("any")
     cumsum, cumprod = operator("cumsum"), operator("cumprod")
+
+    # Under SciPy's names.
+    multiply, power = operator("multiply"), operator("power")
+    maximum, minimum = operator("maximum"), operator("minimum")
+    scale_rows, scale_columns = operator("scale_rows"), operator("scale_columns")

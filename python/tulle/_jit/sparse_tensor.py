@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Literal
 
 from tulle import _definitions, error
 from tulle._jit.graph import Spec
-from tulle._jit.matrices import ArrayRequest, ProductRequest, Request
+from tulle._jit.matrices import ArrayName, ArrayRequest, ProductRequest, Request
+from tulle._matrix_product import USUAL, Options
 from tulle._operand import Size
 from tulle.tensor import Tensor
 
@@ -29,16 +29,17 @@ class Source:
     def __init__(self, spec: Spec, rows: Size, entries: Size) -> None:
         self.spec = spec
         self.requests: list[Request] = []
-        self._lengths = {"indptr": rows + 1, "data": entries, "indices": entries, "rows": entries}  # type: ignore[operator]
+        self._entries = entries
+        self._offsets = {"indptr": rows + 1, "column_offsets": spec.shape[1] + 1}  # type: ignore[operator]
         self._arrays: dict[str, Tensor] = {}
 
-    def array(self, name: Literal["data", "indices", "indptr", "rows"]) -> Tensor:
+    def array(self, name: ArrayName) -> Tensor:
         if name not in self._arrays:
             self._arrays[name] = self._declare(ArrayRequest(name))
         return self._arrays[name]
 
     def _placeholder(self, name: str, dtype: str) -> Tensor:
-        return _definitions.placeholder((self._lengths[name],), dtype, name)
+        return _definitions.placeholder((self._offsets.get(name, self._entries),), dtype, name)
 
     def _declare(self, request: ArrayRequest) -> Tensor:
         self.requests.append(request)
@@ -46,11 +47,19 @@ class Source:
             request.name, self.spec.dtype if request.name == "data" else "int32"
         )
 
-    def product(self, matrix: SparseTensor, dense: Tensor, on_right: bool, dtype: str) -> Tensor:
+    def product(
+        self,
+        matrix: SparseTensor,
+        dense: Tensor,
+        on_right: bool,
+        dtype: str,
+        options: Options,
+        alpha: Tensor | None,
+    ) -> Tensor:
         shape = tuple(map(int, dense.shape))
         given = matrix.given is not None
         self.requests.append(
-            ProductRequest(on_right, shape, dense.dtype, dtype, matrix.transposed, given)
+            ProductRequest(on_right, shape, dense.dtype, dtype, matrix.transposed, given, options)
         )
         return _definitions.placeholder(product_shape(matrix.shape, shape, on_right), dtype)
 
@@ -93,12 +102,19 @@ class SparseTensor:
         """The data, indices and indptr; those of `T` if it is `transposed`."""
         return self.values, self.source.array("indices"), self.source.array("indptr")
 
-    def product(self, dense: Tensor, on_right: bool, dtype: str) -> Tensor:
-        """self @ dense, or dense @ self, in the layout that is planned for it."""
+    def product(
+        self,
+        dense: Tensor,
+        on_right: bool,
+        dtype: str,
+        options: Options = USUAL,
+        alpha: Tensor | None = None,
+    ) -> Tensor:
+        """self @ dense, or dense @ self, times `alpha`, in the layout that is planned for it."""
         if dense.ndim == 0:
             raise error.ValueError("matmul: the dense operand must have an axis, but has none")
         length = dense.shape[max(dense.ndim - (1 if on_right else 2), 0)]
         if length._handle.number() != self.shape[0 if on_right else 1]:
             shapes = [list(self.shape), list(dense.shape)][:: -1 if on_right else 1]
             raise error.ValueError(f"matmul: the shapes {shapes[0]} and {shapes[1]} do not fit")
-        return self.source.product(self, dense, on_right, dtype)
+        return self.source.product(self, dense, on_right, dtype, options, alpha)

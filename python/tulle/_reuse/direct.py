@@ -1,4 +1,4 @@
-"""The two steps of a lineage that a matrix runs itself: a transposition, and a product into `out`.
+"""The steps of a lineage that matrices run themselves, such as a product into `out`.
 
 Each is written as a graph of one node, whose operator the registry does not have.
 """
@@ -9,8 +9,12 @@ from collections.abc import Sequence
 
 from tulle import _matrix_arrays as arrays
 from tulle._jit import registry
+from tulle._jit.alignment import Join
 from tulle._jit.graph import INPUT, Attributes, Graph, Node, Ref, Spec
+from tulle._jit.matrices import number_type
+from tulle._matrix_product import Options
 
+ALIGN = "align_matrices"
 TRANSPOSE = "transpose_matrix"
 PRODUCT = "matmul_into"
 
@@ -27,17 +31,43 @@ def transposing(matrix: Spec) -> Graph:
     return _one_node(TRANSPOSE, [matrix])
 
 
-def multiplying(matrix: Spec, on_right: bool, dense: Spec, out: Spec, reads_out: bool) -> Graph:
+def aligning(first: Spec, second: Spec, join: Join, side: int, entries: int) -> Graph:
+    """Gives the matrix `side` of the two of `alignment.aligned`, which has so many entries."""
+    return _one_node(
+        ALIGN, [first, second], (("join", tuple(join)), ("side", side), ("entries", entries))
+    )
+
+
+def _alignment_of(graph: Graph) -> Spec | None:
+    match [spec.kind for spec in graph.inputs], dict(graph.nodes[0].attributes):
+        case ["matrix", "matrix"], {
+            "join": (bool(a), bool(b), bool(c)),
+            "side": 0 | 1 as side,
+            "entries": int(count),
+        }:
+            first, second = graph.inputs
+            if count >= 0 and graph == aligning(first, second, Join(a, b, c), side, count):
+                dtype = number_type(graph.inputs[side].entries)
+                return Spec("matrix", first.shape[:: -1 if a else 1], dtype, count)
+    return None
+
+
+def multiplying(
+    matrix: Spec, on_right: bool, dense: Spec, out: Spec, reads_out: bool, options: Options
+) -> Graph:
     """Its inputs are the matrix, the dense operand, alpha, beta and, if it is read, the old out."""
     inputs = [matrix, dense, _FACTOR, _FACTOR, *[out] * reads_out]
-    return _one_node(PRODUCT, inputs, (("on_right", on_right), ("dtype", out.dtype)))
+    attributes = {"on_right": on_right, "dtype": out.dtype, **options.attributes()}
+    return _one_node(PRODUCT, inputs, tuple(attributes.items()))
 
 
 def is_direct(graph: Graph) -> bool:
-    return len(graph.nodes) == 1 and graph.nodes[0].operator in (TRANSPOSE, PRODUCT)
+    return len(graph.nodes) == 1 and graph.nodes[0].operator in (ALIGN, TRANSPOSE, PRODUCT)
 
 
 def result_of(graph: Graph) -> Spec:
+    if numbers := _alignment_of(graph):
+        return numbers
     kinds = [spec.kind for spec in graph.inputs]
     if kinds == ["matrix"] and graph == transposing(graph.inputs[0]):
         return graph.inputs[0]._replace(shape=graph.inputs[0].shape[::-1])
@@ -48,7 +78,9 @@ def result_of(graph: Graph) -> Spec:
         shape = list(dense.shape)
         shape[-1 if on_right or len(shape) == 1 else -2] = matrix.shape[on_right]
         out = Spec("array", tuple(shape), arrays.dtype_name(attributes.get("dtype"), "dtype"))
-        if graph == multiplying(matrix, on_right, dense, out, len(kinds) == 5):
+        if graph == multiplying(
+            matrix, on_right, dense, out, len(kinds) == 5, Options.among(attributes)
+        ):
             return out
     raise ValueError(f"{graph.nodes[0].operator} has the wrong operands or attributes")
 

@@ -15,6 +15,7 @@ import numpy as np
 
 from tulle import _core
 from tulle import _matrix_arrays as arrays
+from tulle._jit.alignment import Join
 from tulle._jit.graph import Graph, Spec
 from tulle._matrix import SparseMatrix
 from tulle._reuse import direct
@@ -107,6 +108,17 @@ def record(value: Any, origin: Origin) -> None:
 def record_copy(source: Any, copy: Any) -> None:
     if (origin := recorded(source)) is not None:
         record(copy, origin)
+
+
+def record_alignment(
+    first: SparseMatrix, second: SparseMatrix, join: Join, both: Sequence[SparseMatrix]
+) -> None:
+    """Of what `alignment.aligned` gave, so that a replay needs only the two matrices."""
+    origins = [_matrix_origin(first), _matrix_origin(second)]
+    specs = origins[0].contents.spec, origins[1].contents.spec
+    for side, numbers in enumerate(both):
+        call = Call(direct.aligning(*specs, join, side, numbers.nnz), origins)
+        record(numbers, Origin(matrix_contents(numbers), call))
 
 
 def recorded(value: Any) -> Origin | None:

@@ -7,7 +7,7 @@ from typing import Any
 
 from tulle import _expect, _matrix_product, error, ops
 from tulle import _matrix_arrays as arrays
-from tulle._jit import run
+from tulle._jit import alignment, run
 from tulle._jit.graph import INPUT, Graph, Ref
 from tulle._jit.matrices import placed
 from tulle._jit.operands import empty_like, readable
@@ -86,6 +86,12 @@ def _moved(value: Any, place: Place) -> Any:
 def _run_direct(graph: Graph, operands: Sequence[Any]) -> Any:
     """It leaves the old `out` as it is."""
     matrix, node = operands[0], graph.nodes[0]
+    if node.operator == direct.ALIGN:
+        attributes = dict(node.attributes)
+        both = alignment.aligned(matrix, operands[1], alignment.Join(*attributes["join"]))
+        if both[0].nnz != attributes["entries"]:
+            raise error.ValueError("replay: the trace does not fit the patterns of its matrices")
+        return both[attributes["side"]]
     if node.operator == direct.TRANSPOSE:
         return matrix.T
     dense, alpha, beta, *old = operands[1:]
@@ -95,7 +101,8 @@ def _run_direct(graph: Graph, operands: Sequence[Any]) -> Any:
     if old:
         arrays.view(old[0], "replay").copyto(arrays.view(out, "replay"))
     factors = (dense, matrix) if dict(node.attributes)["on_right"] else (matrix, dense)
-    return ops.matmul(*factors, out=out, alpha=alpha, beta=beta)
+    options = _matrix_product.Options.among(dict(node.attributes))
+    return ops.matmul(*factors, out=out, alpha=alpha, beta=beta, **options.attributes())
 
 
 def _run(trace: Steps, inputs: Sequence[Any], target: str | None) -> Any:

@@ -71,6 +71,7 @@ from tulle.ops._elementwise import (
 from tulle.ops._layers import dense, prelu
 from tulle.ops._products import dot, matmul
 from tulle.ops._reductions import all, any, argmax, argmin, max, mean, min, prod, std, sum, var
+from tulle.ops._scaling import scale_columns, scale_rows
 from tulle.ops._scans import cummax, cummin, cumprod, cumsum, cumsumprod
 from tulle.ops._shapes import (
     broadcast_to,
@@ -185,6 +186,8 @@ __all__ = [
     "right_shift",
     "round",
     "rsqrt",
+    "scale_columns",
+    "scale_rows",
     "sigmoid",
     "sign",
     "sin",

@@ -12,7 +12,7 @@ from tulle._jit import dtypes
 from tulle._jit.registry import register
 from tulle._jit.trace import NUMBERS, current
 from tulle._jit.traced import Traced
-from tulle.ops import _sparse
+from tulle.ops import _joins, _sparse
 
 # Each operator's value for NumPy scalars, which says whether it keeps a zero zero.
 _ON_SCALARS: dict[str, Callable[..., Any]] = {}
@@ -72,7 +72,7 @@ def _keeps_zero(name: str, operands: list[Traced], attributes: dict[str, Any]) -
 def _stays_sparse(
     name: str, operands: list[Traced], matrix: Traced, attributes: dict[str, Any]
 ) -> bool:
-    if not all(_sparse.same_pattern(x, matrix) for x in operands if x._pattern):
+    if any(x._spec.shape != matrix._spec.shape for x in operands if x._pattern):
         return False
     dense = [x for x in operands if x._spec.kind == "array"]
     if not dense:
@@ -90,5 +90,7 @@ def _record_sparse(
     trace = current()
     if not _stays_sparse(name, operands, matrix, attributes):
         return trace.record(name, [_sparse.dense(x, name) for x in operands], **attributes)
+    operands = _joins.on_one_pattern(name, operands)
+    matrix = next(x for x in operands if x._pattern)
     values = trace.record(name, [_sparse.at_entries(x, matrix) for x in operands], **attributes)
     return trace.record("with_values", [matrix, values])

@@ -11,9 +11,10 @@ import numpy as np
 from tulle import _expect, error, topi
 from tulle import _matrix_arrays as arrays
 from tulle._jit import dtypes
-from tulle._jit.trace import current, traceable
+from tulle._jit.trace import NUMBERS, current, traceable
 from tulle.ops import _typing_rules as rules
 from tulle.ops._broadcasting import lift_together, record_elementwise, register_elementwise
+from tulle.ops._joins import merging
 from tulle.ops._sparse import cast
 from tulle.ops._typing_rules import Function, Rule
 from tulle.tensor import Tensor
@@ -88,17 +89,21 @@ isfinite = _unary(
 logical_not = _unary("logical_not", topi.logical_not, rules.logical, "Whether `x` is zero.")
 invert = _unary("invert", topi.bitwise_not, _define_invert, "~x.")
 
-add = _binary("add", topi.add, rules.same, "a + b.")
-subtract = _binary("subtract", topi.subtract, rules.signed, "a - b.")
-multiply = _binary("multiply", topi.multiply, rules.same, "a * b.")
+add = merging(_binary("add", topi.add, rules.same, "a + b."))
+subtract = merging(_binary("subtract", topi.subtract, rules.signed, "a - b."))
+multiply = merging(_binary("multiply", topi.multiply, rules.same, "a * b."))
 divide = _binary("divide", topi.divide, rules.quotient, "a / b; float64 for integers.")
 floor_divide = _binary(
     "floor_divide", topi.floor_divide, rules.number, "The quotient rounded down."
 )
 mod = _binary("mod", topi.floor_mod, rules.number, "The remainder with the sign of `b`.")
 fmod = _binary("fmod", topi.mod, rules.number, "The remainder with the sign of `a`.")
-maximum = _binary("maximum", topi.maximum, rules.same, "The greater one, or NaN if either is.")
-minimum = _binary("minimum", topi.minimum, rules.same, "The lesser one, or NaN if either is.")
+maximum = merging(
+    _binary("maximum", topi.maximum, rules.same, "The greater one, or NaN if either is.")
+)
+minimum = merging(
+    _binary("minimum", topi.minimum, rules.same, "The lesser one, or NaN if either is.")
+)
 arctan2 = _binary(
     "arctan2", topi.atan2, rules.floating, "The angle of the point with y = `a` and x = `b`."
 )
@@ -194,6 +199,14 @@ register_elementwise(
 @traceable
 def clip(x: Any, min: Any = None, max: Any = None) -> Any:
     """minimum(maximum(x, min), max). A bound that is None is open."""
+    if int in (type(min), type(max)) and type(x) not in NUMBERS:
+        x = current().lift(x, "clip: x")
+        is_integer = "int" in x._spec.dtype
+        # As in NumPy, a bound that no element of the type can pass is open.
+        if is_integer and type(min) is int and min < 0 and not dtypes.holds(x._spec.dtype, min):
+            min = None
+        if is_integer and type(max) is int and max > 0 and not dtypes.holds(x._spec.dtype, max):
+            max = None
     if min is not None and max is not None:
         return record_elementwise("clip", lift_together("clip", (x, min, max)))
     if min is not None:

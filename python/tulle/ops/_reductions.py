@@ -92,6 +92,8 @@ def _reduce_sparse(name: str, x: Traced, axes: tuple[int, ...], **options: Any) 
         extreme = _reduce(name, values, None, False)
         with_zero = _elementwise.minimum if name == "min" else _elementwise.maximum
         return extreme if x._spec.entries == count else with_zero(extreme, 0)
+    if name in ("min", "max") and count:
+        return current().record("line_extremes", [x], which=f"{name}imum", axis=axes[0])
     return None
 
 

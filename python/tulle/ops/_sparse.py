@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from tulle import _definitions, _scalars, error, topi
-from tulle._jit import matrices
+from tulle import _core, _definitions, _expect, _scalars, error, topi
 from tulle._jit.graph import Spec
 from tulle._jit.registry import register
 from tulle._jit.sparse_tensor import SparseTensor
@@ -53,6 +52,20 @@ def _define_to_dense(matrix: SparseTensor) -> Tensor:
     return topi.nn.sparse_add(zeros, *matrix.csr())
 
 
+@register("line_extremes", pins=shape_of_first)
+def _line_extremes(matrix: SparseTensor, which: str, axis: int) -> Tensor:
+    """The "minimum" or "maximum" along an axis that has some length."""
+    source, values = matrix.source, matrix.values._handle
+    if bool(axis) != matrix.transposed:
+        offsets = source.array("indptr")
+    else:
+        values = _core.take_or_zero(values, source.array("by_columns")._handle)
+        offsets = source.array("column_offsets")
+    name = _expect.choice(which, ("minimum", "maximum"), "which")
+    length = _core.Expr(matrix.shape[bool(axis)])
+    return Tensor(_core.row_extremes(name, values, offsets._handle, length))
+
+
 def dense(x: Any, user: str) -> Traced:
     """Any operand as a traced value that is not sparse."""
     trace = current()
@@ -83,7 +96,7 @@ def same_pattern(a: Traced, b: Traced) -> bool:
     assert b._pattern is not None
     (first, first_turned), (second, second_turned) = a._pattern, b._pattern
     return first_turned == second_turned and (
-        first is second or matrices.pattern_of(first) == matrices.pattern_of(second)
+        first is second or first._native.shares_pattern(second._native)
     )
 
 

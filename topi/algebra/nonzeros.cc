@@ -1,0 +1,74 @@
+#include "algebra/nonzeros.h"
+
+#include "algebra/launcher.h"
+
+namespace tulle::topi::algebra {
+namespace {
+
+using runtime::NDArray;
+
+// The elements of a row that one thread works through.
+constexpr int64_t kPiece = 64;
+
+Expr pieces_in_row(const Tensor& dense) { return ceil_div(dense.shape()[1], kPiece); }
+
+/// Calls `visit(column, value)` for the elements of a piece that are not zero.
+void walk(const Frame& frame, const Expr& piece,
+          const std::function<void(const Expr&, const Expr&)>& visit) {
+  StmtBuilder& builder = frame.builder;
+  const Tensor& dense = frame.inputs[0];
+  const Expr row = builder.let("row", piece / pieces_in_row(dense));
+  const Expr begin = builder.let("begin", piece % pieces_in_row(dense) * kPiece);
+  builder.loop("column", begin, min(begin + kPiece, dense.shape()[1]), LoopKind::kSerial,
+               [&](const Expr& column) {
+                 const Expr value = builder.let("value", dense(row, column));
+                 builder.when(value != constant(dense.dtype(), 0), [&] { visit(column, value); });
+               });
+}
+
+void write_count(const Frame& frame) {
+  frame.count_into(frame.outputs[0], [&](const Expr& piece) {
+    const Counter count(frame.builder, "count", 0);
+    walk(frame, piece, [&](const Expr&, const Expr&) { count.set(count.get() + 1); });
+    return count.get();
+  });
+}
+
+void write_fill(const Frame& frame) {
+  StmtBuilder& builder = frame.builder;
+  const Tensor& offsets = frame.inputs[1];
+  const Tensor& indptr = frame.outputs[2];
+  frame.for_each(indptr.shape()[0], [&](const Expr& row) {
+    builder.store(indptr, {row}, offsets(row * pieces_in_row(frame.inputs[0])));
+  });
+  frame.for_each(offsets.shape()[0] - 1, [&](const Expr& piece) {
+    const Counter next(builder, "place", offsets(piece));
+    walk(frame, piece, [&](const Expr& column, const Expr& value) {
+      const Expr place = next.get();
+      builder.store(frame.outputs[0], {place}, value);
+      builder.store(frame.outputs[1], {place}, column);
+      next.set(place + 1);
+    });
+  });
+}
+
+}  // namespace
+
+CompressedArrays nonzeros(const NDArray& dense) {
+  const Launcher launcher("cuda", dense.device());
+  const NDArray compact = dense.is_compact() ? dense : dense.copy();
+  const int64_t rows = dense.shape()[0];
+  const int64_t columns = dense.shape()[1];
+  const NDArray offsets =
+      launcher.empty({rows * ((columns + kPiece - 1) / kPiece) + 1}, DataType::signed_int(64));
+  launcher.run("count nonzeros", {compact}, {}, {offsets}, write_count);
+  const int64_t entries = total_of(offsets);
+  const DataType index = index_type_holding({rows, columns, entries});
+  CompressedArrays result{launcher.empty({entries}, dense.dtype()),
+                          launcher.empty({entries}, index), launcher.empty({rows + 1}, index)};
+  launcher.run("nonzeros", {compact, offsets}, {}, {result.data, result.indices, result.indptr},
+               write_fill);
+  return result;
+}
+
+}  // namespace tulle::topi::algebra
