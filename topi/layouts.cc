@@ -23,9 +23,9 @@ const Named& find_named(const std::vector<Named>& all, const std::string& name,
 }
 
 const Format& format_of(const Layout& layout) {
-  static const std::vector<Format> formats{layouts::csr(),      layouts::bsr(),
-                                           layouts::segments(), layouts::panels(),
-                                           layouts::sliced(),   layouts::sorted()};
+  static const std::vector<Format> formats{
+      layouts::csr(),    layouts::bsr(),    layouts::segments(), layouts::panels(),
+      layouts::sliced(), layouts::sorted(), layouts::binned()};
   return find_named(formats, layout.format, "there is no format");
 }
 

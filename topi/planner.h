@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "tulle/topi/layouts.h"
+#include "tulle/topi/matrix.h"
 
 namespace tulle::topi {
 
@@ -23,6 +24,9 @@ struct Widths {
 /// The widths that share a plan with `width`, which is at least 1. There are few such classes.
 Widths class_of_width(int64_t width);
 
+/// The kind of loop nest that a user asks for by name.
+enum class Nest : uint8_t { kPlanned, kVector, kAdaptive };
+
 /// All that the planner knows about a product beside the pattern and the target.
 struct Job {
   DataType matrix_type;
@@ -30,7 +34,16 @@ struct Job {
   /// As in `product`.
   bool transposed = false;
   Widths widths;
+  Nest nest = Nest::kPlanned;
+  /// Only for floating sums.
+  bool extended = false;
+
+  /// Whether a library or a tuning record may decide how it runs.
+  bool is_usual() const { return nest == Nest::kPlanned && !extended; }
 };
+
+/// `job` with the options of a product. Throws ValueError for a schedule that has no such name.
+Job with_options(Job job, const ProductOptions& options);
 
 struct Plan {
   Layout layout;
@@ -50,6 +63,17 @@ Plan choose_plan(const sparse::Pattern& pattern, const Job& job, const Target& t
 /// The plans worth measuring, most promising first. The first is that of choose_plan.
 std::vector<Plan> candidate_plans(const sparse::Pattern& pattern, const Job& job,
                                   const Target& target, bool prepare);
+
+/// The rows of a pattern in the format "binned".
+struct Bins {
+  Layout layout;
+  /// The mean length of the rows that are not short, each counted up to that of a medium one.
+  double mean = 0;
+  /// The start of a plan's reason.
+  std::string reason;
+};
+
+Bins count_bins(const sparse::Pattern& pattern, int64_t longest_short, int64_t longest_medium);
 
 // What each kind of target contributes: its first `count` candidates.
 

@@ -2,6 +2,7 @@
 
 #include "cpu/schedules.h"
 #include "cuda/schedules.h"
+#include "extended.h"
 #include "fusion.h"
 
 namespace tulle::topi {
@@ -12,6 +13,7 @@ Schedule default_schedule(const std::vector<Tensor>& outputs, const Target& targ
   ops.reserve(outputs.size());
   for (const Tensor& output : outputs) ops.push_back(output.op());
   Schedule schedule(ops);
+  accumulate_extended_sums(schedule);
   const std::vector<FusedGroup> groups =
       (target.is_cuda() ? cuda::chain_layers : cpu::chain_layers)(
           schedule, fuse_stages(schedule, outputs, target), outputs, target, choices);

@@ -14,12 +14,17 @@ using topi::PreparedProduct;
 PreparedProduct prepare(const topi::SparseMatrix& matrix, bool on_right,
                         const runtime::Shape& dense_shape, const std::string& dense_type,
                         const std::string& result_type, bool transposed, bool takes_values,
-                        bool may_tune) {
+                        bool may_tune, bool extended, const std::string& schedule) {
   const ReleasedGil released;
-  return {
-      matrix,
-      {on_right ? topi::Side::kRight : topi::Side::kLeft, dense_shape, DataType::parse(dense_type),
-       DataType::parse(result_type), transposed, takes_values, may_tune}};
+  return {matrix,
+          {on_right ? topi::Side::kRight : topi::Side::kLeft,
+           dense_shape,
+           DataType::parse(dense_type),
+           DataType::parse(result_type),
+           transposed,
+           takes_values,
+           may_tune,
+           {extended, schedule}}};
 }
 
 const Registration registration(Layer::kTopi, [](py::module_& core) {
@@ -30,9 +35,10 @@ const Registration registration(Layer::kTopi, [](py::module_& core) {
            [](const PreparedProduct& self) { return std::pair(self.recipe(), self.rows()); })
       .def("is_current", &PreparedProduct::is_current)
       .def("define",
-           [](const PreparedProduct& self, const Tensor& dense,
-              const std::optional<Tensor>& values) {
-             const auto [result, arguments] = self.define(dense, values);
+           [](const PreparedProduct& self, const Tensor& dense, const std::optional<Tensor>& values,
+              const std::optional<Expr>& alpha) {
+             const auto [result, arguments] =
+                 self.define(dense, values, {}, {alpha.value_or(Expr())});
              return std::pair(result, arguments);
            })
       .def("operands", &PreparedProduct::operands, without_gil)

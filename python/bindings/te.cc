@@ -57,6 +57,12 @@ Expr reduce_by(const Expr& value, const std::vector<Axis>& axes, const std::opti
   return kReduction(value, axes, where.value_or(Expr()));
 }
 
+Summation parse_summation(const std::string& name) {
+  if (name == "widened") return Summation::kWidened;
+  if (name == "compensated") return Summation::kCompensated;
+  throw ScheduleError("accumulate: unknown method '", name, "' (valid: widened, compensated)");
+}
+
 Tail parse_tail(const std::string& name) {
   if (name == "auto") return Tail::kAuto;
   if (name == "guard") return Tail::kGuard;
@@ -152,6 +158,10 @@ void bind_schedules(py::module_& core) {
       .def("unroll", &Stage::unroll)
       .def("parallel", &Stage::parallel)
       .def("partial_reduce", &Stage::partial_reduce)
+      .def("accumulate",
+           [](Stage& stage, const std::string& dtype, const std::string& method) {
+             return stage.accumulate(DataType::parse(dtype), parse_summation(method));
+           })
       .def("bind", [](Stage& stage, const Axis& axis,
                       const std::string& tag) { return stage.bind(axis, parse_place(tag)); })
       .def("set_store_predicate", &Stage::set_store_predicate)

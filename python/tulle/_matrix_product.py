@@ -6,8 +6,8 @@
 from __future__ import annotations
 
 import numbers
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,6 +17,32 @@ from tulle._matrix_arrays import HOST
 
 DENSE = "matmul: the dense operand"
 OUT = "matmul: out"
+
+
+class Options(NamedTuple):
+    """Those of `ops.matmul`, where "" stands for no schedule."""
+
+    extended: bool = False
+    schedule: str = ""
+
+    @staticmethod
+    def checked(extended: object, schedule: object, where: str) -> Options:
+        if schedule is not None:
+            schedule = _expect.choice(schedule, ("vector", "adaptive"), f"{where}: schedule")
+        return Options(_expect.flag(extended, f"{where}: extended"), schedule or "")
+
+    @staticmethod
+    def among(attributes: Mapping[str, Any]) -> Options:
+        return Options.checked(
+            attributes.get("extended", False), attributes.get("schedule"), "matmul"
+        )
+
+    def attributes(self) -> dict[str, Any]:
+        """For a node of a graph, which names only those that are set."""
+        return {name: value for name, value in self._asdict().items() if value}
+
+
+USUAL = Options()
 
 
 class Explanation(str):
@@ -78,7 +104,13 @@ def _empty_result(matrix: _core.Matrix, on_right: bool, dense: Any, device: _cor
 
 
 def _multiply_host_arrays_on_gpu(
-    matrix: _core.Matrix, on_right: bool, dense: Any, out: Any, alpha: float, beta: float
+    matrix: _core.Matrix,
+    on_right: bool,
+    dense: Any,
+    out: Any,
+    alpha: float,
+    beta: float,
+    options: Options,
 ) -> None:
     gpu = matrix.device
     source, destination = arrays.view(dense, DENSE), arrays.view(out, OUT)
@@ -87,12 +119,18 @@ def _multiply_host_arrays_on_gpu(
         result = _core.empty(destination.shape, destination.dtype, gpu)
     else:
         result = destination.copyto(gpu)
-    matrix.multiply(on_right, (source.copyto(gpu), result, alpha, beta))
+    matrix.multiply(on_right, (source.copyto(gpu), result, alpha, beta), options)
     result.copyto(destination)
 
 
 def multiply(
-    matrix: _core.Matrix, on_right: bool, operand: Any, out: Any, alpha: Any, beta: Any
+    matrix: _core.Matrix,
+    on_right: bool,
+    operand: Any,
+    out: Any,
+    alpha: Any,
+    beta: Any,
+    options: Options = USUAL,
 ) -> Any:
     dense = _dense(operand, "matmul")
     alpha, beta = factor(alpha, "alpha"), factor(beta, "beta")
@@ -108,9 +146,9 @@ def multiply(
     else:
         out = _empty_result(matrix, on_right, dense, device)
     if device == matrix.device:
-        matrix.multiply(on_right, (dense, out, alpha, beta))
+        matrix.multiply(on_right, (dense, out, alpha, beta), options)
     else:
-        _multiply_host_arrays_on_gpu(matrix, on_right, dense, out, alpha, beta)
+        _multiply_host_arrays_on_gpu(matrix, on_right, dense, out, alpha, beta, options)
     return out
 
 
@@ -121,16 +159,21 @@ def _explanation(text: str, *parts: Any) -> Explanation:
 
 
 def explain_compact(
-    matrix: _core.Matrix, on_right: bool, shape: Sequence[int], dtype: str, result: str
+    matrix: _core.Matrix,
+    on_right: bool,
+    shape: Sequence[int],
+    dtype: str,
+    result: str,
+    options: Options = USUAL,
 ) -> Explanation:
-    return _explanation(*matrix.explain_compact(on_right, shape, dtype, result))
+    return _explanation(*matrix.explain_compact(on_right, shape, dtype, result, options))
 
 
-def explain(matrix: _core.Matrix, on_right: bool, operand: Any) -> Explanation:
+def explain(matrix: _core.Matrix, on_right: bool, operand: Any, options: Options) -> Explanation:
     dense = _dense(operand, "explain")
     view = arrays.view(dense, "explain: the dense operand")
     _check_device(matrix, view.ctx, "explain: the dense operand")
     result = matrix.result_type(view.dtype, arrays.promotes_as_numpy(dense))
     if view.ctx != matrix.device:  # The product would run on a compact copy.
-        return explain_compact(matrix, on_right, view.shape, view.dtype, result)
-    return _explanation(*matrix.explain(on_right, view, result))
+        return explain_compact(matrix, on_right, view.shape, view.dtype, result, options)
+    return _explanation(*matrix.explain(on_right, view, result, options))

@@ -239,6 +239,17 @@ class Stage:
         """
         self._edit().partial_reduce(_axis(axis, "partial_reduce: axis"))
 
+    def accumulate(
+        self, dtype: Any = "float64", method: Literal["widened", "compensated"] = "widened"
+    ) -> None:
+        """Does the stage's sum, additions and products in `dtype`, and rounds the result once.
+
+        With "compensated" their rounding errors are summed too, which doubles the precision.
+        """
+        self._edit().accumulate(
+            _expect.dtype(dtype, "accumulate: dtype"), _expect.text(method, "accumulate: method")
+        )
+
     def bind(self, ivar: IterVar, thread_ivar: ThreadAxis) -> None:
         """Spreads the loop over the blocks or threads of a GPU that `thread_axis` names.
 

@@ -4,6 +4,7 @@
 
 #include "ir/fold.h"
 #include "lower/gpu/all_reduce.h"
+#include "lower/precise.h"
 #include "tulle/base/error.h"
 
 namespace tulle::lowering {
@@ -43,10 +44,11 @@ Accumulator::Accumulator(const te::StageNode& stage, const std::vector<Axis>& lo
     lengths_.push_back(loop.is_reduction() ? analyzer.simplify(max(stage.full_extent(loop), 1))
                                            : 1);
   }
-  for (const Tensor& output : stage.outputs) {
-    outputs_.push_back(output.buffer());
-    state_.push_back(std::make_shared<const ir::Buffer>(output.name() + ".state", output.dtype()));
-  }
+  for (const Tensor& output : stage.outputs) outputs_.push_back(output.buffer());
+  const bool rounds = stage.accumulation && stage.outputs != stage.op.outputs();
+  if (rounds) rounded_type_ = outputs_[0]->dtype;
+  for (const Tensor& part : rounds ? stage.op.outputs() : stage.outputs)
+    state_.push_back(std::make_shared<const ir::Buffer>(part.name() + ".state", part.dtype()));
 }
 
 Stmt Accumulator::around(Point point, const Iteration::Body& updates) {
@@ -59,7 +61,7 @@ Stmt Accumulator::around(Point point, const Iteration::Body& updates) {
         spread ? ir::as_integer(lengths_[d]).value_or(kMaxTileElements + 1) : kMaxTileElements + 1;
     elements = std::min(elements * std::min(length, kMaxTileElements + 1), kMaxTileElements + 1);
   }
-  if (elements > kMaxTileElements && thread_loops_.empty() &&
+  if (elements > kMaxTileElements && thread_loops_.empty() && !rounded_type_ &&
       std::none_of(dimensions_.begin(), dimensions_.end(), std::mem_fn(&Axis::is_reduction))) {
     state_ = outputs_;
     const Stmt clear = for_each_output(0, point, [&](const Point& at) {
@@ -72,7 +74,9 @@ Stmt Accumulator::around(Point point, const Iteration::Body& updates) {
   const Stmt merged =
       for_each_output(0, point, [&](const Point& at) { return merge(slot_of(at)); });
   const Stmt finish = for_each_output(0, point, [&](const Point& at) {
-    return if_stored(stage_, at, write(outputs_, element_of(at), read(slot_of(at))));
+    std::vector<Expr> values = read(slot_of(at));
+    if (rounded_type_) values = {rounded(values, *rounded_type_)};
+    return if_stored(stage_, at, write(outputs_, element_of(at), values));
   });
   Stmt result = ir::Sequence::make({initialise, accumulate, merged, merge_threads(), finish});
   for (const ir::BufferRef& buffer : state_) result = ir::Allocate::make(buffer, lengths_, result);

@@ -1,6 +1,7 @@
 // Where a reduction keeps its running values.
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "lower/iteration.h"
@@ -58,6 +59,8 @@ class Accumulator {
   std::vector<Expr> lengths_;
   std::vector<ir::BufferRef> outputs_;
   std::vector<ir::BufferRef> state_;
+  /// That of the output, if the state is the parts of a precise number that it gets rounded.
+  std::optional<DataType> rounded_type_;
 };
 
 }  // namespace tulle::lowering

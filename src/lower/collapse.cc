@@ -17,6 +17,11 @@ Expr solve(const Expr& condition, const Expr& variable) {
   return ir::uses(value, variable) ? Expr() : value;
 }
 
+bool does_more_than_store(const Stmt& stmt) {
+  return as<ir::Store>(stmt) == nullptr && as<ir::Let>(stmt) == nullptr &&
+         as<ir::Sequence>(stmt) == nullptr;
+}
+
 }  // namespace
 
 Stmt collapse_selective_loops(const Stmt& body) {
@@ -27,7 +32,7 @@ Stmt collapse_selective_loops(const Stmt& body) {
       return node;
     const auto* branch = as<ir::If>(loop->body());
     if (branch == nullptr || !ir::is_no_op(branch->else_case()) ||
-        as<ir::Store>(branch->then_case()) == nullptr)
+        ir::any_stmt(branch->then_case(), does_more_than_store))
       return node;
     const Expr value = solve(branch->condition(), loop->variable);
     if (!value.defined() || ir::reads_any(value, ir::written_buffers(node))) return node;

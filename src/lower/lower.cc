@@ -6,6 +6,7 @@
 
 #include "ir/printer.h"
 #include "ir/simplify.h"
+#include "lower/accumulations.h"
 #include "lower/host_plan.h"
 #include "lower/loop_nests.h"
 #include "lower/passes.h"
@@ -45,7 +46,8 @@ class PassLog {
 Function lower(const Schedule& schedule, const std::vector<Argument>& arguments,
                const Target& target, const std::string& name) {
   PassLog log;
-  const Definitions definitions(schedule.node());
+  const te::ScheduleNode stages = apply_accumulations(schedule.node(), arguments);
+  const Definitions definitions(stages);
   const Signature signature(name, arguments, definitions);
   const ir::Analyzer& known = signature.facts();
   Function function{target};

@@ -33,11 +33,15 @@ class Planner {
         density_(rows_.mean / static_cast<double>(std::max<int64_t>(pattern.columns, 1))) {}
 
   std::vector<Plan> run(bool prepare, bool all) {
+    if (job_.nest != Nest::kPlanned) return {job_.nest == Nest::kVector ? vector() : adaptive()};
     const bool inspects = prepare && suits_inspection();
     if (has_giant_row()) {
       plans_.push_back(segments());
     } else if (inspects && (job_.widths.is_vector() || takes_columns_singly())) {
       plans_.push_back(sliced());
+    } else if (inspects && job_.extended) {
+      plans_.push_back(csr(true));
+      plans_[0].reason = "Extended sums leave no registers for rows that share their loads.";
     } else if (inspects && packs_whole()) {
       plans_.push_back(packed_csr());
     } else if (inspects && reuses_panels()) {
@@ -101,7 +105,10 @@ class Planner {
       plan.choices["pack"] = 0;
       if (job_.widths.most <= 2 * lanes_)
         plan.choices["vectors"] = job_.widths.most <= lanes_ ? 1 : 2;
+      // Each sum takes twice the registers.
+      if (job_.extended) plan.choices.emplace("vectors", target_.vector_registers / 4);
     }
+    if (job_.extended && !job_.widths.is_vector()) plan.choices["ways"] = 1;
     if (job_.widths.is_vector())
       plan.choices["lanes"] = rows_.mean < 6 ? 1 : rows_.mean < 100 ? 4 : 8;
     plan.reason =
@@ -111,6 +118,35 @@ class Planner {
             : concat("At a density of ", rounded(100 * density_), "%, and with ",
                      rounded(entries_ / static_cast<double>(pattern_.columns)),
                      " entries a column, a panel of the dense operand would not be reused.");
+    return plan;
+  }
+
+  /// Lanes take turns at the entries of rows of this length. For a wider operand, each is a tile.
+  Plan shared_rows(double mean) const {
+    const int64_t ways = power_of_two(mean / 4, 2, job_.widths.is_vector() ? 2 * lanes_ : 4);
+    Plan plan = csr(true);
+    plan.choices.erase("lanes");
+    plan.choices["ways"] = ways;
+    if (plan.choices.count("pack") != 0) {
+      plan.choices["vectors"] = is_narrow() ? 1 : (job_.extended ? 4 : 8) / ways;
+    }
+    return plan;
+  }
+
+  Plan vector() const {
+    Plan plan = shared_rows(rows_.mean);
+    plan.reason = concat("The schedule 'vector' gives ", plan.choices["ways"],
+                         " lanes to each row, for a mean length of ", rounded(rows_.mean), ".");
+    return plan;
+  }
+
+  Plan adaptive() const {
+    const Bins bins = count_bins(pattern_, 8, 8192);
+    Plan plan = shared_rows(bins.mean);
+    plan.layout = bins.layout;
+    plan.reason = concat(
+        bins.reason, " A short row has one lane, and the others have ", plan.choices["ways"], ".",
+        job_.transposed ? "" : " Giant rows are cut into segments that all threads share.");
     return plan;
   }
 

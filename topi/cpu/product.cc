@@ -95,7 +95,8 @@ class ProductScheduler {
     }
     // Each row pays for its tail and for merging the lanes, so short rows get few lanes or none.
     const int64_t mean = product_.mean_row_length().value_or(16);
-    const int64_t lanes = choice(choices_, "lanes", mean < 6 ? 1 : mean < 100 ? 4 : 8, 1, 64);
+    const int64_t ways = choice(choices_, "ways", mean < 6 ? 1 : mean < 100 ? 4 : 8, 1, 64);
+    const int64_t lanes = choice(choices_, "lanes", ways, 1, 64);
     if (lanes == 1) {
       const Axis way = sums_.split(position, 2).second;
       sums_.partial_reduce(way).unroll(way);
@@ -187,8 +188,10 @@ class ProductScheduler {
       sums_.reorder(order).vectorize(j);
       // Four vectors or fewer cannot hide the latency of a multiply-add: give every other entry its
       // own.
-      if (std::min(width, constant_value(product_.width()).value_or(width)) <= 4 * lanes_) {
-        const Axis way = sums_.split(position, 2).second;
+      const bool is_short =
+          std::min(width, constant_value(product_.width()).value_or(width)) <= 4 * lanes_;
+      if (const int64_t ways = choice(choices_, "ways", is_short ? 2 : 1, 1, 64); ways > 1) {
+        const Axis way = sums_.split(position, ways).second;
         sums_.partial_reduce(way).unroll(way);
       }
       return;

@@ -44,6 +44,7 @@ class Planner {
         prepare_(prepare) {}
 
   Plan by_rule() const {
+    if (job_.nest != Nest::kPlanned) return job_.nest == Nest::kVector ? vector() : adaptive();
     if (blocks_.fill > 0 && !has_giant_row()) return blocked();
     const Plan plan = by_rows(is_narrow());
     if (statistics_.longest > 2 * kSegment) {
@@ -142,6 +143,29 @@ class Planner {
     return plan;
   }
 
+  /// Several lanes, or groups of lanes, for each row of this length.
+  Plan shared_rows(double mean) const {
+    if (is_narrow()) return lanes_per_row(std::max(mean, 2.0));
+    return column_tiles(nearest_power_of_two(std::max(mean / 8, 2.0), most_wide_ways()), false);
+  }
+
+  Plan vector() const {
+    Plan plan = shared_rows(statistics_.mean);
+    plan.reason = concat("The schedule 'vector' suits a mean row length of ",
+                         in_tenths(statistics_.mean), ". ", plan.reason);
+    return plan;
+  }
+
+  Plan adaptive() const {
+    const Bins bins = count_bins(pattern_, 8, 4 * kSegment);
+    Plan plan = shared_rows(bins.mean);
+    plan.layout = bins.layout;
+    plan.choices["segment"] = kSegment;
+    plan.reason = concat(bins.reason, " Short rows share a warp. For the others: ", plan.reason,
+                         " Giant rows are summed in segments of ", kSegment, ".");
+    return plan;
+  }
+
   Plan blocked() const {
     const double blocks_per_row =
         statistics_.mean / blocks_.fill / static_cast<double>(blocks_.width);
@@ -184,7 +208,7 @@ bool are_alike(const Plan& a, const Plan& b) {
 
 std::vector<Plan> plans(const sparse::Pattern& pattern, const Job& job, const Target& target,
                         bool prepare, size_t count) {
-  if (calls_cusparse(target, sum_type(job.matrix_type, job.dense_type)))
+  if (job.is_usual() && calls_cusparse(target, sum_type(job.matrix_type, job.dense_type)))
     return {{{"csr", {}}, {}, job.widths, "The target asks for cuSPARSE, which takes CSR."}};
   const Planner planner(pattern, job, target, prepare);
   std::vector<Plan> found{planner.by_rule()};

@@ -50,6 +50,7 @@ Format csr();
 Format segments();
 Format bsr();
 Format sorted();
+Format binned();
 Format panels();
 Format sliced();
 

@@ -1,4 +1,6 @@
 // CSR with the longest rows first, so that neighbours take equally long and none starts late.
+#include "layouts/sorted.h"
+
 #include <limits>
 #include <numeric>
 
@@ -9,23 +11,28 @@
 namespace tulle::topi::layouts {
 namespace {
 
-/// Each row's place when the longest come first. Equal rows keep their order.
+/// Each row's place when the highest keys come first. Equal rows keep their order.
 template <typename Index>
-void rank_rows(const Index* indptr, int64_t rows, Index* places) {
-  const auto length = [&](int64_t row) { return indptr[row + 1] - indptr[row]; };
-  Index longest = 0;
-  for (int64_t row = 0; row < rows; ++row) longest = std::max(longest, length(row));
-  std::vector<Index> next(static_cast<size_t>(longest) + 1);
-  for (int64_t row = 0; row < rows; ++row) ++next[length(row)];
+void rank_rows(const Index* indptr, int64_t rows, const std::function<int64_t(int64_t)>& key,
+               Index* places) {
+  Index highest = 0;
+  for (int64_t row = 0; row < rows; ++row) {
+    places[row] = static_cast<Index>(key(indptr[row + 1] - indptr[row]));
+    highest = std::max(highest, places[row]);
+  }
+  std::vector<Index> next(static_cast<size_t>(highest) + 1);
+  for (int64_t row = 0; row < rows; ++row) ++next[places[row]];
   std::exclusive_scan(next.rbegin(), next.rend(), next.rbegin(), Index{0});
-  for (int64_t row = 0; row < rows; ++row) places[row] = next[length(row)]++;
+  for (int64_t row = 0; row < rows; ++row) places[row] = next[places[row]]++;
 }
 
 template <typename Index>
-Inspection sort_rows(const sparse::Pattern& pattern, const Layout& layout, const Index* indptr,
-                     const Index* indices) {
+Inspection sort_arrays(const sparse::Pattern& pattern, const Layout& layout,
+                       const std::function<int64_t(int64_t)>& key, const Index* indptr,
+                       const Index* indices) {
   if (pattern.rows > std::numeric_limits<Index>::max())
-    throw ValueError("the format sorted needs int64 indices for ", pattern.rows, " rows");
+    throw ValueError("the format ", layout.format, " needs int64 indices for ", pattern.rows,
+                     " rows");
   Inspection sorted{
       layout,
       {integer_array<Index>({pattern.entries()}), integer_array<Index>({pattern.rows + 1}),
@@ -35,7 +42,7 @@ Inspection sort_rows(const sparse::Pattern& pattern, const Layout& layout, const
   auto* const offsets = sorted.structure[1].data<Index>();
   auto* const places = sorted.structure[2].data<Index>();
   auto* const sources = sorted.sources->data<Index>();
-  rank_rows(indptr, pattern.rows, places);
+  rank_rows(indptr, pattern.rows, key, places);
   offsets[0] = 0;
   for (int64_t row = 0; row < pattern.rows; ++row)
     offsets[places[row] + 1] = indptr[row + 1] - indptr[row];
@@ -49,9 +56,7 @@ Inspection sort_rows(const sparse::Pattern& pattern, const Layout& layout, const
 }
 
 Inspection inspect_sorted(const sparse::Pattern& pattern, const Layout& layout) {
-  return pattern.visit([&](const auto* indptr, const auto* indices) {
-    return sort_rows(pattern, layout, indptr, indices);
-  });
+  return sort_rows(pattern, layout, [](int64_t length) { return length; });
 }
 
 void declare_sorted(const Inspection& inspection, DataType dtype, LaidOutMatrix& matrix) {
@@ -79,6 +84,13 @@ Tensor sorted_product(const ProductOperands& operands) {
 }
 
 }  // namespace
+
+Inspection sort_rows(const sparse::Pattern& pattern, const Layout& layout,
+                     const std::function<int64_t(int64_t)>& key) {
+  return pattern.visit([&](const auto* indptr, const auto* indices) {
+    return sort_arrays(pattern, layout, key, indptr, indices);
+  });
+}
 
 Format sorted() { return {"sorted", {}, inspect_sorted, declare_sorted, sorted_product}; }
 

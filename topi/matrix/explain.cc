@@ -33,9 +33,9 @@ Explanation SparseMatrix::explain(Side side, const DLTensor& dense, std::optiona
   const DataType dense_type = runtime::from_dl_type(dense.dtype).value_or(DataType());
   const matrix::Calls calls = matrix::calls_for(dense, matrix::contracted_axis(*this, side, dense));
   const DataType result_dtype = result.value_or(result_type(dense_type));
-  const matrix::Task task{{contents_->value_type(dense_type, result_dtype), dense_type,
-                           calls.transposed, class_of_width(calls.width)},
-                          result_dtype};
+  const Job job{contents_->value_type(dense_type, result_dtype), dense_type, calls.transposed,
+                class_of_width(calls.width)};
+  const matrix::Task task{with_options(job, options), result_dtype};
 
   const bool runs_transposed = transposed_ != (side == Side::kRight);
   const matrix::Structure& structure = contents_->structure(runs_transposed);
@@ -47,7 +47,7 @@ Explanation SparseMatrix::explain(Side side, const DLTensor& dense, std::optiona
   const sparse::Pattern& used = structure.pattern();
   return {laid_out.layout,
           plan.choices,
-          plan.reason,
+          plan.reason + (task.job.extended ? " Sums are made in extended precision." : ""),
           target(),
           used.rows,
           used.columns,

@@ -2,6 +2,7 @@
 
 #include "batched_product.h"
 #include "expect.h"
+#include "extended.h"
 #include "matrix/contents.h"
 #include "matrix/operands.h"
 #include "matrix/tuning.h"
@@ -30,8 +31,8 @@ PreparedProduct::PreparedProduct(const SparseMatrix& matrix, const ProductReques
   int64_t width = 0;
   if (__builtin_mul_overflow(calls.count, calls.width, &width)) width = INT64_MAX;
   const bool is_transposed = request.side == Side::kRight && width > 1;
-  const matrix::Task task{{value_type_, request.dense_type, is_transposed, class_of_width(width)},
-                          result_type_};
+  const Job job{value_type_, request.dense_type, is_transposed, class_of_width(width)};
+  const matrix::Task task{with_options(job, request.options), result_type_};
   selection_ = &contents.structure(runs_transposed_)
                     .selected({task, width, contents.setting(), contents.data(runs_transposed_)},
                               request.may_tune);
@@ -107,11 +108,15 @@ PreparedProduct::Definition PreparedProduct::define(const Tensor& dense,
   }
   if (has_first_argument()) arguments.insert(arguments.begin(), first);
 
-  const Tensor sums = batched_product(laid_out, dense, on_right && dense.rank() > 1, target(),
-                                      selection_->plan.choices);
-  if (sums.dtype() == result_type_) return {sums, arguments};
-  const auto rounded = [&](const std::vector<Expr>& at) { return cast(result_type_, sums(at)); };
-  return {compute(sums.shape(), rounded, "product"), arguments};
+  const Job job = with_options({value_type_, dense.dtype()}, request_.options);
+  const Tensor sums = batched_product(laid_out, dense, on_right && dense.rank() > 1,
+                                      matrix::target_for(job, target()), selection_->plan.choices);
+  if (!job.extended) return {scaled_sums(sums, scaling, result_type_), arguments};
+  const Tensor precise = extended_sums(sums, scaling, result_type_, {dense, laid_out.values});
+  // A stage that does not accumulate, so that another extended product reads this one rounded.
+  return {compute(
+              sums.shape(), [&](const std::vector<Expr>& at) { return precise(at); }, "product"),
+          arguments};
 }
 
 std::vector<NDArray> PreparedProduct::operands() const {

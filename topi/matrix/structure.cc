@@ -61,6 +61,7 @@ Plan Structure::choose(const Request& request, bool may_run) const {
   const Setting& setting = request.setting;
   const Task bare{request.task.job, request.task.result_type};
   const Job& job = bare.job;
+  if (!job.is_usual()) return choose_plan(pattern_, job, *setting.target, setting.prepare);
   const NDArray data = request.data.dtype() == job.matrix_type
                            ? request.data
                            : sparse::convert_values(request.data, job.matrix_type);
@@ -85,7 +86,7 @@ const Selection& Structure::selected(const Request& request, bool may_run) const
   const Selections& selections =
       selections_.get({setting.target, setting.device, setting.prepare, job.matrix_type,
                        job.dense_type, request.task.result_type, job.transposed, job.widths.least,
-                       job.widths.most, job.widths.step},
+                       job.widths.most, job.widths.step, job.nest, job.extended},
                       [] { return Selections(); });
   const Selection* current = selections.current.load();
   if (current != nullptr && current->epoch.load() == tuning_epoch()) return *current;

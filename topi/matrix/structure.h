@@ -79,7 +79,7 @@ class Structure {
 
  private:
   using TaskKey = std::tuple<const Target*, runtime::Device, bool, DataType, DataType, DataType,
-                             bool, int64_t, int64_t, int64_t>;
+                             bool, int64_t, int64_t, int64_t, Nest, bool>;
 
   /// A thread may still run an earlier choice, so every plan that was ever selected stays.
   struct Selections {

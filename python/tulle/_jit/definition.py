@@ -15,6 +15,7 @@ from tulle._jit.operands import Order
 from tulle._jit.products import PreparedProduct
 from tulle._jit.registry import OPERATORS, Value, define_nodes, stand_in
 from tulle._jit.sparse_tensor import Source, SparseTensor
+from tulle._matrix_product import Options
 from tulle._operand import Size
 from tulle.expr import Expr, Var
 from tulle.target import Target
@@ -86,10 +87,18 @@ class _PreparedSource(Source):
         self.arguments.append(self._placeholder(request.name, array.dtype))
         return self.arguments[-1]
 
-    def product(self, matrix: SparseTensor, dense: Tensor, on_right: bool, dtype: str) -> Tensor:
+    def product(
+        self,
+        matrix: SparseTensor,
+        dense: Tensor,
+        on_right: bool,
+        dtype: str,
+        options: Options,
+        alpha: Tensor | None,
+    ) -> Tensor:
         prepared = next(self._parts)
         assert isinstance(prepared, PreparedProduct)
-        result, arguments = prepared.define(dense, matrix.given)
+        result, arguments = prepared.define(dense, matrix.given, alpha)
         self.arguments += arguments
         return result
 

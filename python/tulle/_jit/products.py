@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from tulle import _core
+from tulle._matrix_product import USUAL, Options
 from tulle.tensor import Tensor
 
 if TYPE_CHECKING:
@@ -27,13 +28,18 @@ class PreparedProduct:
         """False once tuning may have changed the plan. The product stays right in any case."""
         return self._native.is_current()
 
-    def define(self, dense: Tensor, values: Tensor | None = None) -> tuple[Tensor, list[Tensor]]:
+    def define(
+        self, dense: Tensor, values: Tensor | None = None, alpha: Tensor | None = None
+    ) -> tuple[Tensor, list[Tensor]]:
         """The result, and the placeholders that must be arguments of the function.
 
         Any length of `dense` may be a variable; the summed one must then be right in each call.
+        `alpha` has rank 0, and scales the result before it is rounded.
         """
         result, arguments = self._native.define(
-            dense._handle, None if values is None else values._handle
+            dense._handle,
+            None if values is None else values._handle,
+            None if alpha is None else alpha()._handle,
         )
         return Tensor(result), [Tensor(argument) for argument in arguments]
 
@@ -60,6 +66,7 @@ def prepare(
     transposed: bool = False,
     takes_values: bool = False,
     may_tune: bool = True,
+    options: Options = USUAL,
 ) -> PreparedProduct:
     """Plans `matrix @ dense`, or with `on_right`, `dense @ matrix`, for the matrix's target.
 
@@ -76,5 +83,6 @@ def prepare(
             transposed,
             takes_values,
             may_tune,
+            *options,
         )
     )

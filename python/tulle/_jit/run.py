@@ -17,6 +17,7 @@ from tulle._jit.plan import Plan, plan_for
 from tulle._jit.registry import infer
 from tulle._matrix import SparseMatrix
 from tulle._matrix_arrays import HOST
+from tulle._matrix_product import Options
 from tulle.target import Target
 
 
@@ -65,7 +66,8 @@ def execute(graph: Graph, operands: Sequence[Any], place: Place) -> list[Any]:
 def _is_bare_product(graph: Graph) -> bool:
     """A matrix runs that by itself, on operands of any strides, and with the bits of `A @ x`."""
     nodes = graph.nodes
-    return len(nodes) == 1 and nodes[0].operator == "sparse_matmul" and graph.outputs == ((0, 0),)
+    is_product = len(nodes) == 1 and nodes[0].operator == "sparse_matmul"
+    return is_product and len(nodes[0].operands) == 2 and graph.outputs == ((0, 0),)
 
 
 def _multiply(graph: Graph, operands: Sequence[Any], place: Place, model: Any) -> Any:
@@ -75,8 +77,10 @@ def _multiply(graph: Graph, operands: Sequence[Any], place: Place, model: Any) -
     matrix, dense = (operands[i] for i in positions)
     if device_of(dense) != device_of(model):
         dense = moved(dense, device_of(model))
-    on_right = dict(node.attributes)["on_right"]
-    return matrices.placed(matrix, place)._multiply_now(on_right, dense, empty_like(model, spec))
+    attributes = dict(node.attributes)
+    return matrices.placed(matrix, place)._multiply_now(
+        attributes["on_right"], dense, empty_like(model, spec), options=Options.among(attributes)
+    )
 
 
 def _is_number(argument: object) -> bool:

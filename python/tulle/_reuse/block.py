@@ -153,6 +153,7 @@ def _product_job(
     operand: Any,
     out: Any,
     factors: tuple[Any, Any],
+    options: _matrix_product.Options,
     compute: Callable[[], list[Any]],
 ) -> _Job | None:
     """A hit skips the product, so this refuses all that its key would not tell apart."""
@@ -181,6 +182,7 @@ def _product_job(
         Spec("array", source.shape, source.dtype),
         Spec("array", shape, dtype),
         reads_out=beta != 0,
+        options=options,
     )
     operands = [matrix, dense, alpha, beta, out][: len(graph.inputs)]
     place = Place(native.target, native.device)
@@ -194,16 +196,22 @@ def current() -> Block | None:
 
 
 def multiply(
-    matrix: SparseMatrix, on_right: bool, dense: Any, out: Any, alpha: Any = 1, beta: Any = 0
+    matrix: SparseMatrix,
+    on_right: bool,
+    dense: Any,
+    out: Any,
+    alpha: Any = 1,
+    beta: Any = 0,
+    options: _matrix_product.Options = _matrix_product.USUAL,
 ) -> Any:
     """`alpha * product + beta * out` in the current block. The matrix runs it by itself."""
 
     def compute() -> list[Any]:
-        return [matrix._multiply_now(on_right, dense, out, alpha, beta)]
+        return [matrix._multiply_now(on_right, dense, out, alpha, beta, options)]
 
     block, job = current(), None
     with contextlib.suppress(error.Error):  # The product words its own refusals.
-        job = _product_job(matrix, on_right, dense, out, (alpha, beta), compute)
+        job = _product_job(matrix, on_right, dense, out, (alpha, beta), options, compute)
     return (block.run(job) if job and block and block.is_open else compute())[0]
 
 

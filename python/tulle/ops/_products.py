@@ -17,22 +17,37 @@ from tulle._jit.sparse_tensor import SparseTensor
 from tulle._jit.trace import current, traceable
 from tulle._jit.traced import Traced, unsupported
 from tulle._matrix import SparseMatrix
+from tulle._matrix_product import USUAL, Options
 from tulle._reuse import block, history
 from tulle.ops import _elementwise
 from tulle.ops._sparse import cast
 from tulle.tensor import Tensor
 
 
-def _product_lengths(matrix: Spec, dense: Spec, on_right: bool, dtype: str) -> tuple[int, ...]:
+def _product_lengths(
+    matrix: Spec, dense: Spec, *alpha: Spec, on_right: bool, **others: Any
+) -> tuple[int, ...]:
     """An epilogue joins a product with batch axes if all but the first of those are constants."""
     return (*matrix.shape, *(dense.shape[1:] if on_right else ()))
 
 
 @register("sparse_matmul", pins=_product_lengths)
 def _define_sparse_matmul(
-    matrix: SparseTensor, dense: Tensor, on_right: bool, dtype: str
+    matrix: SparseTensor,
+    dense: Tensor,
+    alpha: Tensor | None = None,
+    *,
+    on_right: bool,
+    dtype: str,
+    extended: bool = False,
+    schedule: str | None = None,
 ) -> Tensor:
-    return matrix.product(dense, _expect.flag(on_right, "on_right"), _expect.dtype(dtype, "dtype"))
+    if alpha is not None and alpha.ndim:
+        raise error.ValueError(f"matmul: alpha must be a number, but has shape {list(alpha.shape)}")
+    options = Options.checked(extended, schedule, "matmul")
+    return matrix.product(
+        dense, _expect.flag(on_right, "on_right"), _expect.dtype(dtype, "dtype"), options, alpha
+    )
 
 
 @register("matmul")
@@ -49,28 +64,46 @@ def _empty_matrix(dtype: str) -> _core.Matrix:
     return _core.Matrix.from_dense(_core.from_dlpack(empty), options)
 
 
-def _sparse_product(matrix: Traced, dense: Traced, on_right: bool) -> Any:
+def _sparse_product(
+    matrix: Traced, dense: Traced, on_right: bool, alpha: Any, options: Options
+) -> tuple[Any, Any]:
+    """Also gives what is left of `alpha`, which an extended product takes inside its rounding."""
     trace = current()
     node, position = matrix._ref
     # Types promote as they do outside a trace: by the rules of the arrays' library.
     native = trace.operands[position]._native if node < 0 else _empty_matrix(matrix._spec.dtype)
     model = leader(trace.operands)
     dtype = native.result_type(dense._spec.dtype, model is None or arrays.promotes_as_numpy(model))
-    return trace.record("sparse_matmul", [matrix, dense], on_right=on_right, dtype=dtype)
+    operands = [matrix, dense]
+    if options.extended and dtypes.is_floating(dtype) and (isinstance(alpha, Traced) or alpha != 1):
+        is_traced = isinstance(alpha, Traced)
+        operands.append(alpha if is_traced else trace.add_number(alpha, "float64", "matmul: alpha"))
+        alpha = 1
+    attributes = {"on_right": on_right, "dtype": dtype, **options.attributes()}
+    return trace.record("sparse_matmul", operands, **attributes), alpha
+
+
+def _misplaced_options() -> error.ValueError:
+    return error.ValueError("matmul: extended and schedule need one sparse and one dense factor")
 
 
 @traceable
-def _product(a: Any, b: Any, alpha: Any = 1, beta: Any = 0, previous: Any = None) -> Any:
+def _product(
+    a: Any, b: Any, alpha: Any = 1, beta: Any = 0, previous: Any = None, options: Options = USUAL
+) -> Any:
     trace = current()
     for factor, other in ((a, b), (b, a)):
         if type(factor) is not Traced and isinstance(other, SparseMatrix):
             _matrix_product.refuse_sparse(factor, "matmul")
     left, right = trace.lift(a, "matmul: a"), trace.lift(b, "matmul: b")
+    if options != USUAL and bool(left._pattern) == bool(right._pattern):
+        raise _misplaced_options()
     if left._pattern and right._pattern:
         raise _matrix_product.two_sparse_factors("matmul")
     if left._pattern or right._pattern:
         on_right = right._pattern is not None
-        result = _sparse_product(*((right, left) if on_right else (left, right)), on_right)
+        matrix, dense = (right, left) if on_right else (left, right)
+        result, alpha = _sparse_product(matrix, dense, on_right, alpha, options)
     else:
         result = trace.record("matmul", [left, right])
     if previous is not None:
@@ -100,7 +133,16 @@ def _product_into(out: Any, a: Any, b: Any, alpha: float, beta: float) -> Any:
     return out
 
 
-def matmul(a: Any, b: Any, *, out: Any = None, alpha: float = 1, beta: float = 0) -> Any:
+def matmul(
+    a: Any,
+    b: Any,
+    *,
+    out: Any = None,
+    alpha: float = 1,
+    beta: float = 0,
+    extended: bool = False,
+    schedule: str | None = None,
+) -> Any:
     """`alpha * (a @ b) + beta * out`, where one factor may be a `SparseMatrix`.
 
     A dense factor is a NumPy, PyTorch, CuPy or `tulle.nd` array with any strides and leading batch
@@ -109,7 +151,16 @@ def matmul(a: Any, b: Any, *, out: Any = None, alpha: float = 1, beta: float = 0
     `out` has the result's shape, and its type or a wider one. Beside a sparse factor, it must not
     overlap the dense one. With `beta=0` it is never read. An integer result needs integers as
     `alpha` and `beta`. A jit function cannot write into `out`.
+
+    For one sparse and one dense factor: with `extended`, the result is as if all of it were
+    computed in twice the precision and rounded once. `schedule` names the loop nest: "vector" gives
+    each row several lanes, and "adaptive" bins the rows by length. None leaves it to the planner.
     """
+    options = USUAL
+    if extended is not False or schedule is not None:
+        options = Options.checked(extended, schedule, "matmul")
+        if options != USUAL and isinstance(a, SparseMatrix) and isinstance(b, SparseMatrix):
+            raise _misplaced_options()
     is_traced = context.is_tracing()
     # A scaled product never becomes a graph, as which it might give other bits.
     is_scaled = out is not None or type(alpha) is not int or alpha != 1
@@ -117,18 +168,20 @@ def matmul(a: Any, b: Any, *, out: Any = None, alpha: float = 1, beta: float = 0
     if not is_traced and (is_scaled or is_plain):
         multiply = SparseMatrix._multiply_now if is_plain else block.multiply
         if isinstance(a, SparseMatrix):
-            return multiply(a, False, b, out, alpha, beta)
+            return multiply(a, False, b, out, alpha, beta, options)
         if isinstance(b, SparseMatrix):
-            return multiply(b, True, a, out, alpha, beta)
+            return multiply(b, True, a, out, alpha, beta, options)
     if not isinstance(alpha, Traced):
         alpha = _matrix_product.factor(alpha, "alpha")
     beta = _matrix_product.factor(beta, "beta")
     if out is None and beta != 0:
         raise _matrix_product.nothing_to_scale(beta)
     if out is None:
-        return _product(a, b, alpha)
+        return _product(a, b, alpha, 0, None, options)
     if is_traced:
         raise unsupported("matmul with out=")
+    if options != USUAL:
+        raise _misplaced_options()
     return _product_into(out, a, b, alpha, beta)
 
 
