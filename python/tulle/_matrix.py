@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tulle import _core, _expect, _matrix_product, _matrix_state, _sparse_sources, error
+from tulle import _core, _expect, _matrix_product, _matrix_state, _sparse_sources, _spgemm, error
 from tulle import _matrix_arrays as arrays
 from tulle import _matrix_formats as formats
 from tulle._jit import context
@@ -250,7 +250,7 @@ class SparseMatrix(Arithmetic):
                 self._native.multiply(on_right, (dense, out, alpha, beta), options)
                 return out
         if isinstance(dense, SparseMatrix):
-            raise _matrix_product.two_sparse_factors("matmul")
+            return _spgemm.multiply(*((dense, self) if on_right else (self, dense)))
         return _matrix_product.multiply(self._native, on_right, dense, out, alpha, beta, options)
 
     def __matmul__(self, dense: Any) -> Any:
@@ -274,8 +274,7 @@ class SparseMatrix(Arithmetic):
         """Without this, NumPy would wrap the matrix in an array of objects."""
         raise error.TypeError(
             "a SparseMatrix does not become a NumPy array by itself. Use @ to multiply, "
-            "toarray() for a dense copy, or to_scipy() for SciPy's other functions and where "
-            "both factors are sparse."
+            "toarray() for a dense copy, or to_scipy() for SciPy's other functions."
         )
 
     def __repr__(self) -> str:

@@ -59,9 +59,11 @@ class Explanation(str):
 
 
 def two_sparse_factors(where: str) -> error.TypeError:
+    if where == "explain":
+        return error.TypeError("explain: the operand must be dense, but both factors are sparse")
     return error.TypeError(
-        f"{where}: both factors are sparse, but one must be dense. Make the smaller one dense, "
-        "or multiply them with SciPy after to_scipy()."
+        f"{where}: both factors are sparse, but only one is a SparseMatrix; "
+        "convert the other with tulle.sparse"
     )
 
 

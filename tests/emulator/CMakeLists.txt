@@ -58,6 +58,6 @@ target_link_libraries(emulator_nvrtc PRIVATE emulator_cache)
 target_compile_definitions(emulator_nvrtc PRIVATE REAL_LIBRARY="${NVRTC_LIBRARY}")
 fall_back(nvrtc ${NVRTC_LIBRARY})
 
-stand_in(cusparse 12 cusparse.cc product.cc)
+stand_in(cusparse 12 cusparse.cc product.cc sparse_product.cc)
 target_link_libraries(emulator_cusparse PRIVATE emulator_cuda)
 fall_back(cusparse ${CUSPARSE_LIBRARY})

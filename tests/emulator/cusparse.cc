@@ -2,10 +2,13 @@
 // and validates descriptors without a GPU.
 #include <cusparse.h>
 
+#include <array>
+#include <map>
 #include <utility>
 
 #include "driver.h"
 #include "product.h"
+#include "sparse_product.h"
 
 namespace tulle::emulator {
 namespace {
@@ -16,6 +19,9 @@ struct Context {
 };
 
 auto& contexts = *new Handles<cusparseHandle_t, Context>;
+auto& sparse_products = *new Handles<cusparseSpGEMMDescr_t, SparseProduct>;
+/// The result of each. A real descriptor cannot be told its number of entries.
+auto& results = *new std::map<cusparseSpGEMMDescr_t, cusparseConstSpMatDescr_t>;
 
 /// Runs the body of an entry point as one of the driver's, whose state it uses.
 cusparseStatus_t enter_library(const char* name, const std::function<void()>& body) {
@@ -24,7 +30,7 @@ cusparseStatus_t enter_library(const char* name, const std::function<void()>& bo
     try {
       body();
     } catch (const Refusal<cusparseStatus_t>& refusal) {
-      report(text(name, ": ", refusal.reason));
+      if (!refusal.reason.empty()) report(text(name, ": ", refusal.reason));
       status = refusal.status;
     }
   });
@@ -124,6 +130,48 @@ void enqueue(cusparseHandle_t handle, const Product& product) {
   find_stream(contexts[handle].stream).enqueue([product] { product.run(); });
 }
 
+/// The arguments that the steps of SpGEMM share.
+struct Gemm {
+  cusparseHandle_t handle;
+  cusparseOperation_t a_operation, b_operation;
+  const void* alpha;
+  cusparseConstSpMatDescr_t a, b;
+  const void* beta;
+  cusparseSpMatDescr_t c;
+  cudaDataType type;
+  cusparseSpGEMMAlg_t algorithm;
+  cusparseSpGEMMDescr_t descriptor;
+
+  /// Gives a, b and c.
+  std::array<SparseMatrix, 3> checked() const {
+    const SparseMatrix left = read(a, a_operation), right = read(b, b_operation);
+    const SparseMatrix result = read(c, CUSPARSE_OPERATION_NON_TRANSPOSE);
+    const auto as_dense = [](const SparseMatrix& matrix) {
+      return DenseMatrix{matrix.rows, 1, 1, 0, 0, matrix.type};
+    };
+    // Types, rows and scalars are checked as in a product with a vector.
+    const Product like =
+        emulator::checked(handle, {left, as_dense(right), as_dense(result), type}, alpha, beta);
+    require(right.columns == result.columns, CUSPARSE_STATUS_INVALID_VALUE, "b has ", right.columns,
+            " columns, but c has ", result.columns);
+    require(like.alpha == 1 && like.beta == 0 && algorithm == CUSPARSE_SPGEMM_DEFAULT,
+            CUSPARSE_STATUS_NOT_SUPPORTED, "only a · b by the default algorithm is emulated");
+    return {left, right, result};
+  }
+
+  /// A step that reads the factors waits for the stream.
+  template <typename Step>
+  void run(Step step, size_t* bytes, const void* workspace) const {
+    const auto [left, right, result] = checked();
+    find_stream(contexts[handle].stream).end().reach();
+    const uint64_t needed = (sparse_products[descriptor].*step)(left, right, address_of(workspace));
+    require(workspace == nullptr || *bytes >= needed, CUSPARSE_STATUS_INSUFFICIENT_RESOURCES,
+            "the workspace is too small");
+    *bytes = needed;
+    results[descriptor] = c;
+  }
+};
+
 }  // namespace
 
 extern "C" {
@@ -214,6 +262,70 @@ cusparseStatus_t cusparseSpMM(cusparseHandle_t handle, cusparseOperation_t a_ope
     const Product product =
         matrix_product(handle, a_operation, b_operation, alpha, a, b, beta, c, type, algorithm);
     enqueue(handle, with_workspace(product, workspace));
+  });
+}
+
+cusparseStatus_t cusparseSpGEMM_createDescr(cusparseSpGEMMDescr_t* descriptor) {
+  return enter_library(
+      __func__, [&] { *descriptor = sparse_products.add(std::make_shared<SparseProduct>()); });
+}
+
+cusparseStatus_t cusparseSpGEMM_destroyDescr(cusparseSpGEMMDescr_t descriptor) {
+  return enter_library(__func__, [&] {
+    sparse_products.remove(descriptor);
+    results.erase(descriptor);
+  });
+}
+
+cusparseStatus_t cusparseSpGEMM_workEstimation(
+    cusparseHandle_t handle, cusparseOperation_t a_operation, cusparseOperation_t b_operation,
+    const void* alpha, cusparseConstSpMatDescr_t a, cusparseConstSpMatDescr_t b, const void* beta,
+    cusparseSpMatDescr_t c, cudaDataType type, cusparseSpGEMMAlg_t algorithm,
+    cusparseSpGEMMDescr_t descriptor, size_t* bytes, void* workspace) {
+  const Gemm gemm{handle, a_operation, b_operation, alpha,     a,         b,
+                  beta,   c,           type,        algorithm, descriptor};
+  return enter_library(__func__, [&] { gemm.run(&SparseProduct::estimate, bytes, workspace); });
+}
+
+cusparseStatus_t cusparseSpGEMM_compute(cusparseHandle_t handle, cusparseOperation_t a_operation,
+                                        cusparseOperation_t b_operation, const void* alpha,
+                                        cusparseConstSpMatDescr_t a, cusparseConstSpMatDescr_t b,
+                                        const void* beta, cusparseSpMatDescr_t c, cudaDataType type,
+                                        cusparseSpGEMMAlg_t algorithm,
+                                        cusparseSpGEMMDescr_t descriptor, size_t* bytes,
+                                        void* workspace) {
+  const Gemm gemm{handle, a_operation, b_operation, alpha,     a,         b,
+                  beta,   c,           type,        algorithm, descriptor};
+  return enter_library(__func__, [&] { gemm.run(&SparseProduct::compute, bytes, workspace); });
+}
+
+cusparseStatus_t cusparseSpGEMM_copy(cusparseHandle_t handle, cusparseOperation_t a_operation,
+                                     cusparseOperation_t b_operation, const void* alpha,
+                                     cusparseConstSpMatDescr_t a, cusparseConstSpMatDescr_t b,
+                                     const void* beta, cusparseSpMatDescr_t c, cudaDataType type,
+                                     cusparseSpGEMMAlg_t algorithm,
+                                     cusparseSpGEMMDescr_t descriptor) {
+  const Gemm gemm{handle, a_operation, b_operation, alpha,     a,         b,
+                  beta,   c,           type,        algorithm, descriptor};
+  return enter_library(__func__, [&] {
+    find_stream(contexts[handle].stream)
+        .enqueue([product = sparse_products[descriptor], result = gemm.checked()[2]] {
+          product.copy_to(result);
+        });
+  });
+}
+
+cusparseStatus_t cusparseSpMatGetSize(cusparseConstSpMatDescr_t descriptor, int64_t* rows,
+                                      int64_t* columns, int64_t* entries) {
+  return enter_library(__func__, [&] {
+    const SparseMatrix matrix = read(descriptor, CUSPARSE_OPERATION_NON_TRANSPOSE);
+    *rows = matrix.rows;
+    *columns = matrix.columns;
+    *entries = matrix.entries;
+    for (const auto& [product, result] : results) {
+      if (result == descriptor && sparse_products[product].is_computed())
+        *entries = sparse_products[product].entries();
+    }
   });
 }
 

@@ -108,10 +108,8 @@ def test_mistakes(target, dense, options, builtin, message):
         ops.matmul(tulle.sparse(DENSE, target=target), dense, **options)
 
 
-def test_one_factor_must_be_dense():
+def test_other_libraries_sparse_factors_are_refused():
     matrix = tulle.sparse(DENSE)
-    with raises(TypeError, "both factors are sparse"):
-        matrix @ matrix.T
     with raises(TypeError, "both factors are sparse"):
         scipy.sparse.csr_array(X) @ matrix
     with raises(TypeError, "matmul: a is sparse; convert it once with tulle.sparse"):

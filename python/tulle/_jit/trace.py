@@ -104,6 +104,17 @@ class Trace:
                 result._pattern = next(x._pattern for x in operands if x._pattern)
         return results[0] if len(results) == 1 else tuple(results)
 
+    def known_matrix(self, value: Traced) -> SparseMatrix | None:
+        """The matrix, if the value is one among the inputs or its transpose."""
+        node, position = value._ref
+        if node == INPUT:
+            return self.operands[position]  # type: ignore[no-any-return]
+        operator, operands, _ = list(self._nodes)[node]
+        if operator != "sparse_transpose":
+            return None
+        matrix = self.known_matrix(Traced(self, operands[0], value._spec))
+        return None if matrix is None else matrix.T
+
     def follow(self, function: Callable[..., Any], arguments: Any, keywords: Any) -> Any:
         """Calls `function`, whose operators are recorded here."""
         token = context.trace.set(self)

@@ -14,9 +14,11 @@ from tulle.linalg._level1 import (
     sum,
 )
 from tulle.linalg._solvers import SolverResult, bicgstab, cg
+from tulle.linalg._symbolic import SymbolicProduct
 
 __all__ = [
     "SolverResult",
+    "SymbolicProduct",
     "add",
     "axpby",
     "axpy",

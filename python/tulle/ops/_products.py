@@ -1,4 +1,4 @@
-"""Products of matrices, of which one may be sparse."""
+"""Products of matrices, sparse or dense."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tulle import _core, _expect, _matrix_product, error, topi
+from tulle import _core, _expect, _matrix_product, _spgemm, error, topi
 from tulle import _matrix_arrays as arrays
 from tulle._jit import context, dtypes
 from tulle._jit.graph import Spec
@@ -87,6 +87,27 @@ def _misplaced_options() -> error.ValueError:
     return error.ValueError("matmul: extended and schedule need one sparse and one dense factor")
 
 
+def _known(factor: Traced, name: str) -> SparseMatrix:
+    """A product's pattern sets the sizes of what follows, so it is made while tracing."""
+    matrix = current().known_matrix(factor)
+    if matrix is None:
+        raise _spgemm.traced_factor(name)
+    return matrix
+
+
+def _sparse_by_sparse(a: SparseMatrix, b: SparseMatrix, alpha: Any) -> Any:
+    product = (_spgemm.kept_product if context.is_tracing() else _spgemm.multiply)(a, b)
+    if not isinstance(alpha, Traced) and (alpha := _matrix_product.factor(alpha, "alpha")) == 1:
+        return product
+    if not dtypes.is_floating(product._native.dtype) and type(alpha) is float:
+        raise _fractional_factor()
+    return _elementwise.multiply(product, alpha)
+
+
+def _fractional_factor() -> error.TypeError:
+    return error.TypeError("matmul: an integer result needs integers as alpha and beta")
+
+
 @traceable
 def _product(
     a: Any, b: Any, alpha: Any = 1, beta: Any = 0, previous: Any = None, options: Options = USUAL
@@ -99,8 +120,9 @@ def _product(
     if options != USUAL and bool(left._pattern) == bool(right._pattern):
         raise _misplaced_options()
     if left._pattern and right._pattern:
-        raise _matrix_product.two_sparse_factors("matmul")
-    if left._pattern or right._pattern:
+        product = _spgemm.kept_product(_known(left, "a"), _known(right, "b"))
+        result = trace.lift(product, "matmul: the product")
+    elif left._pattern or right._pattern:
         on_right = right._pattern is not None
         matrix, dense = (right, left) if on_right else (left, right)
         result, alpha = _sparse_product(matrix, dense, on_right, alpha, options)
@@ -109,7 +131,7 @@ def _product(
     if previous is not None:
         result = _as_out(result, trace.lift(previous, "matmul: out"))
     if not dtypes.is_floating(result._spec.dtype) and float in (type(alpha), type(beta)):
-        raise error.TypeError("matmul: an integer result needs integers as alpha and beta")
+        raise _fractional_factor()
     if isinstance(alpha, Traced) or alpha != 1:
         result = _elementwise.multiply(result, alpha)
     return result if beta == 0 else result + _elementwise.multiply(previous, beta)
@@ -143,7 +165,9 @@ def matmul(
     extended: bool = False,
     schedule: str | None = None,
 ) -> Any:
-    """`alpha * (a @ b) + beta * out`, where one factor may be a `SparseMatrix`.
+    """`alpha * (a @ b) + beta * out`, where either factor may be a `SparseMatrix`.
+
+    Two of them give another, and take no `out`.
 
     A dense factor is a NumPy, PyTorch, CuPy or `tulle.nd` array with any strides and leading batch
     axes. The result is `out`, or else a new array of that factor's kind, on its device.
@@ -161,6 +185,9 @@ def matmul(
         options = Options.checked(extended, schedule, "matmul")
         if options != USUAL and isinstance(a, SparseMatrix) and isinstance(b, SparseMatrix):
             raise _misplaced_options()
+    if isinstance(a, SparseMatrix) and isinstance(b, SparseMatrix):
+        _spgemm.refuse_output(out, beta)
+        return _sparse_by_sparse(a, b, alpha)
     is_traced = context.is_tracing()
     # A scaled product never becomes a graph, as which it might give other bits.
     is_scaled = out is not None or type(alpha) is not int or alpha != 1
@@ -185,9 +212,14 @@ def matmul(
     return _product_into(out, a, b, alpha, beta)
 
 
-@traceable
 def dot(a: Any, b: Any) -> Any:
     """`a @ b` for vectors and matrices, and `a * b` if either has no axis."""
+    are_sparse = isinstance(a, SparseMatrix) and isinstance(b, SparseMatrix)
+    return matmul(a, b) if are_sparse else _dot(a, b)
+
+
+@traceable
+def _dot(a: Any, b: Any) -> Any:
     left, right = current().lift(a, "dot: a"), current().lift(b, "dot: b")
     if right.ndim > 2:
         raise error.ValueError(f"dot: b has {right.ndim} axes, but at most 2 can be; use matmul")

@@ -5,22 +5,29 @@
 
 #include <cusparse.h>
 
-#define TULLE_CUSPARSE_SYMBOLS(X) \
-  X(cusparseGetErrorString)       \
-  X(cusparseCreate)               \
-  X(cusparseSetStream)            \
-  X(cusparseCreateCsr)            \
-  X(cusparseDestroySpMat)         \
-  X(cusparseCreateDnVec)          \
-  X(cusparseDnVecSetValues)       \
-  X(cusparseDestroyDnVec)         \
-  X(cusparseCreateDnMat)          \
-  X(cusparseDnMatSetValues)       \
-  X(cusparseDestroyDnMat)         \
-  X(cusparseSpMV_bufferSize)      \
-  X(cusparseSpMV)                 \
-  X(cusparseSpMM_bufferSize)      \
-  X(cusparseSpMM)
+#define TULLE_CUSPARSE_SYMBOLS(X)  \
+  X(cusparseGetErrorString)        \
+  X(cusparseCreate)                \
+  X(cusparseSetStream)             \
+  X(cusparseCreateCsr)             \
+  X(cusparseDestroySpMat)          \
+  X(cusparseCreateDnVec)           \
+  X(cusparseDnVecSetValues)        \
+  X(cusparseDestroyDnVec)          \
+  X(cusparseCreateDnMat)           \
+  X(cusparseDnMatSetValues)        \
+  X(cusparseDestroyDnMat)          \
+  X(cusparseSpMV_bufferSize)       \
+  X(cusparseSpMV)                  \
+  X(cusparseSpMM_bufferSize)       \
+  X(cusparseSpMM)                  \
+  X(cusparseSpMatGetSize)          \
+  X(cusparseCsrSetPointers)        \
+  X(cusparseSpGEMM_createDescr)    \
+  X(cusparseSpGEMM_destroyDescr)   \
+  X(cusparseSpGEMM_workEstimation) \
+  X(cusparseSpGEMM_compute)        \
+  X(cusparseSpGEMM_copy)
 
 namespace tulle::runtime::cusparse {
 

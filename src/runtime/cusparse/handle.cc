@@ -11,8 +11,6 @@
 namespace tulle::runtime::cusparse {
 namespace {
 
-constexpr cusparseOperation_t kAsIs = CUSPARSE_OPERATION_NON_TRANSPOSE;
-
 /// The descriptors of one operand, made again only when more than its address changes.
 class DenseDescriptors {
  public:
@@ -74,14 +72,6 @@ void with_descriptor(const Csr& matrix, const Dense& dense, const Dense& result,
   check(api().cusparseDestroySpMat(owner.release()), "release a sparse matrix");
 }
 
-/// Alpha. Beta is zero, whose bits are the same in both types, and with it the result is not read.
-const void* one(cudaDataType type) {
-  static constexpr float kSingle = 1;
-  static constexpr double kDouble = 1;
-  return type == CUDA_R_32F ? static_cast<const void*>(&kSingle) : &kDouble;
-}
-constexpr double kZero = 0;
-
 }  // namespace
 
 struct Handle::State {
@@ -142,6 +132,8 @@ Handle::Handle(const cuda::Session& session)
   check(api().cusparseSetStream(state_.handle, session.stream()), "use the stream");
   state_.stream = session.stream();
 }
+
+cusparseHandle_t Handle::get() const { return state_.handle; }
 
 void Handle::multiply_vector(const Csr& matrix, const Dense& dense, const Dense& result) const {
   with_descriptor(matrix, dense, result, [&](cusparseSpMatDescr_t a) {

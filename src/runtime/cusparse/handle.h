@@ -10,6 +10,16 @@
 
 namespace tulle::runtime::cusparse {
 
+constexpr cusparseOperation_t kAsIs = CUSPARSE_OPERATION_NON_TRANSPOSE;
+
+/// Alpha. Beta is zero, whose bits are the same in both types, and with it the result is not read.
+inline const void* one(cudaDataType type) {
+  static constexpr float kSingle = 1;
+  static constexpr double kDouble = 1;
+  return type == CUDA_R_32F ? static_cast<const void*>(&kSingle) : &kDouble;
+}
+constexpr double kZero = 0;
+
 /// A dense matrix as cuSPARSE describes it. A vector is one column.
 struct Dense {
   void* values = nullptr;
@@ -32,6 +42,8 @@ struct Csr {
 class Handle {
  public:
   explicit Handle(const cuda::Session& session);
+
+  cusparseHandle_t get() const;
 
   /// Each queues result = matrix · dense. No array may be empty or less than 16-byte aligned.
   void multiply_vector(const Csr& matrix, const Dense& dense, const Dense& result) const;

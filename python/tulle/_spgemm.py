@@ -1,0 +1,51 @@
+"""The product of two sparse matrices."""
+
+from __future__ import annotations
+
+import weakref
+from typing import TYPE_CHECKING, Any
+
+from tulle import _core, _matrix_product, error
+from tulle._jit import dtypes
+
+if TYPE_CHECKING:
+    from tulle._matrix import SparseMatrix
+
+
+def promoted(a: SparseMatrix, b: SparseMatrix) -> list[_core.Matrix]:
+    """As in NumPy, a floating factor is widened to hold the integers of the other."""
+    factors = [a._native, b._native]
+    for side, (own, other) in enumerate(zip(factors, factors[::-1], strict=True)):
+        if dtypes.is_floating(own.dtype) and not dtypes.is_floating(other.dtype):
+            factors[side] = own.astype(own.result_type(other.dtype, True))
+    return factors
+
+
+def multiply(a: SparseMatrix, b: SparseMatrix) -> SparseMatrix:
+    return a._wrap(_core.spgemm(*promoted(a, b)))
+
+
+def kept_product(a: SparseMatrix, b: SparseMatrix) -> SparseMatrix:
+    """For a function that is traced at each call. The product is kept while both factors live."""
+    kept: weakref.WeakKeyDictionary[SparseMatrix, SparseMatrix]
+    kept = a._derived.setdefault("products", weakref.WeakKeyDictionary())
+    if b not in kept:
+        kept[b] = multiply(a, b)
+    return kept[b]
+
+
+def refuse_output(out: Any, beta: Any) -> None:
+    if out is not None:
+        raise error.ValueError(
+            "matmul: two sparse factors give a new SparseMatrix, so there can be no out"
+        )
+    if _matrix_product.factor(beta, "beta") != 0:
+        raise _matrix_product.nothing_to_scale(beta)
+
+
+def traced_factor(name: str) -> error.TypeError:
+    return error.TypeError(
+        f"matmul: {name} is a sparse matrix that this jit function computes, and such a one cannot "
+        "be multiplied by another sparse matrix. Multiply them outside the function, or apply them "
+        "to the dense operand in turn: a @ (b @ x)."
+    )

@@ -1,0 +1,22 @@
+// The loops that count and fill the rows of a sparse product on a CPU.
+//
+// Both take a_indptr, a_indices, `cuts` (task i has the rows from cuts[i] up to cuts[i + 1]), the
+// size `columns`, and b's pattern: b_indptr and b_indices, and perhaps its packed form.
+#pragma once
+
+#include "spgemm/kernel.h"
+
+namespace tulle::topi::spgemm {
+
+/// Packs the rows of b: a word is 64 adjacent columns, and its mask has a bit for each that is
+/// stored. Row k has the `b_words` and `b_masks` from b_spans[2k] up to b_spans[2k + 1].
+void pack_rows(StmtBuilder& builder, const Parameters& kernel);
+
+/// Writes the product's `offsets`.
+void count_rows(StmtBuilder& builder, const Parameters& kernel);
+
+/// Reads the product's `indptr`. Writes its `indices`, unless they are given as `known_indices`,
+/// and its `values` if there are a_values and b_values.
+void fill_rows(StmtBuilder& builder, const Parameters& kernel);
+
+}  // namespace tulle::topi::spgemm
