@@ -18,6 +18,11 @@ constexpr int64_t kCheap = 8;
 // Bounds on what is inlined into one stage, well inside the compiler's limits.
 constexpr int64_t kMostNodes = 4000;
 constexpr int kLongestChain = 64;
+constexpr int64_t kMostCopiesOfMember = 64;
+// Lowering writes an index out again in each check, clamp and mask of the element that it chooses.
+constexpr int64_t kCopiesOfIndex = 16;
+// A combiner of several values, as of argmax, repeats each in its comparisons.
+constexpr int64_t kCopiesInCombiner = 12;
 
 /// On a GPU, the products of the CPU's own formats are computes like any other.
 bool is_product(const Operation& op, const Target& target) {
@@ -45,6 +50,9 @@ struct Host {
   size_t group = 0;
   double points = 1;
   int64_t nodes = 0;
+  /// Index checks read an element-wise member as if it were inlined: so often, and so deep.
+  int64_t copies = 1;
+  int depth = 0;
 };
 
 /// Where a stage is evaluated or read.
@@ -130,7 +138,10 @@ class Fusion {
       return pass_on(op, uses.places, uses.steers);
     }
     const std::optional<size_t> member = join_pipeline(op, uses);
-    pass_on(op, {{member ? *member : start_group(op), identity(all_axes(op).size())}}, false);
+    const size_t host = member ? *member : start_group(op);
+    const bool combines_several = !op.reduce_axes().empty() && op.outputs().size() > 1;
+    pass_on(op, {{host, identity(all_axes(op).size()), combines_several ? kCopiesInCombiner : 1}},
+            false);
   }
 
   void store_inputs(const Operation& op) {
@@ -144,8 +155,10 @@ class Fusion {
       Uses& uses = uses_[read.tensor.op().get()];
       uses.must_store |= read.is_bound;
       uses.steers |= steers || (checks_ahead && op.is_steered_by(read.tensor));
+      const bool is_index = read.tensor.dtype().is_integer() && op.is_steered_by(read.tensor);
+      const int64_t copies = read.copies * (is_index ? kCopiesOfIndex : 1);
       for (const Place& reader : places) {
-        Place place{reader.host, {}, reader.copies * read.copies, reader.depth + 1};
+        Place place{reader.host, {}, reader.copies * copies, reader.depth + 1};
         for (const Subscript& subscript : read.subscripts)
           place.axes.push_back(subscript.axis < 0 ? -1 : reader.axes[subscript.axis]);
         add_place(uses, read.tensor, place);
@@ -247,6 +260,14 @@ class Fusion {
                     [&](const Place& place) { return hosts_[place.host].group != number; })) {
       return std::nullopt;
     }
+    int64_t copies = op.reduce_axes().empty() ? 0 : 1;
+    int depth = 0;
+    for (const Place& place : uses.places) {
+      if (!op.reduce_axes().empty()) break;
+      copies += place.copies * hosts_[place.host].copies;
+      depth = std::max(depth, place.depth + hosts_[place.host].depth);
+    }
+    if (copies > kMostCopiesOfMember || depth > kLongestChain) return std::nullopt;
     const std::vector<int> axes = axes_in_group(op, uses);
     std::vector<int> rows;
     std::copy_if(axes.begin(), axes.end(), std::back_inserter(rows), [](int a) { return a >= 0; });
@@ -257,7 +278,10 @@ class Fusion {
         !std::includes(rows.begin(), rows.end(), group.row_axes.begin(), group.row_axes.end())) {
       return std::nullopt;
     }
-    return add_host(op, number, axes);
+    const size_t host = add_host(op, number, axes);
+    hosts_[host].copies = copies;
+    hosts_[host].depth = depth;
+    return host;
   }
 
   /// Whether rows give enough tasks, and stay in cache from one stage to the next.

@@ -1,3 +1,4 @@
+#include <functional>
 #include <unordered_map>
 #include <unordered_set>
 #include <utility>
@@ -19,10 +20,11 @@ bool is_data(const Expr& expr) { return expr->reads_memory && !expr.type().is_in
 
 class Sharer {
  public:
-  Stmt share(const ir::Store& store) {
-    add_certain(store.value(), certain_);
-    find_shared(store.value(), false);
-    Stmt result = ir::Store::make(store.buffer, store.subscripts(), rename(store.value()));
+  /// `use` makes the statement that evaluates what is left of `value`.
+  Stmt share(const Expr& value, const std::function<Stmt(const Expr&)>& use) {
+    add_certain(value, certain_);
+    find_shared(value, false);
+    Stmt result = use(rename(value));
     for (auto name = names_.rbegin(); name != names_.rend(); ++name) {
       result = ir::Let::make(name->first, name->second, result);
     }
@@ -94,10 +96,18 @@ bool has_reading_arm(const Expr& expr) {
 
 Stmt share_between_arms(const Stmt& body) {
   return ir::rewrite_stmts(body, [](const Stmt& stmt) {
+    const auto* let = as<ir::Let>(stmt);
+    if (let != nullptr && ir::any_expr(let->value(), has_reading_arm)) {
+      return Sharer().share(let->value(), [&](const Expr& value) {
+        return ir::Let::make(let->variable, value, let->body());
+      });
+    }
     const auto* store = as<ir::Store>(stmt);
-    const bool applies =
-        store != nullptr && !store->masked && ir::any_expr(store->value(), has_reading_arm);
-    return applies ? Sharer().share(*store) : stmt;
+    if (store == nullptr || store->masked || !ir::any_expr(store->value(), has_reading_arm))
+      return stmt;
+    return Sharer().share(store->value(), [&](const Expr& value) {
+      return ir::Store::make(store->buffer, store->subscripts(), value);
+    });
   });
 }
 

@@ -13,6 +13,18 @@ namespace {
 using ir::as;
 using ir::BinaryOp;
 
+// A mask repeats its condition in every load, so nested conditions would multiply in size.
+constexpr int64_t kLongestRepeatedCondition = 200;
+
+/// Variables and their values, each of which may use those before it.
+using Names = std::vector<std::pair<Expr, Expr>>;
+
+Stmt with_names(const Names& names, Stmt body) {
+  for (auto name = names.rbegin(); name != names.rend(); ++name)
+    body = ir::Let::make(name->first, name->second, body);
+  return body;
+}
+
 bool varies(const Expr& expr) { return expr.type().is_vector(); }
 
 /// An expression that is the same in every lane stays a scalar.
@@ -26,12 +38,20 @@ class Widener {
   Stmt widen(const Stmt& stmt, const Expr& mask) {
     if (const auto* inner = as<ir::For>(stmt)) return loop(*inner, mask);
     if (const auto* branch = as<ir::If>(stmt)) return conditional(*branch, mask);
-    if (const auto* let = as<ir::Let>(stmt)) return binding(*let, mask);
+    Names names;
+    const auto* let = as<ir::Let>(stmt);
+    const Stmt wide = let != nullptr ? binding(*let, mask, names) : simple(stmt, mask, names);
+    return with_names(names, wide);
+  }
+
+ private:
+  Stmt simple(const Stmt& stmt, const Expr& mask, Names& names) {
     if (as<ir::CallExtern>(stmt) != nullptr) refuse("it calls an extern function");
     if (as<ir::Barrier>(stmt) != nullptr) refuse("it holds a barrier");
 
     std::vector<Expr> exprs = stmt->exprs;
-    for (Expr& expr : exprs) expr = widen(expr, mask);
+    Names* const store_names = as<ir::Store>(stmt) != nullptr ? &names : nullptr;
+    for (Expr& expr : exprs) expr = widen(expr, mask, store_names);
     const bool any_varies = std::any_of(exprs.begin(), exprs.end(), varies);
     if (const auto* store = as<ir::Store>(stmt)) {
       const Expr offset = address(store->buffer, exprs[1]);
@@ -59,11 +79,14 @@ class Widener {
     return ir::with_children(stmt, std::move(exprs), std::move(stmts));
   }
 
- private:
   /// The lanes for which an expression is evaluated.
   struct Lanes {
     Expr mask;
     bool may_be_none = false;
+    /// Where long conditions are named before the statement, if they can be.
+    Names* names = nullptr;
+    /// What the scalar selects around the expression require, if there are any.
+    Expr guard;
     std::unordered_map<const ir::ExprNode*, Expr> done;
   };
 
@@ -118,8 +141,8 @@ class Widener {
                             arm(both(mask, ir::negate(taken)), branch.else_case())}));
   }
 
-  Stmt binding(const ir::Let& let, const Expr& mask) {
-    const Expr value = widen(let.value(), mask);
+  Stmt binding(const ir::Let& let, const Expr& mask, Names& names) {
+    const Expr value = widen(let.value(), mask, &names);
     const bool stays_ramp = as<ir::Ramp>(value) != nullptr && !value->reads_memory;
     const Expr name = varies(value)
                           ? ir::Variable::make(as<ir::Variable>(let.variable)->name, value.type())
@@ -154,8 +177,8 @@ class Widener {
     return ir::Binary::make(op, spread(a), spread(b));
   }
 
-  Expr widen(const Expr& expr, const Expr& mask) {
-    Lanes lanes{mask};
+  Expr widen(const Expr& expr, const Expr& mask, Names* names = nullptr) {
+    Lanes lanes{mask, false, names};
     return widen(expr, lanes);
   }
 
@@ -195,11 +218,29 @@ class Widener {
     return ir::with_args(expr, std::move(args));
   }
 
+  /// `condition` where `guard` holds. It is not evaluated elsewhere.
+  static Expr guarded(const Expr& guard, const Expr& condition) {
+    if (!guard.defined()) return condition;
+    const Expr never = ir::make_bool(false);
+    return ir::Select::make(
+        guard, condition,
+        varies(condition) ? ir::Broadcast::make(never, condition.type().lanes) : never);
+  }
+
   Expr selection(const ir::Select& choice, Lanes& lanes) {
-    const Expr condition = widen(choice.condition(), lanes);
+    Expr condition = widen(choice.condition(), lanes);
+    if (varies(condition) && condition->size > kLongestRepeatedCondition &&
+        lanes.names != nullptr) {
+      lanes.names->emplace_back(ir::Variable::make("chosen", condition.type()),
+                                guarded(lanes.guard, condition));
+      condition = lanes.names->back().first;
+    }
     const auto arm = [&](const Expr& value, const Expr& chosen) {
-      if (!varies(condition) || !value->reads_memory) return widen(value, lanes);
-      Lanes narrowed{both(lanes.mask, chosen), true};
+      if (!value->reads_memory && varies(condition)) return widen(value, lanes);
+      Lanes narrowed =
+          varies(condition)
+              ? Lanes{both(lanes.mask, chosen), true, lanes.names, lanes.guard}
+              : Lanes{lanes.mask, lanes.may_be_none, lanes.names, guarded(lanes.guard, chosen)};
       return widen(value, narrowed);
     };
     const Expr if_true = arm(choice.if_true(), condition);
