@@ -173,6 +173,7 @@ def test_traced_values_in_a_product(rng, target):
         (lambda x: np.sum(x, dtype="int8"), TypeError, "numpy.sum: the argument 'dtype'"),
         (lambda x: np.sum(x, 0, "int8"), TypeError, "numpy.sum: at most 2 argument"),
         (lambda x: x.sum(dtype="int8"), TypeError, "sum: .*'dtype'"),
+        (lambda x: x.reshape(3, 2, order="F"), TypeError, "reshape: .*'order'"),
         (lambda x: x.argsort(), AttributeError, "no attribute 'argsort'"),
         (lambda x: x.__setitem__(0, 1), TypeError, "assigning to elements"),
         (lambda x: np.ones((2, 3)).__iadd__(x), TypeError, "writing into an array"),

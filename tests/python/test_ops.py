@@ -305,3 +305,15 @@ def test_sums_of_a_huge_matrix_cost_its_entries():
     assert (sums[0], sums[-1], np.count_nonzero(sums)) == (-3, -4, 2)
     assert (A.sum(), A.max(), A.min()) == (-7, 0, -4)
     assert ops.sin(A).nnz == 3
+
+
+def test_clip_ignores_bounds_that_the_type_cannot_pass():
+    x = np.uint8([0, 7, 200])
+    for low, high in [(-5, 300), (-5, 100), (3, 300)]:
+        np.testing.assert_array_equal(ops.clip(x, low, high), np.clip(x, low, high), strict=True)
+
+
+def test_divmod_of_a_traced_value():
+    x = np.int32([-7, 2, 9])
+    actual = tulle.jit(lambda x: (divmod(x, 4), divmod(20, x)))(x)
+    np.testing.assert_array_equal(actual, (divmod(x, 4), divmod(20, x)))

@@ -99,8 +99,14 @@ class Traced(Arithmetic):
     ravel = flatten = operator("ravel")
     dot, toarray = operator("dot"), operator("_to_dense")
 
-    def reshape(self, *shape: Any) -> Any:
-        return operator("reshape")(self, shape[0] if len(shape) == 1 else shape)
+    def __divmod__(self, other: Any) -> tuple[Any, Any]:
+        return self // other, self % other
+
+    def __rdivmod__(self, other: Any) -> tuple[Any, Any]:
+        return other // self, other % self
+
+    def reshape(self, *shape: Any, **keywords: Any) -> Any:
+        return operator("reshape")(self, shape[0] if len(shape) == 1 else shape, **keywords)
 
     def transpose(self, *axes: Any) -> Any:
         return operator("transpose")(self, axes[0] if len(axes) == 1 else axes or None)
