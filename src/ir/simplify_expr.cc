@@ -1,5 +1,6 @@
 // Analyzer::simplify. Algebra applies to sizes alone: integer elements wrap and floating ones
 // round, so for them only constants are folded.
+#include <algorithm>
 #include <numeric>
 
 #include "ir/analyzer.h"
@@ -7,6 +8,14 @@
 
 namespace tulle::ir {
 namespace {
+
+/// Whether assuming `condition` or its opposite can teach anything: it is a comparison of scalar
+/// sizes, or is joined from one by logical operators.
+bool compares_sizes(const Expr& condition) {
+  if (condition.type() != DataType::boolean()) return false;
+  if (as<Binary>(condition) != nullptr && condition->args[0].type().is_index()) return true;
+  return std::any_of(condition->args.begin(), condition->args.end(), compares_sizes);
+}
 
 class Simplifier {
  public:
@@ -42,11 +51,8 @@ class Simplifier {
     if (const std::optional<int64_t> known = as_integer(condition)) {
       return simplify(*known != 0 ? choice.if_true() : choice.if_false());
     }
-    // Only a comparison of sizes can teach the arms anything.
-    const bool informative = any_expr(condition, [](const Expr& node) {
-      return node.type().is_bool() && as<Binary>(node) != nullptr &&
-             node->args[0].type().is_index();
-    });
+    // Under new facts an arm is simplified afresh, which takes exponential time in a chain.
+    const bool informative = compares_sizes(condition);
     const auto arm = [&](const Expr& fact, const Expr& value) {
       if (!informative) return simplify(value);
       const Analyzer::Scope scope(analyzer_);
