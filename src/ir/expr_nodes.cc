@@ -151,10 +151,11 @@ Expr Select::make(Expr condition, Expr if_true, Expr if_false) {
 }
 
 Expr Call::make(Intrinsic intrinsic, std::vector<Expr> args) {
-  const bool binary = intrinsic == Intrinsic::kAtan2 || intrinsic == Intrinsic::kProductError ||
-                      intrinsic == Intrinsic::kFmod || intrinsic == Intrinsic::kPower;
+  const bool binary = intrinsic == Intrinsic::kAtan2 || intrinsic == Intrinsic::kFmod ||
+                      intrinsic == Intrinsic::kPower;
   const bool exchange = intrinsic == Intrinsic::kExchange;
-  CHECK_EQ(args.size(), binary || exchange ? 2U : 1U) << name_of(intrinsic);
+  const size_t count = intrinsic == Intrinsic::kProductError ? 3 : binary || exchange ? 2 : 1;
+  CHECK_EQ(args.size(), count) << name_of(intrinsic);
   const DataType type = args[0].type();
   CHECK_EQ(exchange ? DataType::index() : type, args.back().type());
   Call node;

@@ -172,7 +172,7 @@ enum class Intrinsic : uint8_t {
   kTanh,
   kTrunc,
   kFence,         ///< Its argument, rounded: a product under it joins no multiply-add.
-  kProductError,  ///< (a, b): a · b in exact arithmetic, less the rounded product.
+  kProductError,  ///< (a, b, c): a · b − c, rounded once on every processor.
   kAnyLane,       ///< Whether a mask has a lane set.
   // On a GPU, and only as the whole value of a Let or the condition of a While. Every thread of the
   // Team reaches them together.

@@ -184,8 +184,9 @@ Stmt Accumulator::combine(const Slot& slot, const std::vector<Expr>& values) con
     operands[combiner_.left[i]] = current[i];
     operands[combiner_.right[i]] = values[i];
   }
-  const std::vector<Expr> combined = ir::substitute(combiner_.combined, operands);
+  std::vector<Expr> combined = ir::substitute(combiner_.combined, operands);
   if (combined.size() == 1) return write(state_, slot, combined);
+  if (stage_.accumulation) combined[1] = fuse_product_errors(combined[1]);
 
   // Every component must see the old state of the others.
   std::vector<Expr> names;

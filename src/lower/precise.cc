@@ -19,13 +19,13 @@ Parts compensated_sum(const Parts& x, const Parts& y) {
   const Expr b = fenced(y[0]);
   const Expr total = a + b;
   const Expr taken = total - a;
-  Expr error = (a - (total - taken)) + (b - taken);
-  if (y.size() == 2) error = error + y[1];
+  const Expr left_over = y.size() == 2 ? (b - taken) + y[1] : b - taken;
+  const Expr error = (a - (total - taken)) + left_over;
   return {total, x.size() == 2 ? x[1] + error : error};
 }
 
 Parts compensated_product(const Parts& x, const Parts& y) {
-  Expr error = ir::Call::make(ir::Intrinsic::kProductError, {x[0], y[0]});
+  Expr error = ir::Call::make(ir::Intrinsic::kProductError, {x[0], y[0], x[0] * y[0]});
   if (x.size() == 2) error = error + x[1] * y[0];
   if (y.size() == 2) error = error + x[0] * y[1];
   return {x[0] * y[0], error};
@@ -96,6 +96,8 @@ class Evaluator {
     return known_[expr] = std::move(parts);
   }
 
+  bool is_plain(const Expr& expr) { return ir::equal(precise(expr), {cast(type_, expr)}); }
+
   Parts evaluate(const Expr& expr) {
     const std::vector<Expr>& args = expr->args;
     if (ir::as_binary(expr, BinaryOp::kAdd) != nullptr)
@@ -110,7 +112,9 @@ class Evaluator {
       if (args[0].type().bits < expr.type().bits) return precise(args[0]);
       return {cast(type_, rounded(precise(args[0]), expr.type()))};
     }
-    if (const auto* choice = as<ir::Select>(expr)) return chosen(*choice);
+    // A select of plain values stays in their type, whose masks and vectors are narrower.
+    const auto* choice = as<ir::Select>(expr);
+    if (choice != nullptr && !(is_plain(args[1]) && is_plain(args[2]))) return chosen(*choice);
     const Parts parts = handed_on(expr, [this](const Expr& subscript) { return plain(subscript); });
     return parts.empty() ? Parts{cast(type_, plain(expr))} : parts;
   }
@@ -139,6 +143,19 @@ Expr rounded(const Parts& parts, DataType type) {
   const Expr infinity = constant(error.type(), std::numeric_limits<double>::infinity());
   return cast(type, fenced(parts[0]) +
                         select(math("abs", {error}) < infinity, error, constant(error.type(), 0)));
+}
+
+Expr fuse_product_errors(const Expr& expr) {
+  return ir::rewrite_exprs(expr, [](const Expr& node) {
+    const auto* sum = ir::as_binary(node, BinaryOp::kAdd);
+    if (sum == nullptr) return node;
+    const auto* rest = ir::as_binary(sum->a(), BinaryOp::kSub);
+    const auto* error = as<ir::Call>(sum->b());
+    if (rest == nullptr || error == nullptr || error->intrinsic != ir::Intrinsic::kProductError ||
+        !ir::equal(rest->a(), fenced(error->args[2])))
+      return node;
+    return ir::Call::make(error->intrinsic, {error->args[0], error->args[1], rest->b()});
+  });
 }
 
 Parts precise_values(const Operation& op, const te::Accumulation& accumulation,

@@ -19,6 +19,9 @@ using UnroundedTensors = std::unordered_map<const ir::Buffer*, std::vector<Tenso
 /// are those of plain arithmetic.
 Expr rounded(const Parts& parts, DataType type);
 
+/// Turns (p − t) + (a · b − p), which a compensated sum of products has, into a · b − t.
+Expr fuse_product_errors(const Expr& expr);
+
 /// The values of a compute with one output, as parts. A sum becomes a reduction of such tuples.
 Parts precise_values(const Operation& op, const te::Accumulation& accumulation,
                      const UnroundedTensors& unrounded);

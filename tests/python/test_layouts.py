@@ -13,6 +13,7 @@ LAYOUTS = {
     "csr": ("csr", {}),
     "segments": ("segments", {}),
     "sorted": ("sorted", {}),
+    "binned": ("binned", {"short": 6, "medium": 12}),
     "bsr": ("bsr", {"height": 4, "width": 3}),
     "tall bsr": ("bsr", {"height": 16, "width": 1}),
     "panels": ("panels", {"panel": 16}),
@@ -144,7 +145,9 @@ def test_empty_matrices_and_malformed_structure(rng, target, layout):
     x = built.operand(rng, exact)
     arrays = [array.asnumpy() for array in inspection.arrays()]
     # Those that index memory. The panels' own columns are taken modulo the panel.
-    for position in {"sorted": [1, 2, 3], "panels": [2, 3]}.get(name, [1, 2]):
+    for position in {"sorted": [1, 2, 3], "binned": [2, 3, 4, 5], "panels": [2, 3]}.get(
+        name, [1, 2]
+    ):
         wrong = list(arrays)
         wrong[position] = np.full_like(arrays[position], np.iinfo(arrays[position].dtype).max)
         wrong[position].flat[0] = 0

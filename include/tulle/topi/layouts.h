@@ -12,7 +12,7 @@ namespace tulle::topi {
 
 /// A format, and the constants that its inspector works with. Those left out take defaults.
 struct Layout {
-  /// "csr", "bsr", "segments", "sorted", "panels" or "sliced".
+  /// "csr", "bsr", "segments", "sorted", "binned", "panels" or "sliced".
   std::string format;
   Choices parameters;
 };

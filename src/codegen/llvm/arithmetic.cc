@@ -235,7 +235,7 @@ Value* Arithmetic::transcendental(Intrinsic intrinsic, DataType type, llvm::Arra
     case Intrinsic::kPower:
       return x.is_double() ? in_libm("pow", args) : elementary::power(x, x.with(args[1])).value();
     case Intrinsic::kProductError: {
-      const std::array operands{args[0], args[1], b_.CreateFNeg(b_.CreateFMul(args[0], args[1]))};
+      const std::array operands{args[0], args[1], b_.CreateFNeg(args[2])};
       if (!abilities_.fuses_multiply_add) return in_libm("fma", operands);
       return b_.CreateIntrinsic(llvm::Intrinsic::fma, {args[0]->getType()}, operands);
     }
