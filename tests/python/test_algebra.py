@@ -66,6 +66,7 @@ def test_types_promote_as_in_numpy(rng, dtypes):
 
 def test_a_matrix_and_its_transpose(rng, target):
     a = random(rng, (20, 20))
+    a[5], a[:, 5] = np.arange(20) % 3, -(np.arange(20) % 3)  # One row is alike in both.
     A = tulle.sparse(a, target=target)
     assert_stores(A - A.transpose(), a - a.T, np.logical_or(a, a.T))
 

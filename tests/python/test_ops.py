@@ -276,7 +276,7 @@ def test_functions_that_keep_zero_stay_sparse(rng):
         assert result.nnz == A.nnz
     other = random_matrix(rng, (6, 7), 0.3)
     fill = check(
-        lambda lib, A, B: {"cos": lib.cos(A), "+": A + 1, "/": A / 0, "**": A**0, "B": A - B},
+        lambda lib, A, B: {"cos": lib.cos(A), "+": A + 1, "/": A / 0, "**": A**0, "B": A - B + 1},
         A,
         other,
     )

@@ -108,8 +108,6 @@ void write_fill(const Frame& frame) {
   const BlockWalker walker(frame);
   const Tensor& offsets = frame.inputs[3];
   const Tensor& blocks = frame.outputs[0];
-  frame.for_each_element(blocks,
-                         [&](const std::vector<Expr>& at) { builder.store(blocks, at, 0); });
   frame.for_each(offsets.shape()[0], [&](const Expr& block_row) {
     builder.store(frame.outputs[2], {block_row}, offsets(block_row));
     builder.when(block_row < offsets.shape()[0] - 1, [&] {
@@ -117,6 +115,10 @@ void write_fill(const Frame& frame) {
           block_row, offsets(block_row),
           [&](const Expr& block, const Expr& column) {
             builder.store(frame.outputs[1], {block}, column);
+            builder.loop("i", 0, blocks.shape()[1], LoopKind::kSerial, [&](const Expr& i) {
+              builder.loop("j", 0, blocks.shape()[2], LoopKind::kSerial,
+                           [&](const Expr& j) { builder.store(blocks, {block, i, j}, 0); });
+            });
           },
           [&](const std::vector<Expr>& at, const Expr& position) {
             builder.store(blocks, at, frame.inputs[2](position));

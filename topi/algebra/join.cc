@@ -13,55 +13,117 @@ using algebra::Launcher;
 using runtime::Device;
 using runtime::NDArray;
 
-/// Where the merge of one operand's row stands.
-struct Head {
+/// One operand's part in an entry of the join.
+struct Part {
+  /// Of an entry in the operand's row. Undefined once that is used up.
   Expr position;
-  /// Whether the entry there is in the column at hand.
-  Expr takes_part;
+  /// Whether the entry there is in the column at hand. Undefined if it is certain to be.
+  Expr counts;
 };
 
-using Visit = std::function<void(const Expr& column, const Head& a, const Head& b)>;
+/// Takes an entry's place in its row, its column, and the operands' parts.
+using Visit = std::function<void(const Expr&, const Expr&, const Part&, const Part&)>;
 
-/// Visits the join of row `row` in order. The first inputs are the indices and offsets of both.
-void merge_rows(const Frame& frame, const Expr& row, Join join, const Visit& visit) {
-  StmtBuilder& builder = frame.builder;
-  const std::vector<Tensor>& in = frame.inputs;
-  const Counter next_a(builder, "a", in[1](row));
-  const Counter next_b(builder, "b", in[3](row));
-  const Expr end_a = builder.let("end_a", to_index(in[1](row + 1)));
-  const Expr end_b = builder.let("end_b", to_index(in[3](row + 1)));
-  const Expr none = max_value(DataType::signed_int(64));
-  const auto column_at = [&](const Tensor& indices, const Expr& position, const Expr& end) {
-    return builder.let("head", select(position < end, cast(none.type(), indices(position)), none));
-  };
-  const Expr most = builder.let("most", end_a - next_a.get() + end_b - next_b.get());
-  builder.loop("step", 0, most, LoopKind::kSerial, [&](const Expr& /*step*/) {
-    const Expr a = next_a.get();
-    const Expr b = next_b.get();
-    builder.when(join == Join::kUnion ? a < end_a || b < end_b : a < end_a && b < end_b, [&] {
-      const Expr in_a = column_at(in[0], a, end_a);
-      const Expr in_b = column_at(in[2], b, end_b);
-      const auto found = [&] { visit(min(in_a, in_b), {a, in_a <= in_b}, {b, in_b <= in_a}); };
-      if (join == Join::kUnion) {
-        found();
-      } else {
-        builder.when(in_a == in_b, found);
-      }
-      next_a.set(a + to_index(cast(none.type(), in_a <= in_b)));
-      next_b.set(b + to_index(cast(none.type(), in_b <= in_a)));
+/// Visits the join of two rows in order. The first inputs are the indices and offsets of both.
+class RowMerger {
+ public:
+  RowMerger(const Frame& frame, const Expr& row, Join join, Visit visit)
+      : builder_(frame.builder),
+        join_(join),
+        visit_(std::move(visit)),
+        a_(row_of(frame.inputs[0], frame.inputs[1], row)),
+        b_(row_of(frame.inputs[2], frame.inputs[3], row)),
+        found_(builder_, "found", 0) {}
+
+  /// Gives the number of entries.
+  Expr run() const {
+    const Expr same = are_same();
+    builder_.when(same, [&] {
+      builder_.loop("i", 0, a_.length, LoopKind::kSerial, [&](const Expr& i) {
+        visit_(i, a_.indices(a_.begin + i), {a_.begin + i}, {b_.begin + i});
+      });
+      found_.set(a_.length);
     });
-  });
-}
+    builder_.when(!same, [&] { merge(); });
+    return found_.get();
+  }
+
+ private:
+  struct Row {
+    Tensor indices;
+    Expr begin;
+    Expr length;
+  };
+
+  Row row_of(const Tensor& indices, const Tensor& indptr, const Expr& row) const {
+    const Expr begin = builder_.let("begin", to_index(indptr(row)));
+    return {indices, begin, builder_.let("length", to_index(indptr(row + 1)) - begin)};
+  }
+
+  /// Equal rows are usual, and need no step to wait for the one before.
+  Expr are_same() const {
+    const Tensor cell = builder_.allocate({}, kWide, "differences");
+    const Expr differences = cell(std::vector<Expr>());
+    builder_.store(cell, {}, a_.length - b_.length);
+    builder_.when(a_.length == b_.length, [&] {
+      builder_.loop("i", 0, a_.length, LoopKind::kSerial, [&](const Expr& i) {
+        builder_.store(cell, {}, differences | (column(a_, i) ^ column(b_, i)));
+      });
+    });
+    return builder_.let("same", differences == 0);
+  }
+
+  Expr column(const Row& row, const Expr& i) const {
+    return builder_.let("column", cast(kWide, row.indices(row.begin + i)));
+  }
+
+  void merge() const {
+    const Counter next_a(builder_, "a", 0);
+    const Counter next_b(builder_, "b", 0);
+    builder_.loop("step", 0, a_.length + b_.length - 1, LoopKind::kSerial, [&](const Expr&) {
+      const Expr i = next_a.get();
+      const Expr j = next_b.get();
+      builder_.when(i < a_.length && j < b_.length, [&] {
+        const Expr x = column(a_, i);
+        const Expr y = column(b_, j);
+        if (join_ == Join::kUnion) {
+          emit(min(x, y), {a_.begin + i, x <= y}, {b_.begin + j, y <= x});
+        } else {
+          builder_.when(x == y, [&] { emit(x, {a_.begin + i}, {b_.begin + j}); });
+        }
+        next_a.set(i + to_index(cast(kWide, x <= y)));
+        next_b.set(j + to_index(cast(kWide, y <= x)));
+      });
+    });
+    if (join_ == Join::kIntersection) return;
+    builder_.loop("i", next_a.get(), a_.length, LoopKind::kSerial,
+                  [&](const Expr& i) { emit(column(a_, i), {a_.begin + i}, {}); });
+    builder_.loop("j", next_b.get(), b_.length, LoopKind::kSerial,
+                  [&](const Expr& j) { emit(column(b_, j), {}, {b_.begin + j}); });
+  }
+
+  void emit(const Expr& column, const Part& a, const Part& b) const {
+    const Expr place = found_.get();
+    visit_(place, column, a, b);
+    found_.set(place + 1);
+  }
+
+  static constexpr DataType kWide = DataType::signed_int(64);
+
+  StmtBuilder& builder_;
+  Join join_;
+  Visit visit_;
+  Row a_;
+  Row b_;
+  Counter found_;
+};
 
 /// The values of the results at one entry, from those of the operands.
 using Formula = std::function<std::vector<Expr>(const Expr&, const Expr&)>;
 
 void write_count(const Frame& frame, Join join) {
   frame.count_into(frame.outputs[0], [&](const Expr& row) {
-    const Counter count(frame.builder, "count", 0);
-    merge_rows(frame, row, join,
-               [&](const Expr&, const Head&, const Head&) { count.set(count.get() + 1); });
-    return count.get();
+    return RowMerger(frame, row, join, [](const auto&...) {}).run();
   });
 }
 
@@ -70,24 +132,22 @@ void write_count(const Frame& frame, Join join) {
 void write_fill(const Frame& frame, Join join, const Formula& formula) {
   StmtBuilder& builder = frame.builder;
   const Tensor& offsets = frame.inputs[6];
-  const auto value = [&](const Tensor& data, const Head& head) {
-    if (join == Join::kIntersection) return data(head.position);
-    return select(head.takes_part, data(head.position), constant(data.dtype(), 0));
+  const auto value = [&](const Tensor& data, const Part& part) {
+    const Expr zero = constant(data.dtype(), 0);
+    const Expr stored = builder.let("stored", part.position.defined() ? data(part.position) : zero);
+    return part.counts.defined() ? builder.let("value", select(part.counts, stored, zero)) : stored;
   };
   frame.for_each(offsets.shape()[0], [&](const Expr& row) {
-    builder.store(frame.outputs[1], {row}, offsets(row));
-    builder.when(row < offsets.shape()[0] - 1, [&] {
-      const Counter next(builder, "place", offsets(row));
-      merge_rows(frame, row, join, [&](const Expr& column, const Head& a, const Head& b) {
-        const Expr place = next.get();
-        builder.store(frame.outputs[0], {place}, column);
-        const std::vector<Expr> values = formula(builder.let("x", value(frame.inputs[4], a)),
-                                                 builder.let("y", value(frame.inputs[5], b)));
-        for (size_t i = 0; i < values.size(); ++i)
-          builder.store(frame.outputs[2 + i], {place}, values[i]);
-        next.set(place + 1);
-      });
-    });
+    const Expr first = builder.let("first", to_index(offsets(row)));
+    builder.store(frame.outputs[1], {row}, first);
+    const Visit store = [&](const Expr& place, const Expr& column, const Part& a, const Part& b) {
+      builder.store(frame.outputs[0], {first + place}, column);
+      const Expr x = value(frame.inputs[4], a);
+      const std::vector<Expr> values = formula(x, value(frame.inputs[5], b));
+      for (size_t i = 0; i < values.size(); ++i)
+        builder.store(frame.outputs[2 + i], {first + place}, values[i]);
+    };
+    builder.when(row < offsets.shape()[0] - 1, [&] { RowMerger(frame, row, join, store).run(); });
   });
 }
 
