@@ -274,7 +274,8 @@ class SparseMatrix(Arithmetic):
         """Without this, NumPy would wrap the matrix in an array of objects."""
         raise error.TypeError(
             "a SparseMatrix does not become a NumPy array by itself. Use @ to multiply, "
-            "toarray() for a dense copy, or to_scipy() for SciPy's other functions."
+            "toarray() for a dense copy, or to_scipy() for SciPy's other functions. Where "
+            "both factors are sparse, convert the other with tulle.sparse."
         )
 
     def __repr__(self) -> str:

@@ -89,6 +89,25 @@ def test_rows_of_every_length(target, rng, set_threads, mean, columns):
     assert_is_product(SymbolicProduct(A, B)(A, B), a, b)
 
 
+@pytest.mark.llvm
+@pytest.mark.parametrize("unknowns", [1, 3])
+def test_rows_that_repeat_the_one_before(rng, set_threads, unknowns):
+    """A grid's rows are shifted copies and a node's are equal, except where entries are added."""
+    set_threads(3)
+    grid = scipy.sparse.diags_array([1.0] * 5, offsets=[-40, -1, 0, 1, 40], shape=(1500, 1500))
+    mesh = scipy.sparse.kron(grid, np.ones((unknowns, unknowns)), "csr").astype("float32")
+    size = mesh.shape[0]
+    # Some rows get one more entry, and in others one moves.
+    a, b = (mesh + with_rows(rng, np.int64(rng.random(size) < 0.02), size) for _ in "ab")
+    for x in (a, b):
+        x.indices[x.indptr[100:-200:37] - 1] += 1
+        x.data[:] = rng.integers(1, 9, x.nnz)
+        x.indices = np.minimum(x.indices, size - 1)
+    A, B = on("llvm", a, b)
+    assert_is_product(A @ B, a, b)
+    assert_is_product(SymbolicProduct(A, B)(A, B), a, b)
+
+
 @pytest.mark.products
 @pytest.mark.parametrize("columns", [2**31 - 1, 2**50])
 def test_few_entries_in_very_many_columns(target, columns):

@@ -39,7 +39,8 @@ void weigh_groups(StmtBuilder& builder, const Parameters& kernel) {
 
 class CpuPhases final : public Phases {
  public:
-  explicit CpuPhases(const Factors& factors) : factors_(factors) {
+  explicit CpuPhases(const Factors& factors)
+      : factors_(factors), shifts_(NDArray::empty({factors.a.rows}, DataType::signed_int(8))) {
     const int64_t rows = factors.a.rows;
     const int64_t groups = runtime::get_num_threads() * kTasksPerThread * kGroupsPerTask;
     height_ = (rows + groups - 1) / groups;
@@ -63,12 +64,21 @@ class CpuPhases final : public Phases {
       pack();
     }
     NDArray offsets = NDArray::empty({factors_.a.rows + 1}, kInt64);
-    with_packed(tasks()).write("offsets", offsets).run("spgemm_count", factors_.target, count_rows);
+    const NDArray follows = NDArray::empty({factors_.b.rows}, shifts_.dtype());
+    patterns()
+        .write("b_follows", follows)
+        .run("spgemm_follow", factors_.target, find_following_rows);
+    with_packed(tasks())
+        .read("b_follows", follows)
+        .write("shifts", shifts_)
+        .write("offsets", offsets)
+        .run("spgemm_count", factors_.target, count_rows);
     return offsets;
   }
 
   void fill(const sparse::Pattern& product, const std::optional<Values>& values) const override {
-    run_fill(with_packed(tasks()).write("indices", product.indices), product, values);
+    run_fill(with_packed(tasks()).read("shifts", shifts_).write("indices", product.indices),
+             product, values);
   }
 
   void refill(const sparse::Pattern& product, const Values& values) const override {
@@ -143,6 +153,7 @@ class CpuPhases final : public Phases {
   }
 
   Factors factors_;
+  NDArray shifts_;
   /// The rows of a group.
   int64_t height_ = 1;
   /// Of all groups before each.

@@ -1,6 +1,8 @@
 // Gustavson's method: each row is summed in an array as long as a row of b. What is left to do is
 // to find the row's columns in order. A few are ranked by comparing all pairs in vectors. More are
 // collected as bits, so that only their words need sorting: by rank too, or else by bits of bits.
+// The unknowns of one node of a mesh, and the points along a grid, need none of that: a row of
+// theirs has the columns of the row before, or those plus one.
 #include "spgemm/cpu_rows.h"
 
 #include "prefix.h"
@@ -34,6 +36,28 @@ void serial(StmtBuilder& builder, const char* name, const Expr& begin, const Exp
   builder.loop(name, begin, end, LoopKind::kSerial, body);
 }
 
+/// Gives d if a row has the columns of the row before plus d, where d is 0 or 1, and `allows(d,
+/// column)` holds for each. Otherwise it gives -1.
+Expr shift_of(StmtBuilder& builder, const Tensor& indptr, const Tensor& indices, const Expr& row,
+              const std::function<Expr(const Expr&, const Expr&)>& allows) {
+  const Cell result(builder, "shift", kInt64, -1);
+  const Expr begin = builder.let("begin", to_index(indptr(row)));
+  const Expr length = builder.let("length", to_index(indptr(row + 1)) - begin);
+  builder.when(row > 0 && length > 0 && length == begin - to_index(indptr(row - 1)), [&] {
+    const Expr step = builder.let("step", indices(begin) - indices(begin - length));
+    builder.when(cast(kMask, step) <= 1, [&] {
+      const Cell faults(builder, "faults", indices.dtype(), 0);
+      serial(builder, "at", begin, begin + length, [&](const Expr& at) {
+        const Expr column = builder.let("column", indices(at));
+        faults.set(faults.get() | (column - indices(at - length) - step) |
+                   cast(indices.dtype(), !allows(step, to_index(column))));
+      });
+      result.set(select(faults.get() == 0, step, -1));
+    });
+  });
+  return result.get();
+}
+
 /// The workspace of one task, which each row leaves as it found it.
 class RowWork {
  public:
@@ -58,7 +82,38 @@ class RowWork {
     found_ = list("found", columns_);
   }
 
-  Expr count(const Expr& row) {
+  /// Only rows after a task's first can rely on the one before.
+  void count(const Expr& row, const Expr& is_later) {
+    const auto allows = [&](const Expr& step, const Expr& inner) {
+      return cast(step.type(), k_["b_follows"](inner)) >= step;
+    };
+    const Expr shift = shift_of(b_, k_["a_indptr"], k_["a_indices"], row, allows);
+    b_.store(k_["shifts"], {row}, shift);
+    const Tensor& counts = k_["offsets"];
+    const Expr repeats = b_.let("repeats", is_later && shift >= 0);
+    b_.when(repeats, [&] { b_.store(counts, {row}, counts(row - 1)); });
+    b_.when(!repeats, [&] { b_.store(counts, {row}, count_anew(row)); });
+  }
+
+  void fill(const Expr& row, const Expr& is_later) {
+    const Expr first = b_.let("first", to_index(k_["indptr"](row)));
+    const Expr length = b_.let("length", to_index(k_["indptr"](row + 1)) - first);
+    const auto fill_known = [&](const std::function<Expr(const Expr&)>& column_at) {
+      if (k_.has("values")) for_each_term(row, {});
+      serial(b_, "at", first, first + length, [&](const Expr& at) { emit(at, column_at(at)); });
+    };
+    if (k_.has("known_indices"))
+      return fill_known([&](const Expr& at) { return k_["known_indices"](at); });
+    const Expr shift = b_.let("shift", to_index(k_["shifts"](row)));
+    const Expr repeats = b_.let("repeats", is_later && shift >= 0);
+    b_.when(repeats, [&] {
+      fill_known([&](const Expr& at) { return to_index(k_["indices"](at - length)) + shift; });
+    });
+    b_.when(!repeats, [&] { fill_anew(row, first, length); });
+  }
+
+ private:
+  Expr count_anew(const Expr& row) {
     const Cell total(b_, "total", kInt64, 0);
     if (is_packed_) {
       serial(b_, "at", 0, collect_packed(row), [&](const Expr& at) {
@@ -72,14 +127,7 @@ class RowWork {
     return total.get();
   }
 
-  void fill(const Expr& row) {
-    const Expr first = b_.let("first", to_index(k_["indptr"](row)));
-    const Expr length = b_.let("length", to_index(k_["indptr"](row + 1)) - first);
-    if (k_.has("known_indices")) {
-      for_each_term(row, {});
-      return serial(b_, "at", first, first + length,
-                    [&](const Expr& at) { emit(at, k_["known_indices"](at)); });
-    }
+  void fill_anew(const Expr& row, const Expr& first, const Expr& length) {
     if (is_packed_) {
       const Expr words = collect_packed(row);
       if (k_.has("values")) for_each_term(row, {});
@@ -97,7 +145,6 @@ class RowWork {
     b_.when(length > kMostRanked, [&] { emit_words(collect_found(length), first, length); });
   }
 
- private:
   Tensor zeros(const char* name, const Expr& length, DataType type) {
     Tensor array = b_.allocate({length}, type, name);
     b_.loop("at", 0, length, LoopKind::kVectorized,
@@ -264,11 +311,12 @@ class RowWork {
 };
 
 void for_each_row(StmtBuilder& builder, const Parameters& kernel,
-                  const std::function<void(RowWork&, const Expr&)>& body) {
+                  const std::function<void(RowWork&, const Expr&, const Expr&)>& body) {
   builder.loop("task", 0, kernel.length("cuts") - 1, LoopKind::kParallel, [&](const Expr& task) {
     RowWork work(builder, kernel);
-    serial(builder, "row", kernel["cuts"](task), kernel["cuts"](task + 1),
-           [&](const Expr& row) { body(work, row); });
+    const Expr first = builder.let("first_row", to_index(kernel["cuts"](task)));
+    serial(builder, "row", first, kernel["cuts"](task + 1),
+           [&](const Expr& row) { body(work, row, row > first); });
   });
 }
 
@@ -302,17 +350,23 @@ void pack_rows(StmtBuilder& builder, const Parameters& kernel) {
                });
 }
 
+void find_following_rows(StmtBuilder& builder, const Parameters& kernel) {
+  const auto any = [](const Expr& step, const Expr& /*column*/) { return step >= 0; };
+  builder.loop("row", 0, kernel.length("b_follows"), LoopKind::kParallel, [&](const Expr& row) {
+    const Expr shift = shift_of(builder, kernel["b_indptr"], kernel["b_indices"], row, any);
+    builder.store(kernel["b_follows"], {row}, shift == 1);
+  });
+}
+
 void count_rows(StmtBuilder& builder, const Parameters& kernel) {
   const Tensor& offsets = kernel["offsets"];
-  for_each_row(builder, kernel, [&](RowWork& work, const Expr& row) {
-    builder.store(offsets, {row}, work.count(row));
-  });
+  for_each_row(builder, kernel, &RowWork::count);
   builder.store(offsets, {kernel.length("offsets") - 1}, 0);
   exclusive_sum(builder, offsets, Target::Kind::kLlvm);
 }
 
 void fill_rows(StmtBuilder& builder, const Parameters& kernel) {
-  for_each_row(builder, kernel, [](RowWork& work, const Expr& row) { work.fill(row); });
+  for_each_row(builder, kernel, &RowWork::fill);
 }
 
 }  // namespace tulle::topi::spgemm

@@ -12,11 +12,15 @@ namespace tulle::topi::spgemm {
 /// stored. Row k has the `b_words` and `b_masks` from b_spans[2k] up to b_spans[2k + 1].
 void pack_rows(StmtBuilder& builder, const Parameters& kernel);
 
-/// Writes the product's `offsets`.
+/// Writes for each row of b whether it has the columns of the row before, plus one: `b_follows`.
+void find_following_rows(StmtBuilder& builder, const Parameters& kernel);
+
+/// Reads b_follows. Writes the product's `offsets`, and its `shifts`: 0 or 1 for a row that has the
+/// columns of the one before plus that much, and otherwise -1.
 void count_rows(StmtBuilder& builder, const Parameters& kernel);
 
-/// Reads the product's `indptr`. Writes its `indices`, unless they are given as `known_indices`,
-/// and its `values` if there are a_values and b_values.
+/// Reads the product's `indptr`. Writes its `indices` from `shifts`, unless there are
+/// `known_indices`, and its `values` if there are a_values and b_values.
 void fill_rows(StmtBuilder& builder, const Parameters& kernel);
 
 }  // namespace tulle::topi::spgemm
