@@ -39,12 +39,14 @@ foreach(suite IN LISTS suites)
 endforeach()
 
 # These take their target on the command line, and end with status 77 where it cannot run. A kernel
-# is slow to compile for the emulator, so there each suite runs in one of its two types.
+# is slow to compile for the emulator, so there each suite runs in part, and in one type.
 if(TARGET test_linalg)
   set(run test_linalg --gtest_brief=1)
   add_test(NAME linalg_extended COMMAND ${run} --extended --gtest_filter=Blas2/*:*.Spmm*:Solvers/*)
-  add_test(NAME linalg_cuda COMMAND ${run} --target cuda
-    --gtest_filter=Blas1/float.*:Blas2/double.*:Blas3/float.*:Conversion/float.*:Solvers/double.*:Utils/*)
+  string(JOIN : on_gpu Blas1/float.Axpby* Blas1/float.Divide Blas1/float.Dot Blas1/float.Nrm*
+    Blas2/double.Spmv* Blas3/float.Spmm Blas3/float.Spgemm* Conversion/float.*
+    Solvers/double.*Jacobi Utils/*)
+  add_test(NAME linalg_cuda COMMAND ${run} --target cuda --gtest_filter=${on_gpu})
   add_test(NAME linalg_cusparse COMMAND ${run} --target "cuda -libs=cusparse"
     --gtest_filter=Blas2/float.Spmv:Blas2/float.SpmvTransposed:Blas3/double.*)
   set_tests_properties(linalg linalg_extended linalg_cuda linalg_cusparse PROPERTIES

@@ -86,7 +86,7 @@ def _run_elsewhere(name: str, arguments: dict[str, Any], device: _core.Context) 
     """Runs on copies of the host's arrays."""
     copies = {role: x if type(x) is float else moved(x, device) for role, x in arguments.items()}
     _core.run_level1(name, tuple(copies), tuple(copies.values()))
-    copies["out"].copyto(arrays.view(arguments["out"], f"{name}: out"))
+    arrays.view(copies["out"], "a copy").copyto(arrays.view(arguments["out"], f"{name}: out"))
 
 
 def _run(name: str, operands: dict[str, Any], out: Any) -> Any:
