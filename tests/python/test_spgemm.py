@@ -119,6 +119,17 @@ def test_few_entries_in_very_many_columns(target, columns):
         assert lists(product) == ([0, 2, 3], [5, columns - 1, columns - 1], [30, 42, 14])
 
 
+@pytest.mark.llvm
+@pytest.mark.parametrize("mean", [3, 20])
+def test_long_rows_with_64_bit_indices(rng, mean):
+    a, b = (with_rows(rng, [900, *rng.poisson(mean, 299)], n) for n in (300, 9000))
+    wide = tulle.sparse((b.data, b.indices.astype("int64") << 30, b.indptr), shape=(300, 2**50))
+    product = tulle.sparse(a) @ wide
+    narrowed = (product.data, product.indices >> 30, product.indptr)
+    assert np.all(np.diff(product.indices[: product.indptr[1]]) > 0)
+    assert_is_product(tulle.sparse(narrowed, shape=(300, 9000)), a, b)
+
+
 @pytest.mark.products
 @pytest.mark.parametrize(
     ("left", "right", "result"),
