@@ -82,16 +82,16 @@ class BiCgStab final : public Recurrence {
   }
 
   NDArray image_of(const NDArray& vector) const {
-    return inverse_.map || inverse_.weights ? space_.vector() : vector;
+    return inverse_.map || inverse_.weights ? space_.working_vector() : vector;
   }
 
   Workspace& space_;
   const Inverse& inverse_;
   const Iterate& at_;
-  const NDArray shadow_ = space_.vector();
-  const NDArray p_ = space_.vector();
-  const NDArray v_ = space_.vector();
-  const NDArray s_ = space_.vector();
+  const NDArray shadow_ = space_.working_vector();
+  const NDArray p_ = space_.working_vector();
+  const NDArray v_ = space_.working_vector();
+  const NDArray s_ = space_.working_vector();
   /// M p and M s.
   const NDArray y_ = image_of(p_);
   const NDArray z_ = image_of(s_);

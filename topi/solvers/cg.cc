@@ -56,9 +56,9 @@ class ConjugateGradients final : public Recurrence {
   Workspace& space_;
   const Inverse& inverse_;
   const Iterate& at_;
-  const NDArray p_ = space_.vector();
+  const NDArray p_ = space_.working_vector();
   /// A p, and then z = M r unless that is worked out wherever it is read.
-  const NDArray q_ = space_.vector();
+  const NDArray q_ = space_.working_vector();
 
   const Kernels& kernels_ = space_.kernels();
   const runtime::Function& dots_ = kernels_.dots(false);

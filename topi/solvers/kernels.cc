@@ -23,10 +23,9 @@ Definition define_dots(DataType dtype, bool weighted) {
   const Axis i = reduce_axis(0, shape[0], "i");
   const Expr left = cast(kWide, a(i));
   const Expr right = cast(kWide, weighted ? b(i) * a(i) : b(i));
-  const Reducer both{[](const auto& x, const auto& y) {
-                       return std::vector{x[0] + y[0], x[1] + y[1]};
-                     },
-                     [](const auto&) { return std::vector(2, constant(kWide, 0)); }};
+  const Reducer both{
+      [](const auto& x, const auto& y) { return std::vector{x[0] + y[0], x[1] + y[1]}; },
+      [](const auto&) { return std::vector(2, constant(kWide, 0)); }};
   const std::vector<Tensor> sums =
       compute(make_axes({}), reduce(both, {left * left, left * right}, {i}), "dots");
   return {sums[0], {a, b, sums[0], sums[1]}};

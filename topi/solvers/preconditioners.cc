@@ -35,7 +35,8 @@ NDArray inverse_diagonal(const SparseMatrix& matrix, DataType dtype) {
   return matrix.device().is_cpu() ? weights : weights.copy(matrix.device());
 }
 
-/// Gauss-Jordan elimination with row exchanges. A singular `block` gives values that are not finite.
+/// Gauss-Jordan elimination with row exchanges. A singular `block` gives values that are not
+/// finite.
 void invert_block(double* block, double* inverse, int64_t size) {
   for (int64_t i = 0; i < size * size; ++i) inverse[i] = i % (size + 1) == 0 ? 1 : 0;
   for (int64_t k = 0; k < size; ++k) {

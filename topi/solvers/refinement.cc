@@ -41,7 +41,7 @@ class Refinement {
         options_(options),
         goal_(std::max<Magnitude>(options.rtol * problem.b_norm, options.atol)),
         epsilon_(space.dtype().bits == 64 ? 0x1p-52 : 0x1p-23),
-        at_{space.vector(), space.vector(), space.vector()},
+        at_{space.working_vector(), space.working_vector(), space.working_vector()},
         current_(first_solution()),
         best_(current_) {
     history_.push_back(relative(current_.norm));
@@ -210,18 +210,21 @@ class Refinement {
         return {Status::kBreakdown, "breakdown: a vector is orthogonal to the shadow residual"};
       case Stop::kNoDescent:
         return {Status::kBreakdown, "breakdown: the stabilising step has length 0"};
-      case Stop::kNonFinite:
-        break;
+      case Stop::kNonFinite: break;
     }
-    return {Status::kNonFinite,
-            concat("non-finite values: A or M gave NaN or infinity, or ", space_.dtype(),
-                   " overflowed")};
+    return {Status::kNonFinite, concat("non-finite values: A or M gave NaN or infinity, or ",
+                                       space_.dtype(), " overflowed")};
   }
 
   SolverResult result(Stop stop) {
     auto [status, reason] = verdict(stop);
-    return {best_.x,      status == SolverStatus::kConverged, status, std::move(reason),
-            iterations(), relative(best_.norm),               std::move(history_)};
+    return {best_.x,
+            status == SolverStatus::kConverged,
+            status,
+            std::move(reason),
+            iterations(),
+            relative(best_.norm),
+            std::move(history_)};
   }
 
   Workspace& space_;

@@ -21,8 +21,8 @@ constexpr int64_t kLargestBlock = 1024;
 
 DataType working_type(const SparseMatrix& matrix, DataType b) {
   const auto is_narrow = [](DataType type) { return type.bits <= (type.is_float() ? 32 : 16); };
-  const bool is_single = is_narrow(b) && is_narrow(matrix.dtype()) &&
-                         (b.is_float() || matrix.dtype().is_float());
+  const bool is_single =
+      is_narrow(b) && is_narrow(matrix.dtype()) && (b.is_float() || matrix.dtype().is_float());
   return DataType::floating(is_single ? 32 : 64);
 }
 
@@ -42,7 +42,7 @@ void check_options(const SolverOptions& options) {
 
 /// `vector` as kernels take it; a copy only if it must be.
 NDArray placed(const NDArray& vector, const char* name, const Workspace& space) {
-  const int64_t rows = space.system().diagonal_block.rows();
+  const int64_t rows = space.rows();
   if (vector.rank() != 1 || vector.size() != rows) {
     throw ValueError(name, " must have shape (", rows, ",), one value for each row of A, but has ",
                      "shape ", runtime::shape_text(vector.shape().data(), vector.rank()));

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "matrix/kernels.h"
 
@@ -9,8 +10,14 @@ namespace tulle::topi::solvers {
 namespace {
 
 constexpr DataType kWide = DataType::floating(64);
-// An iteration has at most three transitions. 
+// An iteration has at most three transitions.
 constexpr int kLogRows = 3 * Workspace::kLongestBatch;
+
+// One allocation for these is large enough for huge pages, and what is never used costs nothing.
+constexpr int64_t kWorkingVectors = 9;
+
+/// In elements. Vectors start on cache lines, and not at equal offsets in their pages.
+int64_t vector_spacing(int64_t rows) { return (rows + 1023) / 1024 * 1024 + 48; }
 
 NDArray on_host(const NDArray& array) {
   return array.device().is_cpu() ? array : NDArray::empty(array.shape(), array.dtype());
@@ -30,12 +37,17 @@ Workspace::Workspace(const LinearSystem& system, DataType dtype)
       squares_(sums_.view({}, {}, 0)),
       dot_(sums_.view({}, {}, 1)),
       log_(NDArray::empty({kLogRows, kSlots}, kWide, device())),
-      host_log_(on_host(log_)) {
+      host_log_(on_host(log_)),
+      slab_(NDArray::empty({device().is_cpu() ? kWorkingVectors * vector_spacing(rows()) : 0},
+                           dtype)) {
   fetched_.reserve(kLogRows);
 }
 
-NDArray Workspace::vector() const {
-  return NDArray::empty({system_.diagonal_block.rows()}, dtype_, device());
+NDArray Workspace::vector() const { return NDArray::empty({rows()}, dtype_, device()); }
+
+NDArray Workspace::working_vector() {
+  if (slab_used_ == slab_.size()) return vector();
+  return slab_.view({rows()}, {1}, std::exchange(slab_used_, slab_used_ + vector_spacing(rows())));
 }
 
 void Workspace::blend(const NDArray& out, double a, const NDArray& x, double b,

@@ -24,11 +24,14 @@ class Workspace {
 
   const LinearSystem& system() const { return system_; }
   const Kernels& kernels() const { return kernels_; }
+  int64_t rows() const { return system_.diagonal_block.rows(); }
   DataType dtype() const { return dtype_; }
   runtime::Device device() const { return sums_.device(); }
 
   /// Uninitialised.
   NDArray vector() const;
+  /// The same, for the few vectors that every iteration goes through.
+  NDArray working_vector();
   /// out = a · x + b · y
   void blend(const NDArray& out, double a, const NDArray& x, double b, const NDArray& y) const;
   void scale(const NDArray& out, double a, const NDArray& x) const { blend(out, a, x, 0, x); }
@@ -67,6 +70,9 @@ class Workspace {
   /// Each transition writes a row of its own, so that one copy fetches a batch's history.
   NDArray log_;
   NDArray host_log_;
+  /// On the host, working vectors are parts of this.
+  NDArray slab_;
+  int64_t slab_used_ = 0;
   int latest_ = 0;
   int first_unread_ = 0;
   int next_ = 0;
