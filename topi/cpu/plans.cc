@@ -177,7 +177,10 @@ class Planner {
   }
 
   Plan sliced() const {
-    const int64_t lanes = std::clamp<int64_t>(lanes_, 4, 16);
+    // Two vectors of four doubles share a slot's overhead, and hide each other's latency.
+    const int64_t lanes = std::clamp<int64_t>(lanes_, target_.vector_bytes < 32 ? 4 : 8, 16);
+    // A diagonal of two vectors pays only if it is nearly full.
+    const int64_t least_on_diagonal = lanes > lanes_ ? lanes * 3 / 4 : lanes * 3 / 8;
     // Diagonals need masked loads, which 16-byte vectors lack.
     const double share = target_.vector_bytes < 32
                              ? 0
@@ -195,7 +198,7 @@ class Planner {
              {{"lanes", lanes},
               {"window", power_of_two(wanted, 64, cuts ? 2048 : 1024)},
               {"panel", cuts ? panel : 0},
-              {"diagonal", diagonals ? lanes * 3 / 8 : 0}}},
+              {"diagonal", diagonals ? least_on_diagonal : 0}}},
             {},
             kernel_widths(),
             concat(job_.widths.is_vector() ? "One vector offers" : "A few long vectors offer",
