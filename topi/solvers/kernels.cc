@@ -7,10 +7,14 @@
 namespace tulle::topi::solvers {
 namespace {
 
-using matrix::Definition;
 using runtime::Function;
 
 constexpr DataType kWide = DataType::floating(64);
+
+struct Definition {
+  std::vector<Tensor> outputs;
+  std::vector<Argument> arguments;
+};
 
 Shape vector_shape() { return {size_var("n", int64_t{1} << 20)}; }
 
@@ -28,7 +32,7 @@ Definition define_dots(DataType dtype, bool weighted) {
       [](const auto&) { return std::vector(2, constant(kWide, 0)); }};
   const std::vector<Tensor> sums =
       compute(make_axes({}), reduce(both, {left * left, left * right}, {i}), "dots");
-  return {sums[0], {a, b, sums[0], sums[1]}};
+  return {sums, {a, b, sums[0], sums[1]}};
 }
 
 Expr add_term(const Expr& sum, const Expr& factor, const Expr& element) {
@@ -55,7 +59,7 @@ Definition define_update(DataType dtype, int terms, bool weighted) {
   }
   const Tensor out = compute(i, {value}, "update")[0];
   arguments.insert(arguments.begin(), out);
-  return {out, std::move(arguments)};
+  return {{out}, std::move(arguments)};
 }
 
 Definition define_blend(DataType dtype) {
@@ -68,7 +72,7 @@ Definition define_blend(DataType dtype) {
     return cast(dtype, add_term(first, b, cast(kWide, y(i))));
   };
   const Tensor out = compute(x.shape(), value, "blend");
-  return {out, {out, a, x, b, y}};
+  return {{out}, {out, a, x, b, y}};
 }
 
 Definition define_keep(DataType dtype) {
@@ -79,7 +83,21 @@ Definition define_keep(DataType dtype) {
     return select(state(int{kKeep}) != 0.0, x(i), old(i));
   };
   const Tensor out = compute(x.shape(), value, "keep");
-  return {out, {out, state, x, old}};
+  return {{out}, {out, state, x, old}};
+}
+
+Definition define_reciprocal(DataType dtype, DataType source) {
+  const Tensor x = placeholder(vector_shape(), source, "x");
+  const auto value = [&](const std::vector<Expr>& i) {
+    return cast(dtype, 1.0 / cast(kWide, x(i)));
+  };
+  const Tensor out = compute(x.shape(), value, "reciprocal");
+  const DataType position = DataType::signed_int(64);
+  const Axis i = reduce_axis(0, x.shape()[0], "i");
+  const Expr fault =
+      select(is_finite(out(i)) && out(i) != 0.0, max_value(position), cast(position, i));
+  const Tensor first = compute(make_axes({}), {minimum(fault, {i})}, "first")[0];
+  return {{out, first}, {out, first, x}};
 }
 
 Definition define_transition(const Transition& transition) {
@@ -96,15 +114,17 @@ Definition define_transition(const Transition& transition) {
     return value;
   };
   const Tensor next = compute(state.shape(), pick, transition.name);
-  return {next, {next, state, sums}};
+  return {{next}, {next, state, sums}};
 }
 
 /// `name` and `variant` determine what `define` gives.
 template <typename Define>
 const Function& compiled(const char* name, const std::string& variant, const Target& target,
                          Define define) {
-  return matrix::kernel_for(std::string("solver; ") + name + "; " + variant, target,
-                            [=, &target] { return define().lower(target, name); });
+  return matrix::kernel_for(std::string("solver; ") + name + "; " + variant, target, [=, &target] {
+    const Definition definition = define();
+    return lower(default_schedule(definition.outputs, target), definition.arguments, target, name);
+  });
 }
 
 }  // namespace
@@ -126,6 +146,11 @@ const Function& Kernels::blend() const {
 
 const Function& Kernels::keep() const {
   return compiled("keep", dtype_.name(), target_, [dtype = dtype_] { return define_keep(dtype); });
+}
+
+const Function& Kernels::reciprocal(DataType source) const {
+  return compiled("reciprocal", concat(source, " to ", dtype_), target_,
+                  [=, dtype = dtype_] { return define_reciprocal(dtype, source); });
 }
 
 const Function& Kernels::transition(const Transition& transition) const {

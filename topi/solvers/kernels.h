@@ -28,6 +28,10 @@ class Kernels {
   /// (out, state, x, old) gives x if state[kKeep], and otherwise `old`.
   const runtime::Function& keep() const;
 
+  /// (out, first, x) gives 1 / x for an x of type `source`. `first` is the int64 position of the
+  /// first element of `out` that is 0 or not finite, or else at least the length.
+  const runtime::Function& reciprocal(DataType source) const;
+
   /// (next, state, sums)
   const runtime::Function& transition(const Transition& transition) const;
 

@@ -2,37 +2,32 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 
 #include "tulle/base/error.h"
 #include "tulle/sparse/convert.h"
+#include "tulle/topi/algebra.h"
 
 namespace tulle::topi::solvers {
 namespace {
 
 constexpr DataType kWide = DataType::floating(64);
 
-NDArray as_type(const NDArray& host, DataType dtype) {
-  return host.dtype() == dtype ? host : sparse::convert_values(host, dtype);
-}
-
 bool fits(double value, DataType dtype) {
   return std::abs(value) <= (dtype == kWide ? std::numeric_limits<double>::max()
                                             : double{std::numeric_limits<float>::max()});
 }
 
-NDArray inverse_diagonal(const SparseMatrix& matrix, DataType dtype) {
-  const NDArray diagonal = as_type(matrix.diagonal(), kWide);
-  auto* entries = diagonal.data<double>();
-  for (int64_t row = 0, rows = diagonal.size(); row < rows; ++row) {
-    const double inverse = 1 / entries[row];
-    if (inverse == 0 || !fits(inverse, dtype)) {
-      throw ValueError("the Jacobi preconditioner divides by the diagonal, but A[", row, ", ", row,
-                       "] is ", entries[row] == 0 ? "zero" : concat(entries[row]));
-    }
-    entries[row] = inverse;
-  }
-  const NDArray weights = as_type(diagonal, dtype);
-  return matrix.device().is_cpu() ? weights : weights.copy(matrix.device());
+NDArray inverse_diagonal(const Workspace& space) {
+  const NDArray entries = diagonal(space.system().diagonal_block);
+  NDArray weights = space.vector();
+  const NDArray fault = NDArray::empty({}, DataType::signed_int(64), space.device());
+  space.kernels().reciprocal(entries.dtype())(weights, fault, entries);
+  const int64_t row = *fault.copy(runtime::Device::cpu()).data<int64_t>();
+  if (row >= space.rows()) return weights;
+  const double entry = sparse::convert_values(entries, kWide).data<double>()[row];
+  throw ValueError("the Jacobi preconditioner divides by the diagonal, but A[", row, ", ", row,
+                   "] is ", entry == 0 ? "zero" : concat(entry));
 }
 
 /// Gauss-Jordan elimination with row exchanges. A singular `block` gives values that are not
@@ -81,7 +76,8 @@ SparseMatrix inverse_blocks(const SparseMatrix& matrix, DataType dtype, int64_t 
   const int64_t rows = matrix.rows();
   const int64_t rest = rows % block_size;
   const int64_t entries = (rows - rest) * block_size + rest * rest;
-  const NDArray values = as_type(matrix.data(), kWide);
+  const NDArray values =
+      matrix.dtype() == kWide ? matrix.data() : sparse::convert_values(matrix.data(), kWide);
   const NDArray data = NDArray::empty({entries}, kWide);
   const NDArray indices = NDArray::empty({entries}, DataType::signed_int(64));
   const NDArray indptr = NDArray::empty({rows + 1}, DataType::signed_int(64));
@@ -108,14 +104,15 @@ SparseMatrix inverse_blocks(const SparseMatrix& matrix, DataType dtype, int64_t 
 
 }  // namespace
 
-Inverse invert(const SparseMatrix& matrix, DataType dtype, const SolverOptions& options) {
+Inverse invert(const Workspace& space, const SolverOptions& options) {
   if (const auto* map = std::get_if<LinearMap>(&options.preconditioner)) return {{}, *map};
   const auto kind = std::get<Preconditioner>(options.preconditioner);
   if (kind == Preconditioner::kNone) return {};
-  if (kind == Preconditioner::kJacobi) return {inverse_diagonal(matrix, dtype), {}};
-  return {{},
-          [blocks = inverse_blocks(matrix, dtype, options.block_size)](
-              const NDArray& in, const NDArray& out) { blocks.matmul(Side::kLeft, in, out); }};
+  if (kind == Preconditioner::kJacobi) return {inverse_diagonal(space), {}};
+  return {
+      {},
+      [blocks = inverse_blocks(space.system().diagonal_block, space.dtype(), options.block_size)](
+          const NDArray& in, const NDArray& out) { blocks.matmul(Side::kLeft, in, out); }};
 }
 
 }  // namespace tulle::topi::solvers

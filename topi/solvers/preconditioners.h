@@ -14,7 +14,7 @@ struct Inverse {
   LinearMap map;
 };
 
-/// Throws ValueError for a diagonal or a block that has no finite inverse in `dtype`.
-Inverse invert(const SparseMatrix& matrix, DataType dtype, const SolverOptions& options);
+/// Throws ValueError for a diagonal or a block that has no finite inverse in the workspace's type.
+Inverse invert(const Workspace& space, const SolverOptions& options);
 
 }  // namespace tulle::topi::solvers

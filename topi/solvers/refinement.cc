@@ -95,9 +95,9 @@ class Refinement {
   /// Leaves the residual in r, times `residual_scale_`. It may overwrite `kept`.
   Solution judge(const NDArray& x) {
     residual_scale_ = checking_scale();
-    space_.scale(at_.kept, residual_scale_, x);
+    if (residual_scale_ != 1) space_.scale(at_.kept, residual_scale_, x);
     space_.scale(at_.r, residual_scale_, problem_.b);
-    space_.system().subtract_product(at_.kept, at_.r);
+    space_.system().subtract_product(residual_scale_ != 1 ? at_.kept : x, at_.r);
     const Magnitude norm = space_.norm(at_.r) / residual_scale_;
     // An empty column hides its element of x from the residual.
     const bool is_finite = std::isfinite(norm) && std::isfinite(space_.norm(x));

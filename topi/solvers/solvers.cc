@@ -62,7 +62,7 @@ Problem local_problem(const Workspace& space, const NDArray& b, const SolverOpti
   check_options(options);
   return {placed(b, "b", space), 0,
           options.x0 ? std::optional(placed(*options.x0, "x0", space)) : std::nullopt,
-          solvers::invert(matrix, space.dtype(), options), 0};
+          solvers::invert(space, options), 0};
 }
 
 /// Every process learns whether any has refused its input, so that none is left waiting.
