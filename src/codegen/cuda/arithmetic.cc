@@ -190,8 +190,7 @@ std::string Arithmetic::call(Intrinsic intrinsic, DataType type, const std::vect
       return concat("__popcll((", register_type(DataType::unsigned_int(type.bits)), ")", x, ")");
     case Intrinsic::kFence: return x;
     case Intrinsic::kProductError:
-      return concat(type.bits == 64 ? "fma(" : "fmaf(", x, ", ", args[1], ", -(", x, " * ", args[1],
-                    "))");
+      return concat(type.bits == 64 ? "fma(" : "fmaf(", x, ", ", args[1], ", -", args[2], ")");
     case Intrinsic::kCeil: return whole("ceil");
     case Intrinsic::kFloor: return whole("floor");
     case Intrinsic::kRound: return whole("rint");
