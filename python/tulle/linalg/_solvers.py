@@ -151,8 +151,8 @@ def solve(
             bar.describe(f"iteration {iterations:,}, residual {residual:.1e}")
 
         observe = None if observer is None else lambda x: observer(_beside(b, view.ctx, x))
-        x, *figures = _core.solve(method, matrix, view, options, inverse, observe, report, hooks)
-    return SolverResult(_beside(b, view.ctx, x), *figures)
+        found = _core.solve(method, matrix, view, options, inverse, observe, report, hooks)
+    return SolverResult(_beside(b, view.ctx, found[0]), *found[1:])
 
 
 def cg(
