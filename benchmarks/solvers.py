@@ -2,6 +2,8 @@
 
 b is A @ x for a seeded x. Each time is that of a whole solve on a warm matrix, from taking the
 diagonal to the result. SciPy gets the quickest form of Jacobi, a product with the inverse diagonal.
+The threads of its dot products can slow it down, so run this with OPENBLAS_NUM_THREADS=1 as well,
+and count the lower speed-up.
 """
 
 import argparse

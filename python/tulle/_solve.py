@@ -77,6 +77,8 @@ def _write(path: Path, x: NDArray[Any]) -> None:
 
 
 def _draw(path: Path, title: str, result: SolverResult, goal: float) -> None:
+    from matplotlib.ticker import LogFormatter
+
     with _plot.figure(path, (6.4, 4.0)) as figure:
         axes = figure.subplots()
         axes.plot(result.history, color=_plot.BLUE, linewidth=1, label="each iteration")
@@ -86,6 +88,9 @@ def _draw(path: Path, title: str, result: SolverResult, goal: float) -> None:
             axes.axhline(goal, color=_plot.GREY, linestyle="--", linewidth=1, label="tolerance")
         if result.history.max() > 0:
             axes.set_yscale("log")
+            # The usual labels are formulas, which these figures do not parse.
+            axes.yaxis.set_major_formatter("{x:g}")
+            axes.yaxis.set_minor_formatter(LogFormatter())
         axes.xaxis.get_major_locator().set_params(integer=True)
         axes.set(title=title, xlabel="iteration", ylabel="‖b − Ax‖ / ‖b‖")
         axes.legend(frameon=False)

@@ -70,7 +70,9 @@ def test_without_convergence_it_reports_draws_and_fails(solve, tmp_path):
     assert status == 1
     assert "Converged   no" in out
     assert "tulle solve: no convergence: maxiter" in err
-    assert "tolerance" in (tmp_path / "r.svg").read_text()
+    picture = (tmp_path / "r.svg").read_text()
+    assert ">0.001<" in picture
+    assert "mathdefault" not in picture
 
 
 def test_mistakes(solve, tmp_path):
