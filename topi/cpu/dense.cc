@@ -7,7 +7,7 @@ namespace tulle::topi::cpu {
 namespace {
 
 // The additions that make a task worth handing to another thread.
-constexpr double kTaskWork = 65536;
+constexpr double kTaskWork = 16384;
 // The elements of the rows that pass through a pipeline together, and so stay in the nearest cache.
 constexpr double kTilePoints = 2048;
 // Fewer tasks than this leave threads idle, so a long reduction is then cut into parts.
