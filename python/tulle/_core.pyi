@@ -393,6 +393,40 @@ def elementwise_value(name: str, values: Sequence[Expr], /) -> Expr: ...
 def cast_elements(x: Tensor, dtype: str, /) -> Tensor: ...
 def prelu(x: Tensor, slope: Tensor, axis: int, /) -> Tensor: ...
 
+class Softmax:
+    def __init__(
+        self,
+        axes: list[int],
+        algorithm: str,
+        alpha: Tensor | None,
+        beta: Tensor | None,
+        previous: Tensor | None,
+        /,
+    ) -> None: ...
+
+def softmax(x: Tensor, options: Softmax, /) -> Tensor: ...
+def softmax_gradient(y: Tensor, dy: Tensor, options: Softmax, /) -> Tensor: ...
+
+class Pooling:
+    @overload
+    def __init__(
+        self, name: str, is_max: bool, height_axis: int, output_size: Sequence[int], /
+    ) -> None: ...
+    @overload
+    def __init__(
+        self,
+        name: str,
+        is_max: bool,
+        height_axis: int,
+        kernel_stride_before_after: Sequence[Sequence[int]],
+        overhang: str,
+        counts_padding: bool,
+        /,
+    ) -> None: ...
+
+def pool(x: Tensor, pooling: Pooling, /) -> Tensor: ...
+def pool_gradient(x: Tensor, dy: Tensor, pooling: Pooling, /) -> Tensor: ...
+
 class Over:
     def __init__(self, axes: list[int] | None, keep: bool, /) -> None: ...
 
@@ -409,6 +443,20 @@ def variance_over(x: Tensor, over: Over, ddof: float, /) -> Tensor: ...
 def argmin_over(x: Tensor, over: Over, dtype: str, /) -> Tensor: ...
 def argmax_over(x: Tensor, over: Over, dtype: str, /) -> Tensor: ...
 
+class Ends:
+    def __init__(self, before: Expr, after: Expr, /) -> None: ...
+
+class PadMode:
+    constant: PadMode
+    edge: PadMode
+    reflect: PadMode
+    symmetric: PadMode
+
+def pad(
+    x: Tensor, widths: list[Ends], mode: PadMode, values: list[Ends], name: str, /
+) -> Tensor: ...
+def pad_backward(dy: Tensor, widths: list[Ends], mode: PadMode, /) -> Tensor: ...
+
 class Slice:
     def __init__(self, begin: Expr | None, end: Expr | None, stride: int, /) -> None: ...
 
@@ -421,6 +469,38 @@ def concatenate(tensors: list[Tensor], axis: int, /) -> Tensor: ...
 def strided_slice(x: Tensor, slices: list[Slice], /) -> Tensor: ...
 def take(x: Tensor, indices: Tensor, axis: int | None, /) -> Tensor: ...
 def matmul(a: Tensor, b: Tensor, /) -> Tensor: ...
+def convolution(
+    x: Tensor,
+    w: Tensor,
+    bias: Tensor | None,
+    axes: Sequence[tuple[int, int, int, int]],
+    groups: int,
+    /,
+) -> Tensor: ...
+def convolution_shape(
+    caller: str,
+    input: Sequence[int],
+    filter: Sequence[int],
+    axes: Sequence[tuple[int, int, int, int]],
+    groups: int,
+    /,
+) -> list[int]: ...
+def convolution_backward_data(
+    dy: Tensor,
+    w: Tensor,
+    image: Sequence[int],
+    axes: Sequence[tuple[int, int, int, int]],
+    groups: int,
+    /,
+) -> Tensor: ...
+def convolution_backward_filter(
+    x: Tensor,
+    dy: Tensor,
+    filter: Sequence[int],
+    axes: Sequence[tuple[int, int, int, int]],
+    groups: int,
+    /,
+) -> Tensor: ...
 def dense_layer(
     data: Tensor, weight: Tensor, bias: Tensor | None, dtype: str | None, /
 ) -> Tensor: ...
@@ -553,3 +633,28 @@ class SymbolicProduct:
     @property
     def entries(self) -> int: ...
     def multiply(self, a: Matrix, b: Matrix, /) -> Matrix: ...
+
+class FilterForm:
+    def __init__(
+        self, filters: int, columns: int, kernel: tuple[int, int], groups: int, backward: bool, /
+    ) -> None: ...
+    def count_starts(self) -> int: ...
+    def arrange(
+        self, rows: Sequence[int], columns: Sequence[int], /
+    ) -> tuple[NDArray, NDArray, NDArray]: ...
+
+class SparseFilter:
+    def __init__(
+        self, form: FilterForm, values: Tensor, taps: Tensor, starts: Tensor, /
+    ) -> None: ...
+    def forward(self, x: Tensor, axes: Sequence[Sequence[int]], target: Target, /) -> Tensor: ...
+    def backward_data(
+        self, dy: Tensor, size: tuple[int, int], axes: Sequence[Sequence[int]], target: Target, /
+    ) -> Tensor: ...
+
+def sparse_conv2d(
+    images: Tensor, weight: CompressedRows, channels_last: bool, target: Target, /
+) -> Tensor: ...
+def sparse_to_dense(
+    indices: Tensor, shape: Sequence[Expr], values: Tensor, fill: Expr, target: Target, /
+) -> Tensor: ...

@@ -12,6 +12,8 @@ from tulle._reuse import direct
 _WEIGHTS = {
     **dict.fromkeys(["reshape", "transpose", "expand_dims", "squeeze"], 0),
     **dict.fromkeys(["exp", "expm1", "log", "log1p", "sigmoid", "tanh", "sin", "cos", "erf"], 2),
+    **dict.fromkeys(["softmax", "softmax_backward", "pool_backward"], 4),
+    "pool": 2,
     **dict.fromkeys(["gelu", "power", "tan", "sinh", "cosh"], 8),
     **dict.fromkeys(["arcsin", "arccos", "arctan", "arctan2"], 8),
 }
@@ -26,7 +28,21 @@ def _elements(spec: Spec) -> int:
     return spec.entries if spec.kind == "matrix" else math.prod(spec.shape)
 
 
+def _convolution(name: str, operands: list[Spec], result: Spec) -> int:
+    """Forward and backward, each output of the forward pass meets each weight of one filter."""
+    outputs, filters = {
+        "convolution": (result, operands[1]),
+        "convolution_backward_data": (operands[0], operands[1]),
+        "convolution_backward_filter": (operands[1], result),
+    }[name]
+    return 2 * _elements(outputs) * math.prod(filters.shape[1:])
+
+
 def _operations(node: Node, operands: list[Spec], result: Spec) -> int:
+    if node.operator.startswith("convolution"):
+        return _convolution(node.operator, operands, result)
+    if node.operator.startswith("sparse_convolution"):
+        return 2 * operands[0].entries * _elements(result) // max(result.shape[1], 1)
     if "matmul" not in node.operator:
         return _WEIGHTS.get(node.operator, 1) * max(map(_elements, [result, *operands]))
     matrix = next((spec for spec in operands if spec.kind == "matrix"), None)

@@ -3,6 +3,14 @@
 Each runs at once on arrays and sparse matrices, or is traced inside `tulle.jit`.
 """
 
+from tulle.ops._convolutions import (
+    conv1d,
+    conv1d_backward_data,
+    conv1d_backward_filter,
+    conv2d,
+    conv2d_backward_data,
+    conv2d_backward_filter,
+)
 from tulle.ops._elementwise import (
     abs,
     add,
@@ -68,7 +76,18 @@ from tulle.ops._elementwise import (
     trunc,
     where,
 )
-from tulle.ops._layers import dense, prelu
+from tulle.ops._layers import bias_add, dense, prelu, relu_backward
+from tulle.ops._pooling import (
+    adaptive_avg_pool2d,
+    adaptive_avg_pool2d_backward,
+    adaptive_max_pool2d,
+    adaptive_max_pool2d_backward,
+    avg_pool2d,
+    avg_pool2d_backward,
+    max_pool2d,
+    max_pool2d_backward,
+)
+from tulle.ops._padding import pad, pad_backward
 from tulle.ops._products import dot, matmul
 from tulle.ops._reductions import all, any, argmax, argmin, max, mean, min, prod, std, sum, var
 from tulle.ops._scaling import scale_columns, scale_rows
@@ -88,6 +107,7 @@ from tulle.ops._shapes import (
     zeros_like,
 )
 from tulle.ops._shapes import subscript as _subscript  # noqa: F401  Methods call these.
+from tulle.ops._softmax import log_softmax, log_softmax_backward, softmax, softmax_backward
 from tulle.ops._sparse import to_dense as _to_dense  # noqa: F401
 from tulle.ops._sparse import with_values as _with_values  # noqa: F401
 
@@ -105,6 +125,10 @@ __all__ = [
     "abs",
     "absolute",
     "acos",
+    "adaptive_avg_pool2d",
+    "adaptive_avg_pool2d_backward",
+    "adaptive_max_pool2d",
+    "adaptive_max_pool2d_backward",
     "add",
     "all",
     "any",
@@ -118,6 +142,9 @@ __all__ = [
     "astype",
     "atan",
     "atan2",
+    "avg_pool2d",
+    "avg_pool2d_backward",
+    "bias_add",
     "bitwise_and",
     "bitwise_not",
     "bitwise_or",
@@ -127,6 +154,12 @@ __all__ = [
     "ceil",
     "clip",
     "concatenate",
+    "conv1d",
+    "conv1d_backward_data",
+    "conv1d_backward_filter",
+    "conv2d",
+    "conv2d_backward_data",
+    "conv2d_backward_filter",
     "cos",
     "cosh",
     "cummax",
@@ -158,12 +191,16 @@ __all__ = [
     "less_equal",
     "log",
     "log1p",
+    "log_softmax",
+    "log_softmax_backward",
     "logical_and",
     "logical_not",
     "logical_or",
     "logical_xor",
     "matmul",
     "max",
+    "max_pool2d",
+    "max_pool2d_backward",
     "maximum",
     "mean",
     "min",
@@ -173,6 +210,8 @@ __all__ = [
     "negative",
     "not_equal",
     "ones_like",
+    "pad",
+    "pad_backward",
     "positive",
     "pow",
     "power",
@@ -181,6 +220,7 @@ __all__ = [
     "ravel",
     "reciprocal",
     "relu",
+    "relu_backward",
     "remainder",
     "reshape",
     "right_shift",
@@ -192,6 +232,8 @@ __all__ = [
     "sign",
     "sin",
     "sinh",
+    "softmax",
+    "softmax_backward",
     "sqrt",
     "square",
     "squeeze",
