@@ -4,6 +4,7 @@
 #include "bindings.h"
 #include "tulle/topi/schedules.h"
 #include "tulle/topi/sparse.h"
+#include "tulle/topi/sparse_to_dense.h"
 
 namespace tulle::python {
 namespace {
@@ -35,6 +36,7 @@ const Registration registration(Layer::kTopi, [](py::module_& core) {
   core.def("dense", py::overload_cast<const ShapedMatrix&, const Tensor&, Bias, const Target&>(
                         &topi::dense));
   core.def("sparse_add", &topi::sparse_add);
+  core.def("sparse_to_dense", &topi::sparse_to_dense);
   core.def("sparse_transpose", [](const CompressedRows& matrix, const std::optional<Expr>& columns,
                                   const Target& target) {
     return topi::sparse_transpose(matrix, columns.value_or(Expr()), target);

@@ -658,3 +658,31 @@ def sparse_conv2d(
 def sparse_to_dense(
     indices: Tensor, shape: Sequence[Expr], values: Tensor, fill: Expr, target: Target, /
 ) -> Tensor: ...
+
+class SparseWeight:
+    def __init__(
+        self,
+        shape: Sequence[Expr],
+        product: Callable[[Tensor, bool, bool], Tensor],
+        csr: Callable[[bool], tuple[Tensor, ...]],
+        coordinates: Callable[[int], Tensor],
+        /,
+    ) -> None: ...
+
+class LstmOperands:
+    def __init__(
+        self,
+        x: Tensor,
+        w_ih: Tensor | SparseWeight,
+        w_hh: Tensor | SparseWeight,
+        bias: Tensor | None,
+        h: Tensor | None,
+        c: Tensor | None,
+        reverse: bool,
+        /,
+    ) -> None: ...
+
+def lstm(operands: LstmOperands, /) -> list[Tensor]: ...
+def lstm_backward(
+    operands: LstmOperands, dy: Tensor | None, dh: Tensor | None, dc: Tensor | None, /
+) -> list[Tensor]: ...

@@ -10,7 +10,7 @@ from tulle import _build, _core, _definitions, error, topi
 from tulle._jit import dtypes
 from tulle._jit.graph import INPUT, Graph, Ref, Spec
 from tulle._jit.lengths import Length, Variable
-from tulle._jit.matrices import ArrayRequest, Part, Request
+from tulle._jit.matrices import ArrayRequest, FilterRequest, Part, Request
 from tulle._jit.operands import Order
 from tulle._jit.products import PreparedProduct
 from tulle._jit.registry import OPERATORS, Value, define_nodes, stand_in
@@ -82,9 +82,9 @@ class _PreparedSource(Source):
         self.arguments: list[Tensor] = []
         self._parts = parts
 
-    def _declare(self, request: ArrayRequest) -> Tensor:
+    def _declare(self, request: ArrayRequest | FilterRequest) -> Tensor:
         (array,) = next(self._parts).constants
-        self.arguments.append(self._placeholder(request.name, array.dtype))
+        self.arguments.append(self._placeholder(request, array.dtype))
         return self.arguments[-1]
 
     def product(

@@ -41,7 +41,28 @@ class ProductRequest(NamedTuple):
     options: Options
 
 
-Request = ArrayRequest | ProductRequest
+class FilterForm(NamedTuple):
+    """The arguments of `_core.FilterForm`."""
+
+    filters: int
+    columns: int
+    kernel_size: tuple[int, int]
+    groups: int
+    backward: bool
+
+
+FilterArrayName = Literal["data", "sources", "taps", "starts"]
+
+
+class FilterRequest(NamedTuple):
+    """An array of the matrix or its transpose, arranged as a convolution's filter."""
+
+    name: FilterArrayName
+    form: FilterForm
+    transposed: bool
+
+
+Request = ArrayRequest | FilterRequest | ProductRequest
 
 
 class ArrayPart:
@@ -96,15 +117,31 @@ def _array(matrix: SparseMatrix, name: str) -> _core.NDArray:
     return _core.from_dlpack(np.repeat(numbers, np.diff(matrix.indptr)))
 
 
+def _filter_array(matrix: SparseMatrix, request: FilterRequest) -> _core.NDArray:
+    name, form, transposed = request
+    if (form, transposed) not in matrix._derived:
+        coordinates = [np.from_dlpack(_array(matrix, axis)) for axis in ("rows", "indices")]
+        rows, columns = (axis.tolist() for axis in coordinates[:: -1 if transposed else 1])
+        matrix._derived[form, transposed] = _core.FilterForm(*form).arrange(rows, columns)
+    sources, taps, starts = matrix._derived[form, transposed]
+    if name == "data":
+        return _core.from_dlpack(np.from_dlpack(_array(matrix, name))[np.from_dlpack(sources)])
+    array: _core.NDArray = {"sources": sources, "taps": taps, "starts": starts}[name]
+    return array
+
+
 def _prepare(matrix: SparseMatrix, request: ProductRequest, runs: bool) -> PreparedProduct:
     return products.prepare(matrix, **request._asdict(), may_tune=runs)
 
 
 def part(matrix: SparseMatrix, request: Request, runs: bool = True) -> Part:
     """`runs` says whether the matrix's target will run here."""
-    if isinstance(request, ArrayRequest):
+    if not isinstance(request, ProductRequest):
         if request not in matrix._derived:
-            array = _array(matrix, request.name)
+            if isinstance(request, FilterRequest):
+                array = _filter_array(matrix, request)
+            else:
+                array = _array(matrix, request.name)
             matrix._derived[request] = ArrayPart(array, matrix._native.device)
         found: ArrayPart = matrix._derived[request]
         return found

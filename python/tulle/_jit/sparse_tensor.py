@@ -5,9 +5,17 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from tulle import _definitions, error
+from tulle import _core, _definitions, error, topi
 from tulle._jit.graph import Spec
-from tulle._jit.matrices import ArrayName, ArrayRequest, ProductRequest, Request
+from tulle._jit.matrices import (
+    ArrayName,
+    ArrayRequest,
+    FilterArrayName,
+    FilterForm,
+    FilterRequest,
+    ProductRequest,
+    Request,
+)
 from tulle._matrix_product import USUAL, Options
 from tulle._operand import Size
 from tulle.tensor import Tensor
@@ -31,21 +39,25 @@ class Source:
         self.requests: list[Request] = []
         self._entries = entries
         self._offsets = {"indptr": rows + 1, "column_offsets": spec.shape[1] + 1}  # type: ignore[operator]
-        self._arrays: dict[str, Tensor] = {}
+        self._arrays: dict[Request, Tensor] = {}
 
     def array(self, name: ArrayName) -> Tensor:
-        if name not in self._arrays:
-            self._arrays[name] = self._declare(ArrayRequest(name))
-        return self._arrays[name]
+        return self.requested(ArrayRequest(name))
 
-    def _placeholder(self, name: str, dtype: str) -> Tensor:
-        return _definitions.placeholder((self._offsets.get(name, self._entries),), dtype, name)
+    def requested(self, request: ArrayRequest | FilterRequest) -> Tensor:
+        if request not in self._arrays:
+            self._arrays[request] = self._declare(request)
+        return self._arrays[request]
 
-    def _declare(self, request: ArrayRequest) -> Tensor:
+    def _placeholder(self, request: ArrayRequest | FilterRequest, dtype: str) -> Tensor:
+        length = self._offsets.get(request.name, self._entries)
+        if isinstance(request, FilterRequest) and request.name == "starts":
+            length = _core.FilterForm(*request.form).count_starts()
+        return _definitions.placeholder((length,), dtype, request.name)
+
+    def _declare(self, request: ArrayRequest | FilterRequest) -> Tensor:
         self.requests.append(request)
-        return self._placeholder(
-            request.name, self.spec.dtype if request.name == "data" else "int32"
-        )
+        return self._placeholder(request, self.spec.dtype if request.name == "data" else "int32")
 
     def product(
         self,
@@ -101,6 +113,22 @@ class SparseTensor:
     def csr(self) -> tuple[Tensor, Tensor, Tensor]:
         """The data, indices and indptr; those of `T` if it is `transposed`."""
         return self.values, self.source.array("indices"), self.source.array("indptr")
+
+    def as_filter(
+        self, kernel_size: tuple[int, int], groups: int, backward: bool
+    ) -> _core.SparseFilter:
+        """Arranged for a convolution, or with `backward` for the gradient of its input."""
+        form = FilterForm(self.shape[0], self.shape[1], kernel_size, groups, backward)
+
+        def array(name: FilterArrayName) -> Tensor:
+            return self.source.requested(FilterRequest(name, form, self.transposed))
+
+        # Its own values are arranged once, if NumPy has their type.
+        is_kept = self.given is None and self.dtype != "bfloat16"
+        values = array("data") if is_kept else topi.take(self.values, array("sources"))
+        return _core.SparseFilter(
+            _core.FilterForm(*form), values._handle, array("taps")._handle, array("starts")._handle
+        )
 
     def product(
         self,

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from tulle import _core, _expect, _operand
 from tulle._operand import ShapeLike, Size
+from tulle.target import _chosen
 from tulle.tensor import Tensor, _tensor, _tensors
 
 Axes = int | Sequence[int] | None
@@ -67,6 +68,22 @@ def strided_slice(
         )
     ]
     return Tensor(_core.strided_slice(_tensor(a, "strided_slice: a"), slices))
+
+
+def sparse_to_dense(
+    sparse_indices: Tensor, output_shape: ShapeLike, sparse_values: Tensor, default_value: float = 0
+) -> Tensor:
+    """`sparse_values` at `sparse_indices` [entries, rank], and `default_value` elsewhere.
+
+    For a vector the indices may have rank 1 or 0, and values of rank 0 serve all entries. Of entries
+    at one place the last counts, and a coordinate out of range makes the call raise.
+    """
+    user = "sparse_to_dense"
+    indices = _tensor(sparse_indices, f"{user}: sparse_indices")
+    shape = _operand.shape(output_shape, f"{user}: output_shape")
+    values = _tensor(sparse_values, f"{user}: sparse_values")
+    fill = _operand.constant(default_value, sparse_values.dtype, f"{user}: default_value")
+    return Tensor(_core.sparse_to_dense(indices, shape, values, fill, _chosen()._handle))
 
 
 def take(a: Tensor, indices: Tensor, axis: int | None = None) -> Tensor:

@@ -11,9 +11,9 @@ from tulle.topi.nn._convolutions import (
     group_conv2d_nchw,
 )
 from tulle.topi.nn._layers import dense, gelu, leaky_relu, prelu, relu
+from tulle.topi.nn._padding import mirror_pad, pad
 from tulle.topi.nn._pooling import adaptive_pool, global_pool, pool, pool_grad
 from tulle.topi.nn._softmax import log_softmax, softmax
-from tulle.topi.nn._padding import mirror_pad, pad
 from tulle.topi.nn._sparse import sparse_add, sparse_conv2d, sparse_dense, sparse_transpose
 
 __all__ = [
@@ -30,10 +30,10 @@ __all__ = [
     "group_conv2d_nchw",
     "leaky_relu",
     "log_softmax",
-    "pool",
-    "pool_grad",
     "mirror_pad",
     "pad",
+    "pool",
+    "pool_grad",
     "prelu",
     "relu",
     "softmax",

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from tulle import _core, _expect, _operand
+from tulle import _core, _expect, _operand, error
 from tulle._operand import Size
 from tulle.target import _chosen
 from tulle.tensor import Tensor, _tensor
+from tulle.topi._transform import expand_dims
 from tulle.topi.sparse.formats import _compressed_rows
 
 
@@ -26,6 +27,30 @@ def sparse_dense(
     weight = _compressed_rows("sparse_dense", "weight_", weight_data, weight_indices, weight_indptr)
     on_left = _expect.flag(sparse_lhs, "sparse_dense: sparse_lhs")
     return Tensor(_core.sparse_dense(dense, weight, on_left, _chosen()._handle))
+
+
+def sparse_conv2d(
+    dense_data: Tensor,
+    sparse_data: Tensor,
+    sparse_indices: Tensor,
+    sparse_indptr: Tensor,
+    layout: str = "NHWC",
+    kernel_size: int = 1,
+) -> Tensor:
+    """A 1×1 convolution of "NHWC" or "NCHW" images with a CSR or BSR weight [F, C].
+
+    `sparse_data` is [entries], [blocks, height] for blocks of one column, or [blocks, height,
+    width]. `tulle.ops.conv2d` takes a sparse filter of any size.
+    """
+    user = "sparse_conv2d"
+    images = _tensor(dense_data, f"{user}: dense_data")
+    data = Tensor(_tensor(sparse_data, f"{user}: sparse_data"))
+    if _expect.integer(kernel_size, f"{user}: kernel_size") != 1:
+        raise error.ValueError(f"{user}: kernel_size must be 1, but is {kernel_size}")
+    blocks = expand_dims(data, 2) if data.ndim == 2 else data
+    weight = _compressed_rows(user, "sparse_", blocks, sparse_indices, sparse_indptr)
+    is_last = _expect.choice(layout, ("NHWC", "NCHW"), f"{user}: layout") == "NHWC"
+    return Tensor(_core.sparse_conv2d(images, weight, is_last, _chosen()._handle))
 
 
 def sparse_transpose(

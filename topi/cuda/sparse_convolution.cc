@@ -1,0 +1,22 @@
+// A thread sums one element of a sparse convolution, and reads the input in place. Adjacent threads
+// share an output channel, so they read the same entries and adjacent pixels.
+#include "ops/sparse_convolution.h"
+
+#include "cuda/dense_rows.h"
+
+namespace tulle::topi::cuda {
+
+void schedule_sparse_convolution(Schedule& schedule, Stage result,
+                                 const SparseConvolutionStages& stages) {
+  const auto [block, thread] = result.split(result.fuse(result.op().axes()), kBlockThreads);
+  result.bind(block, LoopKind::kBlockX).bind(thread, LoopKind::kThreadX);
+  schedule[stages.patch].compute_inline();
+  if (stages.sums.defined()) {
+    Stage sums = schedule[stages.sums].compute_at(result, thread);
+    schedule[stages.panel_sums].compute_at(sums, sums.op().reduce_axes()[0]);
+  } else {
+    schedule[stages.panel_sums].compute_at(result, thread);
+  }
+}
+
+}  // namespace tulle::topi::cuda
