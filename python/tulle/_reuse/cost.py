@@ -43,6 +43,9 @@ def _operations(node: Node, operands: list[Spec], result: Spec) -> int:
         return _convolution(node.operator, operands, result)
     if node.operator.startswith("sparse_convolution"):
         return 2 * operands[0].entries * _elements(result) // max(result.shape[1], 1)
+    if node.operator.startswith("lstm"):
+        products = 1 if node.operator == "lstm" else 3
+        return 2 * products * math.prod(operands[0].shape[:2]) * sum(map(_elements, operands[1:3]))
     if "matmul" not in node.operator:
         return _WEIGHTS.get(node.operator, 1) * max(map(_elements, [result, *operands]))
     matrix = next((spec for spec in operands if spec.kind == "matrix"), None)

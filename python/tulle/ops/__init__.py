@@ -89,6 +89,7 @@ from tulle.ops._pooling import (
 )
 from tulle.ops._padding import pad, pad_backward
 from tulle.ops._products import dot, matmul
+from tulle.ops._recurrent import lstm, lstm_backward
 from tulle.ops._reductions import all, any, argmax, argmin, max, mean, min, prod, std, sum, var
 from tulle.ops._scaling import scale_columns, scale_rows
 from tulle.ops._scans import cummax, cummin, cumprod, cumsum, cumsumprod
@@ -197,6 +198,8 @@ __all__ = [
     "logical_not",
     "logical_or",
     "logical_xor",
+    "lstm",
+    "lstm_backward",
     "matmul",
     "max",
     "max_pool2d",

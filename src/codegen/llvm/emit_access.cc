@@ -40,6 +40,40 @@ std::vector<Expr> address_terms(const Expr& offset) {
   return terms;
 }
 
+/// Whether the lanes of `offset` are every other element.
+bool steps_by_two(const Expr& offset) {
+  int vectors = 0;
+  bool found = false;
+  for (const Expr& term : address_terms(offset)) {
+    const auto* ramp = as<ir::Ramp>(term);
+    vectors += term.type().is_vector() ? 1 : 0;
+    found |= ramp != nullptr && ir::as_integer(ramp->stride()) == 2;
+  }
+  return found && vectors == 1;
+}
+
+/// Every other element from `first`, by two loads and a shuffle. The second load starts one element
+/// early, so that it ends with the last lane. With a `mask`, only the lanes that are on are read.
+Value* load_alternate(llvm::IRBuilder<>& b, llvm::FixedVectorType* type, Value* first,
+                      llvm::Align alignment, Value* mask) {
+  const auto lanes = static_cast<int>(type->getNumElements());
+  std::vector<int> picks(lanes);
+  std::vector<int> wanted(size_t{2} * lanes, lanes);
+  for (int lane = 0; lane < lanes; ++lane) {
+    picks[lane] = 2 * lane + (2 * lane >= lanes ? 1 : 0);
+    wanted[picks[lane]] = lane;
+  }
+  const auto half = [&](int which) -> Value* {
+    Value* from = b.CreateConstGEP1_32(type->getElementType(), first, which * (lanes - 1));
+    if (mask == nullptr) return b.CreateAlignedLoad(type, from, alignment);
+    Value* on = b.CreateShuffleVector(mask, llvm::Constant::getNullValue(mask->getType()),
+                                      llvm::ArrayRef(wanted).slice(which == 0 ? 0 : lanes, lanes));
+    return b.CreateMaskedLoad(type, from, alignment, on, llvm::Constant::getNullValue(type));
+  };
+  Value* low = half(0);
+  return b.CreateShuffleVector(low, half(1), picks);
+}
+
 }  // namespace
 
 // ---------------------------------------------------------------------------------------------
@@ -163,6 +197,14 @@ Value* Emitter::gather(const ir::Load& node) {
   llvm::Type* type = arithmetic_.memory_type(node.type);
   const auto* same_element = as<ir::Broadcast>(node.offset());
   const bool one_element = lanes == 1 || same_element != nullptr;
+  const bool needs_mask = node.masked || padded_lanes(lanes) != lanes;
+  if (lanes >= 4 && storage_of(buffer).stack_elements == 0 && steps_by_two(node.offset()) &&
+      (!needs_mask || node.type.bytes() >= abilities_.cheap_masked_load)) {
+    Value* mask = needs_mask ? arithmetic_.live_lanes(lanes) : nullptr;
+    if (node.masked) mask = b_.CreateAnd(emit(node.mask()), mask);
+    return load_alternate(b_, llvm::FixedVectorType::get(type, padded_lanes(lanes)),
+                          address(buffer, node.offset()), alignment_of(buffer), mask);
+  }
 
   Value* offsets = nullptr;
   if (node.masked && !within_stack(buffer, node.offset())) {
