@@ -6,7 +6,9 @@
 #include <unordered_set>
 
 #include "layouts/inspected_product.h"
+#include "ops/steps.h"
 #include "product.h"
+#include "tulle/te/scan.h"
 
 namespace tulle::topi {
 namespace {
@@ -29,6 +31,8 @@ bool is_product(const Operation& op, const Target& target) {
   return as_product(op) != nullptr || as_anchor(op) != nullptr ||
          (layouts::as_inspected_product(op) != nullptr && !target.is_cuda());
 }
+
+bool is_step(const Operation& op) { return as_anchor(op) != nullptr && op.label().tag == kStepTag; }
 
 /// The stages that a product's schedule places.
 std::vector<Tensor> inner_stages(const Operation& product) {
@@ -106,9 +110,9 @@ class Fusion {
   void find_special_stages() {
     for (auto stage = stages_.rbegin(); stage != stages_.rend(); ++stage) {
       const Operation& op = stage->op();
-      if (op.kind() == Operation::Kind::kScan || in_scans_.count(op.get()) != 0) {
-        for (const Tensor& input : op.inputs()) in_scans_.insert(input.op().get());
-      } else if (is_product(op, target_)) {
+      if (op.kind() == Operation::Kind::kScan) {
+        for (const Operation& member : members_of_scan(op)) in_scans_.insert(member.get());
+      } else if (in_scans_.count(op.get()) != 0 ? is_step(op) : is_product(op, target_)) {
         for (const Tensor& inner : inner_stages(op)) left_alone_.insert(inner.op().get());
       }
     }
@@ -121,6 +125,7 @@ class Fusion {
     if (in_scans_.count(op.get()) != 0) {
       start_group(op);
       groups_.back().is_in_scan = true;
+      if (is_step(op)) groups_.back().product = op.outputs()[0];
       return store_inputs(op);
     }
     const Uses& uses = uses_[op.get()];
@@ -187,8 +192,10 @@ class Fusion {
 
   size_t add_host(const Operation& op, size_t group, std::vector<int> row_axis_of) {
     const StageTraits& traits = traits_.at(op.get());
-    const FusedStage stage{op.outputs()[0], traits.lane_axis, arithmetic_cost(op) + 1,
-                           std::move(row_axis_of), traits.transposed_axis};
+    FusedStage stage{op.outputs()[0], traits.lane_axis, arithmetic_cost(op) + 1,
+                     std::move(row_axis_of), traits.transposed_axis};
+    stage.has_borders =
+        op.reduce_axes().empty() && traits.lane_axis >= 0 && traits.bordered[traits.lane_axis];
     hosts_.push_back({stage, group, typical_points(all_axes(op)), node_count(op)});
     return hosts_.size() - 1;
   }

@@ -23,6 +23,8 @@ struct FusedStage {
   std::vector<int> row_axis_of;
   /// If it does not reduce, and its reads jump along `lane_axis`: one along which they do not.
   int transposed_axis = -1;
+  /// Whether it does not reduce, and treats the ends of `lane_axis` apart, as padding does.
+  bool has_borders = false;
 };
 
 /// One pass over memory, which stores `result`. It is one of three things.

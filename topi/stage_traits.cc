@@ -19,6 +19,7 @@ StageTraits stored_traits(const Tensor& tensor) {
   traits.cost = 1;
   traits.adjacent.resize(tensor.rank());
   traits.jumping.assign(tensor.rank(), 1);
+  traits.bordered.resize(tensor.rank());
   for (int axis = tensor.rank() - 1; axis >= 0; --axis) {
     if (constant_value(tensor.shape()[axis]) == 1) continue;
     std::swap(traits.adjacent[axis], traits.jumping[axis]);
@@ -35,6 +36,7 @@ void add_read(StageTraits& traits, const Read& read, const StageTraits& source) 
       const bool steps = has(read.subscripts[d].steps_with, axis);
       add((steps ? traits.adjacent : traits.jumping)[axis], source.adjacent[d]);
       add(traits.jumping[axis], source.jumping[d]);
+      if (steps && source.bordered[d]) traits.bordered[axis] = true;
     }
   }
 }
@@ -81,6 +83,7 @@ StageTraits traits_of(const Operation& op, bool opaque, const TraitsByOperation&
   traits.cost = arithmetic_cost(op);
   traits.adjacent.resize(axes.size());
   traits.jumping.resize(axes.size());
+  for (const Axis& axis : axes) traits.bordered.push_back(compares(op, axis));
   for (const Read& read : traits.reads) {
     const auto found = earlier.find(read.tensor.op().get());
     const bool is_inlined = found != earlier.end() && found->second.is_elementwise;

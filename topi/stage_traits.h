@@ -26,6 +26,8 @@ struct StageTraits {
   /// For each axis, how many reads move along it to the adjacent element, and how many jump.
   std::vector<int> adjacent;
   std::vector<int> jumping;
+  /// For each axis, whether there are borders along it.
+  std::vector<bool> bordered;
   /// As in FusedStage.
   int lane_axis = -1;
   int transposed_axis = -1;

@@ -62,6 +62,7 @@ Function lower(const Schedule& schedule, const std::vector<Argument>& arguments,
   // Unrolled first, so that the subscripts of register tiles are constants when they become ramps.
   body = log("unroll_loops", unroll_loops(body, known));
   body = log("simplify", ir::simplify(body, known));
+  if (!target.is_cuda()) body = log("separate_borders", separate_borders(body, known));
   body = log("share_between_arms", share_between_arms(body));
   body = log("vectorize_loops", vectorize_loops(body, target, known));
   body = log("simplify", ir::simplify(body, known));

@@ -20,6 +20,10 @@ Stmt flatten_storage(const Stmt& body, const Signature& signature);
 /// known. Throws ScheduleError if there is no such bound, or if the copies would be too many.
 Stmt unroll_loops(const Stmt& body, ir::Analyzer known);
 
+/// Cuts a vectorized loop where a comparison of its variable with a size turns, as at the border of
+/// a padded row. The parts then need no masks for it, and their clamped subscripts are adjacent.
+Stmt separate_borders(const Stmt& body, ir::Analyzer known);
+
 /// Names what the arm of a select reads or computes, if the store evaluates that anyway. An arm is
 /// otherwise evaluated on its own, under a branch or mask, which copies all that it shares.
 Stmt share_between_arms(const Stmt& body);

@@ -92,6 +92,18 @@ bool bounds_another(const Operation& op, const Axis& axis) {
   });
 }
 
+bool compares(const Operation& op, const Axis& axis) {
+  const auto is_comparison = [&](const Expr& node) {
+    const auto* binary = ir::as<ir::Binary>(node);
+    return binary != nullptr && binary->a().type().is_index() && !node->reads_memory &&
+           (ir::is_comparison(binary->op) || binary->op == ir::BinaryOp::kMin ||
+            binary->op == ir::BinaryOp::kMax) &&
+           ir::Linear::of(binary->a() - binary->b()).coefficient_of(axis) != 0;
+  };
+  return std::any_of(op.body().begin(), op.body().end(),
+                     [&](const Expr& value) { return ir::any_expr(value, is_comparison); });
+}
+
 int64_t arithmetic_cost(const Operation& op) {
   int64_t cost = 0;
   std::unordered_set<Expr, ir::ExprHash, ir::ExprEqual> seen;

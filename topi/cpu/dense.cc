@@ -55,7 +55,11 @@ class Nest {
     const bool in_squares = has_lanes && is_transposed();
     const Tail tail = in_squares ? Tail::kPeel : Tail::kMask;
     const Axis line = in_squares ? cut(fused_.transposed_axis, lanes_, tail) : Axis();
-    const Axis lane = has_lanes ? cut(lane_axis, width(), tail) : Axis();
+    // Lowering cuts a whole row at its borders, and only then into vectors.
+    const bool is_whole = fused_.has_borders && !in_squares;
+    const Axis lane = !has_lanes ? Axis()
+                      : is_whole ? take(lane_axis, 1)
+                                 : cut(lane_axis, width(), tail);
     // Between two visits to a sum that lies in memory, the rest of its row goes by.
     const bool sweeps = has_lanes && !axes_[lane_axis].is_reduction() && sweeps_rows();
     for (int axis = 0; axis < static_cast<int>(loops_.size()); ++axis) {
@@ -173,8 +177,9 @@ class GroupScheduler {
       tiled_ = lane;
       tile_ =
           reduces ? 1024 : std::max<int64_t>(power_of_two_below(kTaskWork * points_ / work_), 64);
+      if (group_.stage.has_borders) tile_ = std::max<int64_t>(tile_, 4096);
       if (lengths_[lane] <= 2.0 * static_cast<double>(tile_)) tile_ = 0;
-      if (group_.stage.transposed_axis < 0) return;
+      if (group_.stage.transposed_axis < 0) return keep_planes_whole();
       tiled_ = group_.stage.transposed_axis;
       tile_ = 64;
       rows_.erase(std::find(rows_.begin(), rows_.end(), lane));
@@ -193,6 +198,12 @@ class GroupScheduler {
       tiled_ = row;
       tile_ = std::max<int64_t>(tile_, 64);
     }
+  }
+
+  /// Rows with borders are mostly an image's, and too short to each find their place by division.
+  void keep_planes_whole() {
+    if (!group_.stage.has_borders || tile_ != 0 || tiled_ == 0) return;
+    if (iterations() >= kFewTasks * lengths_[tiled_ - 1]) rows_.erase(rows_.begin() + tiled_ - 1);
   }
 
   /// The iterations of the loops that threads may share.

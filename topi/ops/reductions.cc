@@ -105,8 +105,15 @@ Tensor best_position(const std::string& name, const Tensor& x, const Over& over,
   const Tensor best =
       compute(domain.kept, reduce({combine, identity}, values, domain.reduced), name + ".best")[1];
   const Expr numbered = (count > 0) & (count <= to_index(max_value(type)));
+  Expr none = -1;
+  if (type == kInt32 && !fits) {
+    // The index check of this read fails a call that has too many elements.
+    const Tensor limit = compute(
+        {1}, [](Values) { return constant(kInt32, -1); }, name + ".needs_dtype_int64");
+    none = limit(count / (int64_t{1} << 31));
+  }
   return map_elements(
-      {best}, [&](Values at) { return cast(type, select(numbered, at[0], -1)); }, name);
+      {best}, [&](Values at) { return cast(type, select(numbered, at[0], none)); }, name);
 }
 
 /// The Euclidean norm of float64 elements, by Blue's method: the small, the medium and the large

@@ -40,6 +40,9 @@ bool is_size(const Expr& expr);
 /// Whether the bounds of one of a compute's reduction axes mention `axis`.
 bool bounds_another(const Operation& op, const Axis& axis);
 
+/// Whether a compute compares `axis` with a size, as one with borders along it does.
+bool compares(const Operation& op, const Axis& axis);
+
 /// The work of one point of a compute, apart from reading, in additions.
 int64_t arithmetic_cost(const Operation& op);
 
