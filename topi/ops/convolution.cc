@@ -3,6 +3,7 @@
 #include "tulle/topi/convolution.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "expect.h"
 #include "ops/shapes.h"
@@ -144,7 +145,14 @@ Tensor correlate(const Tensor& x, const Element& weight, const Shape& taps, cons
 Tensor collect(const Shape& shape, const Shape& outputs, const Shape& taps, const Expr& count,
                const Convolution& geometry,
                const std::function<Expr(Values, const Expr&, Values, Values)>& term) {
-  const auto element = [&](Values at) {
+  // Elements a stride apart meet the same taps and adjacent outputs, so they are summed together.
+  const int64_t phases = std::min(geometry.axes.back().stride, known(shape.back()));
+  Shape by_phase = shape;
+  by_phase.back() = phases;
+  by_phase.push_back(ceil_div(shape.back(), phases));
+  const auto element = [&](std::vector<Expr> at) {
+    at[shape.size() - 1] = at[shape.size() - 1] + at.back() * phases;
+    at.pop_back();
     std::vector<Axis> axes = {reduce_axis(0, count, "k")};
     std::vector<Expr> output;
     std::vector<Expr> tap;
@@ -164,7 +172,12 @@ Tensor collect(const Shape& shape, const Shape& outputs, const Shape& taps, cons
     const Expr value = term(at, axes[0], output, tap);
     return sum(select(meet, value, constant(value.type(), 0)), axes);
   };
-  return compute(shape, element, "convolution.collected");
+  const Tensor sums = compute(by_phase, element, "convolution.phases");
+  const auto interleaved = [&](std::vector<Expr> at) {
+    const Expr position = std::exchange(at.back(), at.back() % phases);
+    return sums(joined(at, {position / phases}));
+  };
+  return compute(shape, interleaved, "convolution.collected");
 }
 
 Tensor rounded(const Tensor& sums, DataType type, const std::string& name) {

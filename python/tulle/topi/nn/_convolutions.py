@@ -38,12 +38,16 @@ def _convolve(
     """Without `groups` it is depthwise, and the filter has a channel and a multiplier."""
     x = _arranged(data, layout, "NCHW", f"{user}: the input")
     w = _arranged(weight, "OIHW" if layout == "NCHW" else "HWIO", "OIHW", f"{user}: the filter")
+    lengths = [n for n in get_const_tuple(w.shape) if isinstance(n, int)]
+    if len(lengths) != 4:
+        raise error.ValueError(f"{user}: the filter's shape must be constant")
+    kernel = lengths[2:]
     if groups is None:
         w = w if layout == "NCHW" else transpose(w, (1, 0, 2, 3))
-        groups, multiplier, *kernel = get_const_tuple(w.shape)
-        w = reshape(w, (groups * multiplier, 1, *kernel))
+        groups = int(w.shape[0])
+        w = reshape(w, (lengths[0] * lengths[1], 1, *kernel))
     strides, dilations = _pair(stride, f"{user}: stride"), _pair(dilation, f"{user}: dilation")
-    spans = [(n - 1) * d + 1 for n, d in zip(get_const_tuple(w.shape[2:]), dilations, strict=True)]
+    spans = [(n - 1) * d + 1 for n, d in zip(kernel, dilations, strict=True)]
     sides = get_pad_tuple(padding, [max(span, 1) for span in spans])
     axes = list(zip(strides, sides[:2], sides[2:], dilations, strict=True))
     if out_dtype is not None:
