@@ -28,7 +28,7 @@ def multiply(a: SparseMatrix, b: SparseMatrix) -> SparseMatrix:
 def kept_product(a: SparseMatrix, b: SparseMatrix) -> SparseMatrix:
     """For a function that is traced at each call. The product is kept while both factors live."""
     kept: weakref.WeakKeyDictionary[SparseMatrix, SparseMatrix] = a._derived.setdefault(
-        "products", weakref.WeakKeyDictionary()
+        "sparse_products", weakref.WeakKeyDictionary()
     )
     if b not in kept:
         kept[b] = multiply(a, b)

@@ -1,6 +1,11 @@
+#include "tulle/te/scan.h"
+
+#include <unordered_set>
+
 #include "ir/printer.h"
 #include "te/operation.h"
 #include "tulle/base/error.h"
+#include "tulle/te/schedule.h"
 
 namespace tulle {
 namespace {
@@ -64,6 +69,24 @@ std::vector<Tensor> scan(const std::vector<Tensor>& init, const std::vector<Tens
   node->axes = {Axis(ir::Variable::make_axis(label.name + ".t", ir::Variable::Role::kOutputAxis,
                                              init[0].shape()[0], state[0].shape()[0]))};
   return te::finish_operation(node, outputs).outputs();
+}
+
+std::vector<Operation> members_of_scan(const Operation& scan) {
+  std::unordered_set<const te::OperationNode*> recurrent;
+  for (const auto* rows : {&scan->stand_ins, &scan->update}) {
+    for (const Tensor& tensor : *rows) recurrent.insert(tensor.op().get());
+  }
+  std::vector<Operation> members;
+  for (const Tensor& init : scan->init) members.push_back(init.op());
+  Schedule producers(std::vector{scan});
+  for (const Stage& stage : producers.stages()) {
+    const Operation& op = stage.op();
+    for (const Tensor& input : op.inputs()) {
+      if (recurrent.count(input.op().get()) != 0) recurrent.insert(op.get());
+    }
+    if (op != scan && recurrent.count(op.get()) != 0) members.push_back(op);
+  }
+  return members;
 }
 
 }  // namespace tulle

@@ -37,7 +37,7 @@ def lengths_of(spec: Spec) -> tuple[int, ...]:
 
 def _short(specs: Iterable[Spec]) -> set[int]:
     inner = (spec.shape[1:] for spec in specs if spec.kind == "array")
-    return {0, 1, *(length for shape in inner for length in shape if length <= _LONGEST_SHORT)}
+    return {length for shape in inner for length in shape if length <= _LONGEST_SHORT}
 
 
 def _changed(operands: list[Spec], results: list[Spec]) -> set[int]:
@@ -64,11 +64,13 @@ def _pinned(graph: Graph, specs: Mapping[Ref, Spec]) -> set[int]:
     results: dict[int, list[Spec]] = {}
     for (position, _), spec in specs.items():
         results.setdefault(position, []).append(spec)
-    found = _short(specs.values())
+    short, found = _short(specs.values()), {0, 1}
     for position, node in graph.live_nodes():
         operands = [specs[ref] for ref in node.operands]
         found |= _changed(operands, results[position])
-    return found | declared(graph, specs)
+        if (turns := OPERATORS[node.operator].turns) is not None:
+            short.difference_update(turns(*operands))
+    return short | found | declared(graph, specs)
 
 
 def variables(graph: Graph, specs: Mapping[Ref, Spec]) -> dict[int, Variable]:

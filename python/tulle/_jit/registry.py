@@ -30,6 +30,8 @@ class Operator(NamedTuple):
     takes_indices: bool = False
     # The operands' lengths that are to be constants, as a function of their specs and attributes.
     pins: Callable[..., Sequence[int]] | None = None
+    # Likewise those that count the turns of a loop on the host, and so gain nothing as constants.
+    turns: Callable[..., Sequence[int]] | None = None
 
     def apply(self, operands: Sequence[Value], attributes: Attributes) -> list[Value]:
         results = self.define(*operands, **dict(attributes))

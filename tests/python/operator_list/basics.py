@@ -1,0 +1,119 @@
+"""The operators that NumPy also has, and the simplest layers."""
+
+import numpy as np
+import scipy.special
+
+import tulle
+from operator_list import Entry
+from tulle import ops
+
+MATRIX = (6, 7)
+ONE, TWO = [MATRIX], [MATRIX, MATRIX]
+
+
+def as_in_numpy(group, names, shapes=ONE, **others):
+    return [
+        Entry(group, name, getattr(ops, name), getattr(np, name), shapes, **others)
+        for name in names.split()
+    ]
+
+
+def alike(group, name, use, shapes=ONE, **others):
+    """`use(function, *operands)` serves both libraries."""
+    ours, theirs = getattr(ops, name), getattr(np, name)
+    return Entry(
+        group, name, lambda *x: use(ours, *x), lambda *x: use(theirs, *x), shapes, **others
+    )
+
+
+def reduction(name):
+    return alike("Reductions", name, lambda f, x: (f(x, axis=0), f(x, axis=1)))
+
+
+def scan(name, reference):
+    return Entry("Scans", name, lambda x: getattr(ops, name)(x, 1), lambda x: reference(x, 1))
+
+
+def cumsumprod(a, b):
+    y = a.copy()
+    for i in range(1, len(y)):
+        y[i] += b[i] * y[i - 1]
+    return y
+
+
+def level1(name, reference, *scalars):
+    """`scalars` go before the vectors, in turn."""
+
+    def call(*vectors):
+        pairs = [(*scalars[i : i + 1], vector) for i, vector in enumerate(vectors)]
+        return getattr(tulle.linalg, name)(*(x for pair in pairs for x in pair))
+
+    return Entry(
+        "Vectors", f"linalg.{name}", call, reference, [(9,)] * reference.__code__.co_argcount
+    )
+
+
+ENTRIES = [
+    *as_in_numpy("Arithmetic", "add subtract multiply divide floor_divide mod fmod", TWO),
+    *as_in_numpy("Arithmetic", "maximum minimum", TWO),
+    alike("Arithmetic", "power", lambda f, a, b: (f(abs(a), b), f(a, 3)), TWO),
+    *as_in_numpy("Arithmetic", "negative positive abs sign square reciprocal"),
+    alike("Arithmetic", "clip", lambda f, x: f(x, -0.5, 1)),
+    Entry("Arithmetic", "scale_rows", ops.scale_rows, lambda x, f: x * f[:, None], [MATRIX, (6,)]),
+    Entry("Arithmetic", "scale_columns", ops.scale_columns, np.multiply, [MATRIX, (7,)]),
+    *as_in_numpy("Functions", "sqrt exp expm1 log log1p sin cos tan arcsin arccos arctan"),
+    *as_in_numpy("Functions", "sinh cosh tanh"),
+    Entry("Functions", "rsqrt", ops.rsqrt, lambda x: 1 / np.sqrt(x)),
+    Entry("Functions", "erf", ops.erf, scipy.special.erf),
+    *as_in_numpy("Functions", "arctan2", TWO),
+    *as_in_numpy("Rounding", "floor ceil trunc round"),
+    Entry("Rounding", "astype", lambda x: ops.astype(x, "int32"), lambda x: x.astype("int32")),
+    *as_in_numpy("Conditions", "equal not_equal less less_equal greater greater_equal", TWO),
+    *as_in_numpy("Conditions", "logical_and logical_or logical_xor", TWO),
+    *as_in_numpy("Conditions", "logical_not"),
+    *(alike("Conditions", n, lambda f, x: f(x / (x - abs(x)) / x)) for n in ("isnan", "isfinite")),
+    alike("Conditions", "isinf", lambda f, x: f(1 / x)),
+    alike("Conditions", "where", lambda f, a, b: f(a > 0, a, b), TWO),
+    *as_in_numpy("Bits", "bitwise_and bitwise_or bitwise_xor", TWO, dtype="int32"),
+    alike("Bits", "left_shift", lambda f, a, b: f(a, b % 8), TWO, dtype="int32"),
+    alike("Bits", "right_shift", lambda f, a, b: f(a, b % 8), TWO, dtype="int32"),
+    *as_in_numpy("Bits", "invert", dtype="int32"),
+    Entry("Layers", "relu", ops.relu, lambda x: np.maximum(x, 0)),
+    Entry("Layers", "sigmoid", ops.sigmoid, scipy.special.expit),
+    Entry("Layers", "gelu", ops.gelu, lambda x: x * scipy.special.ndtr(x)),
+    Entry("Layers", "leaky_relu", ops.leaky_relu, lambda x: np.where(x > 0, x, x / 100)),
+    Entry("Layers", "prelu", ops.prelu, lambda x, w: np.where(x > 0, x, x * w), [MATRIX, (7,)]),
+    Entry("Layers", "dense", ops.dense, lambda x, w, b: x @ w.T + b, [(5, 7), MATRIX, (6,)], [1]),
+    *map(reduction, ["sum", "prod", "mean", "min", "max", "argmin", "argmax", "all", "any"]),
+    *map(reduction, ["var", "std"]),
+    scan("cumsum", np.cumsum),
+    scan("cumprod", np.cumprod),
+    scan("cummin", np.minimum.accumulate),
+    scan("cummax", np.maximum.accumulate),
+    Entry("Scans", "cumsumprod", ops.cumsumprod, cumsumprod, TWO),
+    *as_in_numpy("Products", "matmul", [MATRIX, (7, 5)], sparse=[0]),
+    *as_in_numpy("Products", "matmul", [MATRIX, (7, 5)], sparse=[1], dense=False),
+    *as_in_numpy("Products", "matmul", [MATRIX, (7, 5)], dense=False),
+    *as_in_numpy("Products", "dot", [MATRIX, (7,)]),
+    alike("Shapes", "reshape", lambda f, x: f(x, (3, -1))),
+    *as_in_numpy("Shapes", "ravel transpose zeros_like ones_like"),
+    alike("Shapes", "swapaxes", lambda f, x: f(x, 0, 1)),
+    alike("Shapes", "expand_dims", lambda f, x: f(x, 1)),
+    alike("Shapes", "squeeze", lambda f, x: f(x), [(1, 7)]),
+    alike("Shapes", "broadcast_to", lambda f, x: f(x, (2, *MATRIX))),
+    alike("Shapes", "concatenate", lambda f, *x: f(x, 1), TWO),
+    alike("Shapes", "stack", lambda f, *x: f(x), TWO),
+    alike("Shapes", "ravel", lambda f, x: f(x[1:4]), sparse=()),
+    alike("Shapes", "take", lambda f, x: f(x, np.array([4, -1, 4]), 1)),
+    level1("scale", lambda x: 2 * x, 2),
+    level1("axpy", lambda x, y: 2 * x + y, 2),
+    level1("axpby", lambda x, y: 2 * x - 3 * y, 2, -3),
+    level1("add", lambda x, y: x + y),
+    level1("subtract", lambda x, y: x - y),
+    level1("multiply", lambda x, y: x * y),
+    level1("divide", lambda x, y: x / y),
+    level1("dot", lambda x, y: x @ y),
+    level1("sum", lambda x: x.sum()),
+    level1("nrm1", lambda x: abs(x).sum()),
+    level1("nrm2", lambda x: np.sqrt(x @ x)),
+]
