@@ -1,6 +1,7 @@
 """ResNet-50's 1x1 and 3x3 layers, 90% pruned and dense, against PyTorch's dense convolution."""
 
 import argparse
+import ctypes
 from statistics import geometric_mean
 from typing import NamedTuple
 
@@ -46,17 +47,26 @@ def resnet_layers() -> list[Layer]:
     return list(dict.fromkeys(layers))
 
 
+def keep_freed_memory() -> None:
+    """Otherwise glibc may return each large result to the system, and page faults would be timed."""
+    trim_threshold, most_mappings = -1, -4
+    ctypes.CDLL(None).mallopt(trim_threshold, 1 << 30)
+    ctypes.CDLL(None).mallopt(most_mappings, 0)
+
+
 def times(layer: Layer, batch: int, rounds: int) -> list[float]:
-    """PyTorch's, Tulle's sparse and Tulle's dense. Each call allocates its result."""
+    """PyTorch's in NCHW and in NHWC, and Tulle's sparse and dense. Each allocates its result."""
     rng = np.random.default_rng(0)
     shape = (layer.filters, layer.channels, layer.kernel, layer.kernel)
     w = torch.tensor(rng.standard_normal(shape, "float32") * (rng.random(shape) < DENSITY))
     x = torch.tensor(rng.standard_normal((batch, layer.channels, *[layer.side] * 2), "float32"))
     images, filters = x.numpy(), w.numpy()
     matrix = tulle.sparse(filters.reshape(layer.filters, -1))
+    x_last, w_last = (t.contiguous(memory_format=torch.channels_last) for t in (x, w))
     geometry = (None, layer.stride, layer.kernel // 2)
     calls = [
         lambda: torch.nn.functional.conv2d(x, w, *geometry),
+        lambda: torch.nn.functional.conv2d(x_last, w_last, *geometry),
         lambda: ops.conv2d(images, matrix, *geometry, kernel_size=layer.kernel),
         lambda: ops.conv2d(images, filters, *geometry),
     ]
@@ -70,21 +80,25 @@ def times(layer: Layer, batch: int, rounds: int) -> list[float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--batches", type=int, nargs="+", default=BATCHES)
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=2)
     arguments = parser.parse_args()
     torch.set_num_threads(tulle.get_num_threads())
+    keep_freed_memory()
     layers = resnet_layers()
     for batch in arguments.batches:
-        peer, sparse, dense = np.transpose([times(x, batch, arguments.rounds) for x in layers])
+        found = [times(layer, batch, arguments.rounds) for layer in layers]
+        peer, last, sparse, dense = np.transpose(found)
         rows = [
-            [str(layer), duration(p), duration(s), ratio(p / s), ratio(p / d)]
-            for layer, p, s, d in zip(layers, peer, sparse, dense, strict=True)
+            [str(layer), duration(p), duration(s), ratio(p / s), ratio(c / s), ratio(p / d)]
+            for layer, (p, c, s, d) in zip(layers, found, strict=True)
         ]
-        print(table([f"Batch {batch}", "PyTorch", "Pruned", "Speed-up", "Dense"], rows))
+        header = [f"Batch {batch}", "PyTorch", "Pruned", "Speed-up", "Over NHWC", "Dense"]
+        print(table(header, rows))
         speedup = geometric_mean(peer / sparse)
         print(
             f"\nPruned: {ratio(speedup)}, worst {ratio(min(peer / sparse))}; target "
             f"{ratio(TARGET_SPEEDUP)} {verdict(speedup >= TARGET_SPEEDUP)}. "
+            f"Over PyTorch in NHWC: {ratio(geometric_mean(last / sparse))}. "
             f"Dense: {ratio(geometric_mean(peer / dense))}.\n",
             flush=True,
         )

@@ -34,10 +34,11 @@ const Registration registration(Layer::kTopi, [](py::module_& core) {
               const Target& target) {
              return topi::sparse_convolution(x, self, axes_of(axes), target);
            })
-      .def("backward_data", [](const topi::SparseFilter& self, const Tensor& dy, const Pair& size,
-                               const Axes& axes, const Target& target) {
-        return topi::sparse_convolution_backward_data(dy, self, size, axes_of(axes), target);
-      });
+      .def("backward_data",
+           [](const topi::SparseFilter& self, const Tensor& dy, const std::vector<int64_t>& size,
+              const Axes& axes, const Target& target) {
+             return topi::sparse_convolution_backward_data(dy, self, size, axes_of(axes), target);
+           });
   core.def("sparse_conv2d", &topi::sparse_conv2d);
 });
 

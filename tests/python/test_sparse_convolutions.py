@@ -76,11 +76,11 @@ def test_empty_and_full(target, rng, images, filters, density):
 
 
 @pytest.mark.every_vector_width
-def test_bias_and_activation_are_fused(target, rng):
-    images, filters, _ = CASES["panels and partial tiles"]
-    x, bias = random_array(rng, images), random_array(rng, filters[0])
-    w, matrix = pruned(rng, filters)
-    layer = tulle.jit(lambda x: ops.relu(ops.conv2d(x, matrix, bias, padding=1, kernel_size=3)))
+@pytest.mark.parametrize("rank", [1, 2])
+def test_bias_and_activation_are_fused(target, rng, rank):
+    x, bias = random_array(rng, (2, 71, 9, 11)[: rank + 2]), random_array(rng, 5)
+    (w, matrix), conv = pruned(rng, (5, 71, *[3] * rank)), getattr(ops, f"conv{rank}d")
+    layer = tulle.jit(lambda x: ops.relu(conv(x, matrix, bias, padding=1, kernel_size=3)))
     assert_close(layer(x), np.maximum(reference.forward(x, w, bias, padding=1), 0))
     assert len(layer.explain(x).kernels) == 1
 

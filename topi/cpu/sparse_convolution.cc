@@ -49,15 +49,22 @@ void schedule_sparse_convolution(Schedule& schedule, Stage result,
   const std::vector<Axis> axes = result.op().axes();
   const auto [group, output] = result.split(axes[1], std::max<int64_t>(length(tiles, 5), 1));
   const auto [block, channel] = result.split(output, block_length(tiles), Tail::kGuard);
-  const auto [tile_row, i] = result.split(axes[2], length(tiles, 6), Tail::kGuard);
-  const auto [tile_column, j] = result.split(axes[3], length(tiles, 7), Tail::kPeel);
-  result.reorder({axes[0], group, block, tile_row, tile_column, channel, i, j}).vectorize(j);
-  result.parallel(result.fuse({axes[0], group, block, tile_row}));
+  const auto [tile_column, j] = result.split(axes.back(), length(tiles, 7), Tail::kPeel);
+  std::vector<Axis> tasks = {axes[0], group, block, tile_column};
+  std::vector<Axis> order = {channel, j};
+  if (axes.size() == 4) {
+    const auto [tile_row, i] = result.split(axes[2], length(tiles, 6), Tail::kGuard);
+    tasks.insert(tasks.end() - 1, tile_row);
+    order.insert(order.end() - 1, i);
+  }
+  order.insert(order.begin(), tasks.begin(), tasks.end());
+  const Axis task = result.reorder(order).vectorize(j).fuse(tasks);
+  result.parallel(task);
 
   Stage panel_sums = schedule[tiles];
   Stage patch = schedule[stages.patch];
   if (stages.sums.defined()) {
-    Stage sums = schedule[stages.sums].compute_at(result, tile_column);
+    Stage sums = schedule[stages.sums].compute_at(result, task);
     const Axis panel = sums.op().reduce_axes()[0];
     const Axis own_channel = sums.op().axes()[4];
     whole_tile(sums, {panel, own_channel});
@@ -65,7 +72,7 @@ void schedule_sparse_convolution(Schedule& schedule, Stage result,
     patch.compute_at(sums, panel);
   } else {
     panel_sums.compute_at(result, channel);
-    patch.compute_at(result, tile_column);
+    patch.compute_at(result, task);
   }
   whole_tile(panel_sums, panel_sums.op().reduce_axes());
   copy_patch(patch, stages);

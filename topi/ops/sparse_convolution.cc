@@ -14,12 +14,10 @@
 namespace tulle::topi {
 namespace {
 
-using Values = const std::vector<Expr>&;
-
 /// How the filter moves along one axis of a source whose elements are `spread` apart.
 struct Sweep {
   ConvolutionAxis axis;
-  int64_t outputs = 0;
+  int64_t outputs = 1;
   int64_t spread = 1;
 };
 
@@ -32,13 +30,14 @@ int64_t count_tiles(int64_t length, int64_t tile) { return (length + tile - 1) /
 
 class Definition {
  public:
-  Definition(const Tensor& source, const SparseFilter& filter, const std::array<Sweep, 2>& sweeps,
+  Definition(const Tensor& source, const SparseFilter& filter, const std::vector<Sweep>& sweeps,
              const Target& target)
       : source_(source),
         filter_(filter),
         panels_(filter.form),
-        down_(sweeps[0]),
-        across_(sweeps[1]),
+        is_line_(sweeps.size() == 1),
+        down_(is_line_ ? Sweep() : sweeps[0]),
+        across_(sweeps.back()),
         height_(filter.form.kernel[0]),
         shares_rows_(down_.axis.dilation == 1 && down_.axis.stride <= height_),
         row_step_(shares_rows_ ? down_.axis.stride : height_),
@@ -50,19 +49,26 @@ class Definition {
     stages.panel_sums = sum_runs(stages.patch);
     if (panels_.count > 1) stages.sums = sum_panels(stages.panel_sums);
     const int64_t outputs = std::max<int64_t>(panels_.outputs, 1);
-    const auto element = [&](Values at) {
+    const auto element = [&](std::vector<Expr> at) {
+      if (is_line_) at.insert(at.begin() + 2, 0);
       std::vector<Expr> place = {at[0], at[2] / tile_.rows, at[3] / tile_.columns, at[1] / outputs};
       if (!stages.sums.defined()) place.emplace_back(0);
       place.insert(place.end(), {at[1] % outputs, at[2] % tile_.rows, at[3] % tile_.columns});
       return cast(product_type(filter_.values.dtype(), source_.dtype()),
                   (stages.sums.defined() ? stages.sums : stages.panel_sums)(place));
     };
-    return compute(
-        {source_.shape()[0], filter_.form.groups * panels_.outputs, down_.outputs, across_.outputs},
-        element, {name, "", anchor(stages)});
+    const Shape shape = of_rank({source_.shape()[0], filter_.form.groups * panels_.outputs,
+                                 down_.outputs, across_.outputs});
+    return compute(shape, element, {name, "", anchor(stages)});
   }
 
  private:
+  /// Four lengths or subscripts, without the rows' if an image is a line.
+  std::vector<Expr> of_rank(std::vector<Expr> planar) const {
+    if (is_line_) planar.erase(planar.begin() + 2);
+    return planar;
+  }
+
   int64_t patch_rows(int64_t tile_rows) const { return (tile_rows - 1) * row_step_ + height_; }
 
   /// The one with the fewest loads, and of those the widest.
@@ -115,11 +121,11 @@ class Definition {
     const auto is_inside = [](const Expr& at, const Expr& length, int64_t spread) {
       return at >= 0 && at < length * spread && at % spread == 0;
     };
-    const Expr element =
-        source_(axes[0], axes[3] * panels_.inputs + channel, y / down_.spread, x / across_.spread);
+    const Expr element = source_(of_rank(
+        {axes[0], axes[3] * panels_.inputs + channel, y / down_.spread, x / across_.spread}));
     const Expr is_there = channel < panels_.inputs &&
-                          is_inside(y, source_.shape()[2], down_.spread) &&
-                          is_inside(x, source_.shape()[3], across_.spread);
+                          is_inside(y, is_line_ ? 1 : source_.shape()[2], down_.spread) &&
+                          is_inside(x, source_.shape().back(), across_.spread);
     return compute(axes, {select(is_there, cast(type_, element), constant(type_, 0))}, "patch")[0];
   }
 
@@ -157,6 +163,8 @@ class Definition {
   const Tensor& source_;
   const SparseFilter& filter_;
   FilterPanels panels_;
+  /// Whether an image has one axis. It then counts as one row.
+  bool is_line_;
   Sweep down_;
   Sweep across_;
   int64_t height_;
@@ -175,9 +183,11 @@ Shape result_shape(const std::string& user, const Shape& input, const SparseFilt
   expect_equal(user, "the length of w.starts", w.starts.shape()[0], "the one that its form gives",
                count_filter_starts(form));
   const auto [height, width] = form.kernel;
-  return convolution_shape(user, input,
-                           {form.filters, form.columns / (height * width), height, width},
-                           {axes, form.groups});
+  if (axes.size() != 2 && (axes.size() != 1 || height != 1))
+    throw ValueError(user, ": there must be two spatial axes, or one and a kernel of one row");
+  Shape filters = {form.filters, form.columns / (height * width), height, width};
+  if (axes.size() == 1) filters.erase(filters.begin() + 2);
+  return convolution_shape(user, input, filters, {axes, form.groups});
 }
 
 }  // namespace
@@ -186,27 +196,31 @@ Tensor sparse_convolution(const Tensor& x, const SparseFilter& w,
                           const std::vector<ConvolutionAxis>& axes, const Target& target) {
   const std::string user = "sparse_convolution";
   const Shape shape = result_shape(user, x.shape(), w, axes, false);
-  const auto sweep = [&](int d) { return Sweep{axes[d], *constant_value(shape[d + 2])}; };
-  return Definition(x, w, {sweep(0), sweep(1)}, target).result(user);
+  std::vector<Sweep> sweeps;
+  sweeps.reserve(axes.size());
+  for (size_t d = 0; d < axes.size(); ++d)
+    sweeps.push_back({axes[d], *constant_value(shape[d + 2])});
+  return Definition(x, w, sweeps, target).result(user);
 }
 
 Tensor sparse_convolution_backward_data(const Tensor& dy, const SparseFilter& w,
-                                        const std::array<int64_t, 2>& size,
+                                        const std::vector<int64_t>& size,
                                         const std::vector<ConvolutionAxis>& axes,
                                         const Target& target) {
   const std::string user = "sparse_convolution_backward_data";
-  expect_rank(user, "dy", dy, 4);
-  const int64_t channels = FilterPanels(w.form).outputs * w.form.groups;
-  const Shape shape =
-      result_shape(user, {dy.shape()[0], channels, size[0], size[1]}, w, axes, true);
-  for (int d = 1; d < 4; ++d)
+  expect_rank(user, "dy", dy, static_cast<int>(size.size()) + 2);
+  Shape input = {dy.shape()[0], FilterPanels(w.form).outputs * w.form.groups};
+  input.insert(input.end(), size.begin(), size.end());
+  const Shape shape = result_shape(user, input, w, axes, true);
+  for (int d = 1; d < dy.rank(); ++d)
     expect_same(user, "a length of dy", dy.shape()[d], "that of the convolution", shape[d]);
   // The mirrored filter moves in single steps over dy, whose elements are a stride apart.
-  const auto sweep = [&](int d) {
-    const int64_t before = (w.form.kernel[d] - 1) * axes[d].dilation - axes[d].before;
-    return Sweep{{1, before, 0, axes[d].dilation}, size[d], axes[d].stride};
-  };
-  return Definition(dy, w, {sweep(0), sweep(1)}, target).result(user);
+  std::vector<Sweep> sweeps;
+  for (size_t d = 0; d < axes.size(); ++d) {
+    const int64_t reach = (w.form.kernel[d + 2 - axes.size()] - 1) * axes[d].dilation;
+    sweeps.push_back({{1, reach - axes[d].before, 0, axes[d].dilation}, size[d], axes[d].stride});
+  }
+  return Definition(dy, w, sweeps, target).result(user);
 }
 
 Tensor sparse_conv2d(const Tensor& images, const CompressedRows& weight, bool channels_last,

@@ -47,13 +47,14 @@ struct SparseFilter {
   Tensor starts;
 };
 
-/// For `x` [N, C, H, W]. `target` chooses the tiles; the result is right on any.
+/// For `x` [N, C, H, W], or [N, C, L] with one axis and an R of 1. `target` chooses the tiles; the
+/// result is right on any.
 Tensor sparse_convolution(const Tensor& x, const SparseFilter& w,
                           const std::vector<ConvolutionAxis>& axes, const Target& target = {});
 
 /// The gradient of an input whose images have `size`, for a filter that is arranged `backward`.
 Tensor sparse_convolution_backward_data(const Tensor& dy, const SparseFilter& w,
-                                        const std::array<int64_t, 2>& size,
+                                        const std::vector<int64_t>& size,
                                         const std::vector<ConvolutionAxis>& axes,
                                         const Target& target = {});
 

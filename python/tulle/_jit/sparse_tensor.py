@@ -114,11 +114,10 @@ class SparseTensor:
         """The data, indices and indptr; those of `T` if it is `transposed`."""
         return self.values, self.source.array("indices"), self.source.array("indptr")
 
-    def as_filter(
-        self, kernel_size: tuple[int, int], groups: int, backward: bool
-    ) -> _core.SparseFilter:
+    def as_filter(self, kernel: Sequence[int], groups: int, backward: bool) -> _core.SparseFilter:
         """Arranged for a convolution, or with `backward` for the gradient of its input."""
-        form = FilterForm(self.shape[0], self.shape[1], kernel_size, groups, backward)
+        *_, height, width = (1, 1, *kernel)
+        form = FilterForm(self.shape[0], self.shape[1], (height, width), groups, backward)
 
         def array(name: FilterArrayName) -> Tensor:
             return self.source.requested(FilterRequest(name, form, self.transposed))

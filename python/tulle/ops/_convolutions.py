@@ -13,15 +13,13 @@ from tulle._jit.graph import Spec
 from tulle._jit.registry import register
 from tulle._jit.trace import apply, current, traceable
 from tulle._jit.traced import Traced
-from tulle.ops import _elementwise, _shapes, _sparse, _sparse_convolutions
+from tulle.ops import _shapes, _sparse
 from tulle.ops._sparse import cast
+from tulle.ops._sparse_convolutions import Axes, Lengths
 from tulle.tensor import Tensor
 
-Lengths = tuple[int, ...]
 PerAxis = int | Sequence[int]
 Padding = str | int | Sequence[int | Sequence[int]]
-# For each spatial axis: the stride, the padding before and after, and the dilation.
-Axes = tuple[tuple[int, int, int, int], ...]
 
 
 def _handles(*operands: Tensor) -> list[_core.Tensor]:
@@ -145,12 +143,6 @@ class _Geometry(NamedTuple):
         return lifted
 
 
-def _planar(kernel: Lengths, axes: Axes) -> tuple[Any, Any, Any, Any]:
-    """Kernel, stride, padding and dilation for a sparse filter, to which a line is one row."""
-    strides, before, after, dilations = zip(*((1, 0, 0, 1), *axes)[-2:], strict=True)
-    return (1, *kernel)[-2:], strides, before + after, dilations
-
-
 def _forward(geometry: _Geometry, x: Any, w: Any, bias: Any, kernel_size: PerAxis | None) -> Any:
     user, rank = geometry.user, geometry.rank
     images = _array(x, rank + 2, user, "x")
@@ -163,11 +155,8 @@ def _forward(geometry: _Geometry, x: Any, w: Any, bias: Any, kernel_size: PerAxi
         )
     if weights._pattern is None:
         return apply("convolution", images, weights, *added, axes=axes, groups=groups)
-    planes = images if rank == 2 else _shapes.expand_dims(images, 2)
-    y = _sparse_convolutions.convolve(planes, weights, *_planar(shape[2:], axes), groups)
-    if added:
-        y = _elementwise.add(y, _shapes.expand_dims(added[0], (1, 2)))
-    return y if rank == 2 else _shapes.squeeze(y, 2)
+    y = apply("sparse_convolution", weights, images, kernel=shape[2:], axes=axes, groups=groups)
+    return y + _shapes.expand_dims(added[0], tuple(range(1, rank + 1))) if added else y
 
 
 def _backward_data(
@@ -180,11 +169,8 @@ def _backward_data(
     if weights._pattern is None:
         name = "convolution_backward_data"
         return apply(name, dy, weights, image=images[1:], axes=axes, groups=groups)
-    if geometry.rank == 1:
-        dy, images = _shapes.expand_dims(dy, 2), (*images[:2], 1, images[2])
-    planar = _planar(shape[2:], axes)
-    dx = _sparse_convolutions.convolve_backward_data(dy, weights, images, *planar, groups)
-    return dx if geometry.rank == 2 else _shapes.squeeze(dx, 2)
+    name = "sparse_convolution_backward_data"
+    return apply(name, weights, dy, size=images[2:], kernel=shape[2:], axes=axes, groups=groups)
 
 
 def _backward_filter(geometry: _Geometry, x: Any, dy: Any, filter_shape: Sequence[int]) -> Any:

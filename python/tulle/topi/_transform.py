@@ -75,7 +75,7 @@ def sparse_to_dense(
 ) -> Tensor:
     """`sparse_values` at `sparse_indices` [entries, rank], and `default_value` elsewhere.
 
-    For a vector the indices may have rank 1 or 0, and values of rank 0 serve all entries. Of entries
+    For a vector the indices may have rank 1 or 0, and values of rank 0 serve all entries. Of those
     at one place the last counts, and a coordinate out of range makes the call raise.
     """
     user = "sparse_to_dense"
