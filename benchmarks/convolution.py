@@ -48,7 +48,7 @@ def resnet_layers() -> list[Layer]:
 
 
 def keep_freed_memory() -> None:
-    """Otherwise glibc may return each large result to the system, and page faults would be timed."""
+    """Otherwise glibc may give back each large result, and page faults would be timed."""
     trim_threshold, most_mappings = -1, -4
     ctypes.CDLL(None).mallopt(trim_threshold, 1 << 30)
     ctypes.CDLL(None).mallopt(most_mappings, 0)

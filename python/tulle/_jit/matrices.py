@@ -125,7 +125,7 @@ def _filter_array(matrix: SparseMatrix, request: FilterRequest) -> _core.NDArray
         matrix._derived[form, transposed] = _core.FilterForm(*form).arrange(rows, columns)
     sources, taps, starts = matrix._derived[form, transposed]
     if name == "data":
-        return _core.from_dlpack(np.from_dlpack(_array(matrix, name))[np.from_dlpack(sources)])
+        return _core.from_dlpack(np.from_dlpack(_array(matrix, name))[sources.asnumpy()])
     array: _core.NDArray = {"sources": sources, "taps": taps, "starts": starts}[name]
     return array
 
