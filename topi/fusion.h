@@ -43,7 +43,7 @@ struct FusedGroup {
   std::vector<FusedStage> members;
   /// Ascending positions in all_axes(result.op()).
   std::vector<int> row_axes;
-  /// Whether a scan needs the result, which may then get no further stages.
+  /// Whether the result is a member of a scan, which may then get no further stages.
   bool is_in_scan = false;
 };
 
@@ -62,7 +62,7 @@ inline const Anchor* as_anchor(const Operation& op) {
 }
 
 /// Inlines the element-wise stages that are not worth storing, and returns what is left to
-/// schedule, producers first. The stages that a scan needs are all stored, and count as no product.
+/// schedule, producers first. A scan's members are stored, and are products only by kStepTag.
 std::vector<FusedGroup> fuse_stages(Schedule& schedule, const std::vector<Tensor>& outputs,
                                     const Target& target);
 

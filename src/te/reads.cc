@@ -24,6 +24,24 @@ Subscript describe(const Expr& subscript, const std::vector<Axis>& axes) {
   return result;
 }
 
+/// A pair `p / n, p % n`, where n is the length of the second axis, moves as p does along that one.
+std::vector<Subscript> describe(const ir::Load& load, const std::vector<Axis>& axes) {
+  const std::vector<Expr> at = load.subscripts();
+  const Shape shape = Tensor(load.buffer).shape();
+  std::vector<Subscript> result;
+  for (size_t d = 0; d < at.size(); ++d) {
+    result.push_back(describe(at[d], axes));
+    const auto* rest = ir::as_binary(at[d], ir::BinaryOp::kMod);
+    if (d == 0 || rest == nullptr || !ir::ExprEqual()(at[d - 1], rest->a() / shape[d]) ||
+        !provably_equal(rest->b(), shape[d])) {
+      continue;
+    }
+    result[d - 1].mentions.clear();
+    result[d].steps_with = describe(rest->a(), axes).steps_with;
+  }
+  return result;
+}
+
 int64_t cost_of(const Expr& node) {
   constexpr int64_t kDivision = 8;
   constexpr int64_t kTranscendental = 20;
@@ -65,11 +83,7 @@ std::vector<Read> reads_of(const Operation& op) {
     const auto* load = ir::as<ir::Load>(node);
     if (load == nullptr) return;
     const auto [found, is_new] = numbers.emplace(node, reads.size());
-    if (is_new) {
-      reads.push_back({Tensor(load->buffer), {}});
-      for (const Expr& subscript : load->subscripts())
-        reads.back().subscripts.push_back(describe(subscript, axes));
-    }
+    if (is_new) reads.push_back({Tensor(load->buffer), describe(*load, axes)});
     ++reads[found->second].copies;
     reads[found->second].is_bound |= is_bound;
   };

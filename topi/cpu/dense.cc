@@ -200,9 +200,10 @@ class GroupScheduler {
     }
   }
 
-  /// Rows with borders are mostly an image's, and too short to each find their place by division.
+  /// The rows of an image are too short to each find their place by divisions.
   void keep_planes_whole() {
-    if (!group_.stage.has_borders || tile_ != 0 || tiled_ == 0) return;
+    const bool reduces = static_cast<int>(lengths_.size()) > outputs_;
+    if (reduces || tile_ != 0 || tiled_ == 0 || lengths_[tiled_] > 256) return;
     if (iterations() >= kFewTasks * lengths_[tiled_ - 1]) rows_.erase(rows_.begin() + tiled_ - 1);
   }
 

@@ -77,6 +77,7 @@ from tulle.ops._elementwise import (
     where,
 )
 from tulle.ops._layers import bias_add, dense, prelu, relu_backward
+from tulle.ops._padding import pad, pad_backward
 from tulle.ops._pooling import (
     adaptive_avg_pool2d,
     adaptive_avg_pool2d_backward,
@@ -87,7 +88,6 @@ from tulle.ops._pooling import (
     max_pool2d,
     max_pool2d_backward,
 )
-from tulle.ops._padding import pad, pad_backward
 from tulle.ops._products import dot, matmul
 from tulle.ops._recurrent import lstm, lstm_backward
 from tulle.ops._reductions import all, any, argmax, argmin, max, mean, min, prod, std, sum, var
