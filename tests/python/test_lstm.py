@@ -33,7 +33,7 @@ def assert_near(actual, expected, dtype):
 
 
 def check(target, arrays, sparse="", reverse=False):
-    """`sparse` names the weights to pass as matrices; a capital, as a transpose within the trace."""
+    """`sparse` names the weights to pass as matrices; a capital, as a traced transpose."""
     wide = [x.astype(np.float64) for x in arrays]
     dx, *of_weights, dbias, of_state = lstm_reference.lstm_backward(*wide, reverse=reverse)
     operands = list(arrays)
@@ -73,6 +73,7 @@ def test_both_directions_on_each_target(rng, target, sizes, dtype, sparse, rever
         ((7, 2, 3, 16), "float64", ""),
         ((45, 3, 9, 19), "float32", "h"),
         ((3, 1, 1, 1), "float32", "ih"),
+        ((2, 3, 0, 5), "float32", "i"),
     ],
 )
 def test_tiles_and_mixed_weights(rng, set_threads, sizes, dtype, sparse):
@@ -81,7 +82,7 @@ def test_tiles_and_mixed_weights(rng, set_threads, sizes, dtype, sparse):
 
 
 @pytest.mark.parametrize("sparse", ["", "ih"])
-@pytest.mark.parametrize("sizes", [(2, 0, 3, 5), (0, 2, 3, 5), (2, 3, 0, 5), (2, 3, 5, 0)])
+@pytest.mark.parametrize("sizes", [(2, 0, 3, 5), (0, 2, 3, 5), (2, 3, 5, 0)])
 @pytest.mark.sampled
 def test_empty_axes(rng, target, sizes, sparse):
     check(target, problem(rng, *sizes), sparse)
@@ -126,7 +127,7 @@ def test_a_bidirectional_layer_matches_pytorch():
 
 @pytest.mark.llvm
 def test_lengths_of_sequences_share_their_code(rng):
-    x, w_ih, w_hh, bias, h, c = problem(rng, 2, 20, 3, 4, density=0.5)[:6]
+    x, w_ih, w_hh, _, h, c = problem(rng, 2, 20, 3, 4, density=0.5)[:6]
     weights = w_ih, tulle.sparse(w_hh)
     ops.lstm(x, *weights)
     before = tulle.stats()
@@ -135,6 +136,12 @@ def test_lengths_of_sequences_share_their_code(rng):
         expected = lstm_reference.lstm(part.astype("float64"), w_ih, w_hh, 0, 0 * h, 0 * c)
         assert_near(ops.lstm(part, *weights), expected, "float32")
     assert all(tulle.stats()[name] == before[name] for name in ("kernels_compiled", "cache_hits"))
+
+
+def test_a_step_is_two_kernels_without_the_input_product(rng, target):
+    kernels = tulle.jit(forward, target=target).explain(*problem(rng, 64, 4, 33, 256)[:6]).kernels
+    steps = [k.computes for k in kernels if {"lstm.gates", "lstm.cell"} & set(k.computes)]
+    assert steps == [("lstm.gates.sums", "lstm.gates"), ("lstm.cell",)]
 
 
 @pytest.mark.llvm

@@ -13,7 +13,7 @@ from tulle._jit.definition import Definition
 from tulle._jit.graph import Graph
 from tulle._jit.plan import plan_for
 from tulle._jit.run import arrange
-from tulle.tensor import ExternOp, Operation, PlaceholderOp, Tensor
+from tulle.tensor import ExternOp, Operation, PlaceholderOp, ScanOp, Tensor
 
 
 class Kernel(NamedTuple):
@@ -53,6 +53,14 @@ class _Describer:
         self._defined = set(_upstream(definition.outputs))
         self._names = {tensor: f"result{i}" for i, tensor in enumerate(definition.outputs)}
         self._uses: Counter[str] = Counter()
+        self._stored: set[Tensor] = set()
+
+    def _source(self, tensor: Tensor) -> Tensor:
+        """A scan's result is stored by its init, and from then on by its update."""
+        if not isinstance(tensor.op, ScanOp):
+            return tensor
+        first = tensor.op.num_outputs if tensor in self._stored else 0
+        return tensor.op.input_tensors[first + tensor.value_index]
 
     def _name(self, tensor: Tensor) -> str:
         if tensor not in self._names:
@@ -64,8 +72,10 @@ class _Describer:
     def kernel(self, reads: list[Tensor], stores: list[Tensor]) -> Kernel:
         # A tensor that the schedule made, such as partial sums, stands for what it was made of.
         made = [tensor for tensor in reads if tensor.op not in self._defined]
-        ends = [tensor.op for tensor in reads] + _upstream(made)
-        steps = _upstream(stores, set(ends) - {tensor.op for tensor in stores})
+        ends = [x.op for x in (*reads, *map(self._source, reads))] + _upstream(made)
+        sources = list(map(self._source, stores))
+        self._stored.update(stores)
+        steps = _upstream(sources, set(ends) - {tensor.op for tensor in sources})
         computes = [op.name for op in steps if not _is_input(op)]
         return Kernel(
             tuple(computes), tuple(map(self._name, reads)), tuple(map(self._name, stores))
