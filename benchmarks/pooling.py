@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 import torch
-from softmax import speedup
 
 import tulle
+from softmax import speedup
 from tulle import ops
 from tulle._bench.timing import ROUNDS
 from tulle._cli_text import positive

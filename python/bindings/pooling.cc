@@ -25,8 +25,8 @@ const Registration registration(Layer::kTopi, [](py::module_& core) {
         const topi::Overhang last = overhang == "cut"      ? topi::Overhang::kCut
                                     : overhang == "padded" ? topi::Overhang::kPadded
                                                            : topi::Overhang::kDropped;
-        return Pooling{is_max, height_axis,    kernel, stride, before, after,
-                       last,   counts_padding, {},     name};
+        return Pooling{is_max, height_axis, kernel,         stride, before,
+                       after,  last,        counts_padding, {},     name};
       }));
   core.def("pool", &topi::pool);
   core.def("pool_gradient", &topi::pool_gradient);

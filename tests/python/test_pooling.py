@@ -1,5 +1,8 @@
 """Pooling and its gradients, against a loop over the windows in float64."""
 
+import ctypes
+import mmap
+
 import ml_dtypes
 import numpy as np
 import pytest
@@ -184,3 +187,22 @@ def test_a_fused_gradient_exports_with_a_free_batch(rng, tmp_path):
 def test_bad_input(call, message):
     with raises(ValueError, message):
         call(np.ones((1, 2, 4, 5), "float32"))
+
+
+@pytest.mark.llvm
+@pytest.mark.every_vector_width
+@pytest.mark.parametrize("width", [11, 31])
+def test_strided_vectors_stay_inside_the_array(target, width):
+    """The image ends where a page that cannot be read begins."""
+    pages = mmap.mmap(-1, 2 * mmap.PAGESIZE)
+    memory = np.frombuffer(pages, "float32")
+    x = memory[: mmap.PAGESIZE // 4][-width:].reshape(1, 1, 1, width)
+    x[...] = np.arange(width)
+    guard = ctypes.c_void_p(memory.ctypes.data + mmap.PAGESIZE)
+    assert ctypes.CDLL(None).mprotect(guard, ctypes.c_size_t(mmap.PAGESIZE), 0) == 0
+    pool = tulle.jit(
+        lambda x: (ops.max_pool2d(x, 1, 2), ops.max_pool2d(x, (1, 3), 2, (0, 1))), target=target
+    )
+    plain, padded = pool(x)
+    np.testing.assert_array_equal(plain, x[..., ::2])
+    np.testing.assert_array_equal(padded, np.minimum(plain + 1, width - 1))

@@ -90,9 +90,9 @@ class Pool {
   Tensor forward() const {
     if (pooling_.is_max) return rounded(maxima(), x_.dtype());
     const DataType type = sum_type(x_.dtype(), sizes_);
-    const Tensor sums = over_elements(
-        tulle::operator+, constant(type, 0), "pool.sum",
-        [&](const Expr& element, const auto&...) { return cast(type, element); });
+    const Tensor sums =
+        over_elements(tulle::operator+, constant(type, 0), "pool.sum",
+                      [&](const Expr& element, const auto&...) { return cast(type, element); });
     return rounded(divided(sums), x_.dtype());
   }
 
@@ -106,7 +106,8 @@ class Pool {
     }
     if (!pooling_.is_max) {
       const Tensor shares = divided(dy);
-      return over_windows(dy.dtype(), [&](const Subscripts& at, const Pair&) { return shares(at); });
+      return over_windows(dy.dtype(),
+                          [&](const Subscripts& at, const Pair&) { return shares(at); });
     }
     const Tensor marks = winners();
     return over_windows(dy.dtype(), [&](const Subscripts& at, const Pair& step) {
@@ -120,6 +121,15 @@ class Pool {
   Tensor over_elements(
       Combine combine, const Expr& identity, const char* name,
       const std::function<Expr(const Expr&, const Subscripts&, const Pair&)>& term) const {
+    const auto whole_image = [&](const Subscripts& window) {
+      return fold(combine, identity, {1, sizes_[0] * sizes_[1]}, [&](const Pair& flat) {
+        const Pair step{flat[1] / sizes_[1], flat[1] % sizes_[1]};
+        return term(x_(window[0], window[1], step[0], step[1]), window, step);
+      });
+    };
+    // One loop fills vectors better than one for each short row.
+    if (h_ == 2 && pooling_.output_size == Pooling::Pair{1, 1} && constant_value(sizes_[1]))
+      return compute(shape_, whole_image, name);
     const auto value = [&](const Subscripts& window) {
       return fold(combine, identity, sizes_, [&](const Pair& step) {
         Subscripts at = window;

@@ -1,6 +1,8 @@
 #include "tulle/topi/softmax.h"
 
 #include <algorithm>
+#include <limits>
+#include <utility>
 
 #include "extended.h"
 #include "ops/shapes.h"
@@ -30,13 +32,34 @@ void expect_like(const std::string& user, const char* role, const Tensor& x, con
   }
 }
 
-bool has_long_rows(const std::string& user, const Tensor& x, const std::vector<int>& axes) {
-  const std::vector<bool> is_summed = axis_flags(user, axes, x.rank());
+bool has_long_rows(const Tensor& x, const std::vector<bool>& is_summed) {
   Shape row;
   for (int d = 0; d < x.rank(); ++d) {
     if (is_summed[d]) row.push_back(x.shape()[d]);
   }
   return typical_value(element_count(row)).value_or(0) > kLongestKeptRow;
+}
+
+/// Unlike reduce_max, it may miss a NaN, which saves instructions. The sum then finds it.
+Tensor row_maxima(const Tensor& x, const std::vector<bool>& is_summed) {
+  Shape shape = x.shape();
+  std::vector<Axis> row;
+  for (int d = 0; d < x.rank(); ++d) {
+    if (is_summed[d]) row.push_back(reduce_axis(0, std::exchange(shape[d], 1), concat("r", d)));
+  }
+  if (row.empty()) return x;
+  const Reducer greater{
+      [](Values a, Values b) { return std::vector{select(b[0] > a[0], b[0], a[0])}; },
+      [](const auto& types) {
+        return std::vector{constant(types[0], -std::numeric_limits<double>::infinity())};
+      }};
+  const auto maximum = [&](std::vector<Expr> at) {
+    for (int d = 0, next = 0; d < x.rank(); ++d) {
+      if (is_summed[d]) at[d] = row[next++];
+    }
+    return reduce(greater, {x(at)}, row)[0];
+  };
+  return compute(shape, maximum, "max");
 }
 
 Tensor row_sums(const Tensor& terms, const Softmax& options) {
@@ -45,7 +68,8 @@ Tensor row_sums(const Tensor& terms, const Softmax& options) {
 }
 
 /// `result`, scaled, added to what was there before, and rounded to the type of `model`.
-Tensor blended(const std::string& user, Tensor result, const Tensor& model, const Softmax& options) {
+Tensor blended(const std::string& user, Tensor result, const Tensor& model,
+               const Softmax& options) {
   const DataType type = result.dtype();
   const auto scaled = [&](const Tensor& x, const std::optional<Operand>& factor) {
     const auto product = [&](Values v) { return cast(type, v[0]) * cast(type, v[1]); };
@@ -66,20 +90,20 @@ Tensor softmax(const Tensor& x, const Softmax& options) {
   const bool is_log = options.algorithm == SoftmaxAlgorithm::kLog;
   const bool is_fast = options.algorithm == SoftmaxAlgorithm::kFast;
   const std::string user = is_log ? "log_softmax" : "softmax";
-  const bool is_long = has_long_rows(user, x, options.axes);
+  const std::vector<bool> is_summed = axis_flags(user, options.axes, x.rank());
   const Tensor wide = widened(user, x);
   const Tensor shifted =
-      is_fast ? wide : elementwise("subtract", {wide, reduce_max(wide, {options.axes, true})});
+      is_fast ? wide : elementwise("subtract", {wide, row_maxima(wide, is_summed)});
   const Tensor first = elementwise("exp", {shifted});
-  const Tensor second = is_long ? elementwise("exp", {shifted}) : first;
+  const Tensor second = has_long_rows(x, is_summed) ? elementwise("exp", {shifted}) : first;
   if (!is_log) {
     // The reciprocal of an unshifted sum could overflow.
     const auto share = [&](Values v) { return is_fast ? v[0] / v[1] : v[0] * (1 / v[1]); };
     return blended(user, map_elements({second, row_sums(first, options)}, share, user), x, options);
   }
   // The maximum's term of 1 would swallow the small ones, so such terms are counted apart.
-  const Tensor rest = map_elements(
-      {first}, [](Values e) { return select(e[0] == 1, 0, e[0]); }, user + ".rest");
+  const Tensor rest =
+      map_elements({first}, [](Values e) { return select(e[0] == 1, 0, e[0]); }, user + ".rest");
   const Tensor ones = map_elements(
       {second}, [](Values e) { return cast(DataType::signed_int(64), e[0] == 1); }, user + ".ones");
   const Tensor logarithm = map_elements(
