@@ -53,7 +53,8 @@ def _lifted(value: Any, where: str) -> Traced:
 
 def _factor(value: Any, where: str) -> Traced:
     if isinstance(value, numbers.Real):
-        return current().add_number(float(value), "float64", where)
+        number = value if isinstance(value, int) else float(value)
+        return current().add_number(number, "float64", where)
     if isinstance(value, Traced) and not value._spec.shape:
         return _lifted(value, where)
     raise _expect.mismatch(where, "a real number", value)
