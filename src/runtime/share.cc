@@ -29,6 +29,14 @@ void Share::post(const Loop& loop, int64_t begin, uint64_t length) {
                std::memory_order_release);
 }
 
+void Share::post_part(const Loop& loop, uint64_t part, int64_t begin, int64_t end) {
+  const uint64_t iterations = static_cast<uint64_t>(end) - static_cast<uint64_t>(begin);
+  const uint64_t length = iterations / loop.threads;
+  const uint64_t longer = iterations % loop.threads;
+  const auto first = static_cast<int64_t>(begin + part * length + std::min(part, longer));
+  post(loop, first, length + (part < longer));
+}
+
 void Share::drain(uint32_t loop, End end) {
   int done = 0;
   State seen = state_.load(std::memory_order_relaxed);

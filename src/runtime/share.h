@@ -37,6 +37,9 @@ class alignas(128) Share {  // Two lines, because x86 prefetches them in pairs.
   /// Offers `length` > 0 iterations. Requires that the previous ones are finished.
   void post(const Loop& loop, int64_t begin, uint64_t length);
 
+  /// Offers part `part` of [begin, end), which is cut into loop.threads parts of equal length.
+  void post_part(const Loop& loop, uint64_t part, int64_t begin, int64_t end);
+
   /// Claims and runs chunks of loop number `loop` until none is left to claim.
   void drain(uint32_t loop, End end);
 

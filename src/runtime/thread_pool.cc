@@ -99,13 +99,7 @@ void ThreadPool::run(int64_t begin, int64_t end, RangeTask task, void* closure,
   if (threads < 2) return task(closure, begin, end);
 
   const Share::Loop loop{++loop_count_, threads, task, closure, float_mode()};
-  const uint64_t iterations = static_cast<uint64_t>(end) - static_cast<uint64_t>(begin);
-  const uint64_t length = iterations / threads;
-  const uint64_t longer = iterations % threads;
-  for (uint64_t k = threads; k-- > 0;) {
-    const auto first = static_cast<int64_t>(begin + k * length + std::min(k, longer));
-    members_[k].load()->share.post(loop, first, length + (k < longer));
-  }
+  for (int k = threads; k-- > 0;) members_[k].load()->share.post_part(loop, k, begin, end);
 
   // Pairs with the fence in await_loop: a worker sees the loop, or is seen to be asleep.
   std::atomic_thread_fence(std::memory_order_seq_cst);

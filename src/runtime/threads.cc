@@ -8,6 +8,7 @@
 
 #include "runtime/thread_count.h"
 #include "runtime/thread_pool.h"
+#include "runtime/torch_threads.h"
 #include "tulle/base/error.h"
 
 namespace tulle::runtime {
@@ -32,13 +33,15 @@ struct alignas(64) {
 });
 
 void run_on_pool(int64_t begin, int64_t end, RangeTask task, void* closure, int threads) {
-  if (shared.taken.exchange(true, std::memory_order_acquire)) return task(closure, begin, end);
   if (shared.pool == nullptr) shared.pool = new (std::nothrow) ThreadPool;
-  if (shared.pool != nullptr) {
-    shared.pool->run(begin, end, task, closure, threads);
-  } else {
-    task(closure, begin, end);
-  }
+  if (shared.pool == nullptr) return task(closure, begin, end);
+  shared.pool->run(begin, end, task, closure, threads);
+}
+
+void run_on_threads(int64_t begin, int64_t end, RangeTask task, void* closure, int threads) {
+  if (shared.taken.exchange(true, std::memory_order_acquire)) return task(closure, begin, end);
+  if (!run_on_torch_threads(begin, end, task, closure, threads))
+    run_on_pool(begin, end, task, closure, threads);
   shared.taken.store(false, std::memory_order_release);
 }
 
@@ -65,7 +68,7 @@ void parallel_for(int64_t begin, int64_t end, RangeTask task, void* closure, int
   const auto threads = static_cast<int>(std::min<uint64_t>(iterations, allowed));
   if (threads == 1) return task(closure, begin, end);
   const ParallelFor lent = lent_parallel_for.load(std::memory_order_acquire);
-  (lent != nullptr ? lent : run_on_pool)(begin, end, task, closure, threads);
+  (lent != nullptr ? lent : run_on_threads)(begin, end, task, closure, threads);
 }
 
 void set_parallel_for(ParallelFor replacement) { lent_parallel_for = replacement; }
