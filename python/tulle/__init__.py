@@ -26,6 +26,7 @@ from tulle import ndarray as nd
 from tulle._buffer import decl_buffer
 from tulle._build import build, lower
 from tulle._definitions import compute, placeholder, scan
+from tulle._edges import from_edges
 from tulle._extern import call_packed, extern, get_global_func, register_func
 from tulle._jit.function import jit
 from tulle._math import (
@@ -136,6 +137,7 @@ __all__ = [
     "floordiv",
     "floormod",
     "fmod",
+    "from_edges",
     "get_global_func",
     "get_num_threads",
     "gpu",

@@ -61,10 +61,17 @@ class SparseMatrix(Arithmetic):
         self._on_host = native.device == arrays.HOST
         self._transpose = None
 
-    @classmethod
-    def _wrap(cls, native: _core.Matrix) -> SparseMatrix:
-        matrix = cls.__new__(cls)
+    @staticmethod
+    def _wrap(native: _core.Matrix) -> SparseMatrix:
+        matrix = SparseMatrix.__new__(SparseMatrix)
         matrix._hold(native)
+        return matrix
+
+    def _alike(self, native: _core.Matrix) -> SparseMatrix:
+        """For a matrix with the same pattern, which then knows the same edges."""
+        matrix = self._wrap(native)
+        if "edges" in self._derived:
+            matrix._derived["edges"] = self._derived["edges"]
         return matrix
 
     @classmethod
@@ -90,8 +97,19 @@ class SparseMatrix(Arithmetic):
         return cls._wrap(_sparse_sources.build(source, dtype, target, prepare, is_pattern))
 
     @property
+    def _structure(self) -> SparseMatrix:
+        """A matrix with this pattern and target, whatever its values."""
+        return self
+
+    @property
+    def requires_grad(self) -> bool:
+        """Whether the values are a PyTorch tensor that requires a gradient."""
+        return False
+
+    @property
     def shape(self) -> tuple[int, int]:
-        return self._native.rows, self._native.columns
+        native = self._structure._native
+        return native.rows, native.columns
 
     @property
     def ndim(self) -> int:
@@ -100,7 +118,7 @@ class SparseMatrix(Arithmetic):
     @property
     def nnz(self) -> int:
         """The number of stored entries, stored zeros included."""
-        return self._native.entries
+        return self._structure._native.entries
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -109,7 +127,7 @@ class SparseMatrix(Arithmetic):
     @property
     def target(self) -> str:
         """What its products are compiled for."""
-        return self._native.target
+        return self._structure._native.target
 
     @property
     def _is_pattern(self) -> bool:
@@ -123,12 +141,12 @@ class SparseMatrix(Arithmetic):
     @property
     def indices(self) -> NDArray[Any]:
         """The column of each value."""
-        return np.asarray(self._native.csr_arrays()[1])
+        return np.asarray(self._structure._native.csr_arrays()[1])
 
     @property
     def indptr(self) -> NDArray[Any]:
         """Row i has the positions from `indptr[i]` up to `indptr[i + 1]`."""
-        return np.asarray(self._native.csr_arrays()[2])
+        return np.asarray(self._structure._native.csr_arrays()[2])
 
     @property
     def T(self) -> SparseMatrix:
@@ -183,17 +201,30 @@ class SparseMatrix(Arithmetic):
         if target is None:
             raise _expect.mismatch("to: target", "a target or a context", target)
         place = _sparse_sources.place(target, self._native.device, "to: target")
-        return self._wrap(self._native.to(*place))
+        return self._alike(self._native.to(*place))
 
     def astype(self, dtype: Any) -> SparseMatrix:
         """The values in another type. One that an integer type cannot hold raises."""
-        return self._wrap(self._native.astype(arrays.dtype_name(dtype, "astype: dtype")))
+        return self._alike(self._native.astype(arrays.dtype_name(dtype, "astype: dtype")))
 
     def with_values(self, data: Any) -> SparseMatrix:
-        """The same pattern with other values, in the order of `data`. It reuses the inspection."""
+        """The same pattern with other values, in the order of `data`. It reuses the inspection.
+
+        They are copied, except a tensor that requires a gradient: that is read at each use.
+        """
         if context.is_traced(data):
             return _with_traced_values(self, data)  # type: ignore[no-any-return]
-        return self._wrap(self._native.with_values(arrays.shared(data, "with_values: data")))
+        return self._alike(self._native.with_values(arrays.shared(data, "with_values: data")))
+
+    def with_edge_values(self, values: Any) -> SparseMatrix:
+        """As `with_values`, in the order of the edges that `from_edges` got. Duplicates add."""
+        if (edges := self._derived.get("edges")) is None:
+            raise error.ValueError(
+                "with_edge_values: this matrix has no edge list. Only what tulle.from_edges gives "
+                "has one, and keeps it through to, astype and new values."
+            )
+        matrix: SparseMatrix = edges.with_values(self, values, "with_edge_values: values")
+        return matrix
 
     def explain(
         self, dense: Any, *, side: str = "left", extended: bool = False, schedule: str | None = None
@@ -221,8 +252,13 @@ class SparseMatrix(Arithmetic):
         """That product as a function `name(x, y)` of any width. A·B of width 1 takes vectors."""
         return self._native.compile(dense_dtype, transposed, width, name)
 
+    def _takes_gradient(self, dense: Any) -> bool:
+        """Whether its product with `dense` must run as a graph, which autograd can follow."""
+        return arrays.needs_gradient(dense)
+
     def _multiply(self, on_right: bool, dense: Any) -> Any:
-        if context.trace.get() is None and context.interceptor.get() is None:
+        is_plain = context.trace.get() is None and context.interceptor.get() is None
+        if is_plain and (type(dense) is np.ndarray or not self._takes_gradient(dense)):
             return self._multiply_now(on_right, dense)
         return _matmul(dense, self) if on_right else _matmul(self, dense)
 

@@ -19,7 +19,7 @@ from tulle._jit.traced import Traced, unsupported
 from tulle._matrix import SparseMatrix
 from tulle._matrix_product import USUAL, Options
 from tulle._reuse import block, history
-from tulle.ops import _elementwise
+from tulle.ops import _aggregation, _elementwise
 from tulle.ops._sparse import cast
 from tulle.tensor import Tensor
 
@@ -64,16 +64,20 @@ def _empty_matrix(dtype: str) -> _core.Matrix:
     return _core.Matrix.from_dense(_core.from_dlpack(empty), options)
 
 
-def _sparse_product(
-    matrix: Traced, dense: Traced, on_right: bool, alpha: Any, options: Options
-) -> tuple[Any, Any]:
-    """Also gives what is left of `alpha`, which an extended product takes inside its rounding."""
+def _product_type(matrix: Traced, dense: Traced) -> str:
     trace = current()
     node, position = matrix._ref
     # Types promote as they do outside a trace: by the rules of the arrays' library.
     native = trace.operands[position]._native if node < 0 else _empty_matrix(matrix._spec.dtype)
     model = leader(trace.operands)
-    dtype = native.result_type(dense._spec.dtype, model is None or arrays.promotes_as_numpy(model))
+    return native.result_type(dense._spec.dtype, model is None or arrays.promotes_as_numpy(model))
+
+
+def _sparse_product(
+    matrix: Traced, dense: Traced, on_right: bool, alpha: Any, options: Options
+) -> tuple[Any, Any]:
+    """Also gives what is left of `alpha`, which an extended product takes inside its rounding."""
+    trace, dtype = current(), _product_type(matrix, dense)
     operands = [matrix, dense]
     if options.extended and dtypes.is_floating(dtype) and (isinstance(alpha, Traced) or alpha != 1):
         is_traced = isinstance(alpha, Traced)
@@ -110,7 +114,13 @@ def _fractional_factor() -> error.TypeError:
 
 @traceable
 def _product(
-    a: Any, b: Any, alpha: Any = 1, beta: Any = 0, previous: Any = None, options: Options = USUAL
+    a: Any,
+    b: Any,
+    alpha: Any = 1,
+    beta: Any = 0,
+    previous: Any = None,
+    options: Options = USUAL,
+    reduce: str = "sum",
 ) -> Any:
     trace = current()
     for factor, other in ((a, b), (b, a)):
@@ -119,7 +129,11 @@ def _product(
     left, right = trace.lift(a, "matmul: a"), trace.lift(b, "matmul: b")
     if options != USUAL and bool(left._pattern) == bool(right._pattern):
         raise _misplaced_options()
-    if left._pattern and right._pattern:
+    if reduce != "sum":
+        if not left._pattern or right._pattern:
+            raise error.ValueError(f"matmul: reduce={reduce!r} needs a sparse a and a dense b")
+        result = _aggregation.reduced(left, right, reduce, _product_type(left, right), options)
+    elif left._pattern and right._pattern:
         product = _spgemm.kept_product(_known(left, "a"), _known(right, "b"))
         result = trace.lift(product, "matmul: the product")
     elif left._pattern or right._pattern:
@@ -146,13 +160,26 @@ def _as_out(result: Traced, out: Traced) -> Any:
     return _elementwise.astype(result, out._spec.dtype)
 
 
-def _product_into(out: Any, a: Any, b: Any, alpha: float, beta: float) -> Any:
+def _product_into(
+    out: Any, a: Any, b: Any, alpha: float, beta: float, options: Options, reduce: str
+) -> Any:
     arrays.check_writable(out, "matmul: out")
-    result = _product(a, b, alpha, beta, out)
+    result = _product(a, b, alpha, beta, out, options, reduce)
     arrays.note_written(out)
     arrays.view(result, "matmul: the result").copyto(arrays.view(out, "matmul: out"))
     history.record_copy(result, out)
     return out
+
+
+def _takes_gradient(a: Any, b: Any) -> bool:
+    """For one sparse factor. The other must then be where it may be in any plain product."""
+    matrix, dense = (a, b) if isinstance(a, SparseMatrix) else (b, a)
+    if not isinstance(matrix, SparseMatrix) or not matrix._takes_gradient(dense):
+        return False
+    if arrays.is_torch(dense):
+        where = _matrix_product.DENSE
+        _matrix_product.check_device(matrix._structure._native, arrays.device_of(dense, where), where)
+    return True
 
 
 def matmul(
@@ -163,6 +190,7 @@ def matmul(
     alpha: float = 1,
     beta: float = 0,
     extended: bool = False,
+    reduce: str = "sum",
     schedule: str | None = None,
 ) -> Any:
     """`alpha * (a @ b) + beta * out`, where either factor may be a `SparseMatrix`.
@@ -179,20 +207,25 @@ def matmul(
     For one sparse and one dense factor: with `extended`, the result is as if all of it were
     computed in twice the precision and rounded once. `schedule` names the loop nest: "vector" gives
     each row several lanes, and "adaptive" bins the rows by length. None leaves it to the planner.
+
+    For a sparse `a` and a dense `b`, `reduce` may be "mean", "max" or "min" of the terms
+    `a[i, k] * b[k, j]` over the stored entries of row i. An empty row gives zeros.
     """
+    is_sum = _expect.choice(reduce, _aggregation.REDUCTIONS, "matmul: reduce") == "sum"
     options = USUAL
     if extended is not False or schedule is not None:
         options = Options.checked(extended, schedule, "matmul")
         if options != USUAL and isinstance(a, SparseMatrix) and isinstance(b, SparseMatrix):
             raise _misplaced_options()
-    if isinstance(a, SparseMatrix) and isinstance(b, SparseMatrix):
+    if is_sum and isinstance(a, SparseMatrix) and isinstance(b, SparseMatrix):
         _spgemm.refuse_output(out, beta)
         return _sparse_by_sparse(a, b, alpha)
     is_traced = context.is_tracing()
     # A scaled product never becomes a graph, as which it might give other bits.
     is_scaled = out is not None or type(alpha) is not int or alpha != 1
     is_plain = context.interceptor.get() is None
-    if not is_traced and (is_scaled or is_plain):
+    is_recorded = out is None and not is_traced and _takes_gradient(a, b)
+    if is_sum and not (is_traced or is_recorded) and (is_scaled or is_plain):
         multiply = SparseMatrix._multiply_now if is_plain else block.multiply
         if isinstance(a, SparseMatrix):
             return multiply(a, False, b, out, alpha, beta, options)
@@ -204,12 +237,10 @@ def matmul(
     if out is None and beta != 0:
         raise _matrix_product.nothing_to_scale(beta)
     if out is None:
-        return _product(a, b, alpha, 0, None, options)
+        return _product(a, b, alpha, 0, None, options, reduce)
     if is_traced:
         raise unsupported("matmul with out=")
-    if options != USUAL:
-        raise _misplaced_options()
-    return _product_into(out, a, b, alpha, beta)
+    return _product_into(out, a, b, alpha, beta, options, reduce)
 
 
 def dot(a: Any, b: Any) -> Any:

@@ -1,0 +1,100 @@
+"""Sparse products that take the mean, the largest or the smallest of a row's terms."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from tulle import _core, _expect, error
+from tulle._jit import dtypes
+from tulle._jit.registry import register
+from tulle._jit.sparse_tensor import SparseTensor
+from tulle._jit.trace import current
+from tulle._jit.traced import Traced
+from tulle._matrix_product import USUAL, Options
+from tulle.ops import _elementwise, _shapes
+from tulle.ops._sparse import cast, shape_of_first
+from tulle.tensor import Tensor
+
+REDUCTIONS = ("sum", "mean", "max", "min")
+
+
+def _offsets(matrix: SparseTensor) -> Tensor:
+    return matrix.source.array("column_offsets" if matrix.transposed else "indptr")
+
+
+def _by_rows(matrix: SparseTensor, dtype: str) -> list[_core.Tensor]:
+    """The data, indices and indptr of the matrix as it is seen, transposed or not."""
+    entries = [cast(matrix.values, dtype)._handle, matrix.coordinates(1)._handle]
+    if matrix.transposed:
+        order = matrix.source.array("by_columns")._handle
+        entries = [_core.take_or_zero(array, order) for array in entries]
+    return [*entries, _offsets(matrix)._handle]
+
+
+def _extreme_arguments(matrix: SparseTensor, x: Tensor, reduce: str, dtype: str) -> list[Any]:
+    if x.ndim < 2 or x.shape[-2]._handle.number() != matrix.shape[1]:
+        raise error.ValueError(
+            f"matmul: the shapes {list(matrix.shape)} and {list(x.shape)} do not fit"
+        )
+    is_maximum = _expect.choice(reduce, ("max", "min"), "reduce") == "max"
+    return [is_maximum, *_by_rows(matrix, dtype), cast(x, dtype)._handle]
+
+
+@register("row_lengths", pins=shape_of_first)
+def _row_lengths(matrix: SparseTensor) -> Tensor:
+    return Tensor(_core.row_lengths(_offsets(matrix)._handle))
+
+
+@register("extreme_matmul", pins=shape_of_first)
+def _extreme_matmul(matrix: SparseTensor, x: Tensor, *, reduce: str, dtype: str) -> Tensor:
+    return Tensor(_core.extreme_product(*_extreme_arguments(matrix, x, reduce, dtype)))
+
+
+def _winners(matrix: SparseTensor, x: Tensor, dy: Tensor, reduce: str, dtype: str) -> _core.Tensor:
+    winners = _core.extreme_columns(*_extreme_arguments(matrix, x, reduce, dtype))
+    shape = Tensor(winners).shape
+    if len(shape) != dy.ndim or not all(
+        a._handle.provably_equal(b._handle) for a, b in zip(shape, dy.shape, strict=True)
+    ):
+        raise error.ValueError(f"matmul: dy must have shape {list(shape)}, but has {dy.shape}")
+    return winners
+
+
+@register("extreme_matmul_backward", pins=shape_of_first)
+def _backward(
+    matrix: SparseTensor, x: Tensor, dy: Tensor, *, reduce: str, dtype: str
+) -> tuple[Tensor, Tensor]:
+    """The gradients of the matrix's values and of `x`. One that is not used is not computed."""
+    winners, gradient = _winners(matrix, x, dy, reduce, dtype), cast(dy, dtype)._handle
+    rows, columns = (matrix.coordinates(axis)._handle for axis in (0, 1))
+    of_values = _core.extreme_backward_values(
+        rows, columns, cast(x, dtype)._handle, winners, gradient
+    )
+    data, indices, indptr = _by_rows(matrix.T, dtype)
+    of_x = _core.extreme_backward_dense(data, indices, indptr, winners, gradient)
+    return cast(Tensor(of_values), dtype), Tensor(of_x)
+
+
+def _mean(matrix: Traced, x: Traced, dtype: str, options: Options) -> Any:
+    trace = current()
+    result = dtype if dtypes.is_floating(dtype) else "float64"
+    wide = dtypes.common(result, "float32")  # A sum or a count may be beyond half precision.
+    sums = trace.record(
+        "sparse_matmul", [matrix, x], on_right=False, dtype=wide, **options.attributes()
+    )
+    counts = _elementwise.astype(
+        _elementwise.maximum(trace.record("row_lengths", [matrix]), 1), wide
+    )
+    means = sums / (counts if x.ndim == 1 else _shapes.expand_dims(counts, 1))
+    return _elementwise.astype(means, result)
+
+
+def reduced(matrix: Traced, x: Traced, reduce: str, dtype: str, options: Options) -> Any:
+    """`matrix @ x`, which would have the type `dtype`, with another reduction than the sum."""
+    if reduce == "mean":
+        return _mean(matrix, x, dtype, options)
+    if options != USUAL:
+        raise error.ValueError(f"matmul: reduce={reduce!r} takes neither extended nor schedule")
+    columns = _shapes.expand_dims(x, 1) if x.ndim == 1 else x
+    result = current().record("extreme_matmul", [matrix, columns], reduce=reduce, dtype=dtype)
+    return _shapes.squeeze(result, 1) if x.ndim == 1 else result
