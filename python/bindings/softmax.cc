@@ -18,8 +18,12 @@ const Registration registration(Layer::kTopi, [](py::module_& core) {
         const SoftmaxAlgorithm chosen = algorithm == "fast"  ? SoftmaxAlgorithm::kFast
                                         : algorithm == "log" ? SoftmaxAlgorithm::kLog
                                                              : SoftmaxAlgorithm::kAccurate;
-        return topi::Softmax{axes, chosen, alpha, beta, previous};
-      }));
+        return topi::Softmax{axes, chosen, alpha, beta, previous, std::nullopt};
+      }))
+      .def("over_lines", [](topi::Softmax options, const topi::Lines& lines, const Tensor& owners) {
+        options.entries = {lines, owners};
+        return options;
+      });
   core.def("softmax", &topi::softmax);
   core.def("softmax_gradient", &topi::softmax_gradient);
 });

@@ -1,10 +1,10 @@
 #include "tulle/topi/softmax.h"
 
 #include <algorithm>
-#include <limits>
 #include <utility>
 
 #include "extended.h"
+#include "graph/totals.h"
 #include "ops/shapes.h"
 #include "tulle/base/error.h"
 #include "tulle/topi/reductions.h"
@@ -40,31 +40,29 @@ bool has_long_rows(const Tensor& x, const std::vector<bool>& is_summed) {
   return typical_value(element_count(row)).value_or(0) > kLongestKeptRow;
 }
 
-/// Unlike reduce_max, it may miss a NaN, which saves instructions. The sum then finds it.
-Tensor row_maxima(const Tensor& x, const std::vector<bool>& is_summed) {
+/// It may miss a NaN. The sum then finds it.
+Tensor row_maxima(const Tensor& x, const std::vector<bool>& is_summed, const Softmax& options) {
+  if (options.entries) return line_maxima(*options.entries, x);
   Shape shape = x.shape();
   std::vector<Axis> row;
   for (int d = 0; d < x.rank(); ++d) {
     if (is_summed[d]) row.push_back(reduce_axis(0, std::exchange(shape[d], 1), concat("r", d)));
   }
   if (row.empty()) return x;
-  const Reducer greater{
-      [](Values a, Values b) { return std::vector{select(b[0] > a[0], b[0], a[0])}; },
-      [](const auto& types) {
-        return std::vector{constant(types[0], -std::numeric_limits<double>::infinity())};
-      }};
   const auto maximum = [&](std::vector<Expr> at) {
     for (int d = 0, next = 0; d < x.rank(); ++d) {
       if (is_summed[d]) at[d] = row[next++];
     }
-    return reduce(greater, {x(at)}, row)[0];
+    return greatest_number(x(at), row);
   };
   return compute(shape, maximum, "max");
 }
 
 Tensor row_sums(const Tensor& terms, const Softmax& options) {
+  if (options.entries) return line_sums(*options.entries, terms);
   const Tensor sums = reduce_sum(terms, {options.axes, true});
-  return terms.dtype().bits == 64 ? extended_sums(sums, {}, terms.dtype(), {terms}) : sums;
+  const bool is_double = terms.dtype() == DataType::floating(64);
+  return is_double ? extended_sums(sums, {}, terms.dtype(), {terms}) : sums;
 }
 
 /// `result`, scaled, added to what was there before, and rounded to the type of `model`.
@@ -93,9 +91,10 @@ Tensor softmax(const Tensor& x, const Softmax& options) {
   const std::vector<bool> is_summed = axis_flags(user, options.axes, x.rank());
   const Tensor wide = widened(user, x);
   const Tensor shifted =
-      is_fast ? wide : elementwise("subtract", {wide, row_maxima(wide, is_summed)});
+      is_fast ? wide : elementwise("subtract", {wide, row_maxima(wide, is_summed, options)});
   const Tensor first = elementwise("exp", {shifted});
-  const Tensor second = has_long_rows(x, is_summed) ? elementwise("exp", {shifted}) : first;
+  const Tensor second =
+      !options.entries && has_long_rows(x, is_summed) ? elementwise("exp", {shifted}) : first;
   if (!is_log) {
     // The reciprocal of an unshifted sum could overflow.
     const auto share = [&](Values v) { return is_fast ? v[0] / v[1] : v[0] * (1 / v[1]); };
@@ -107,7 +106,7 @@ Tensor softmax(const Tensor& x, const Softmax& options) {
   const Tensor ones = map_elements(
       {second}, [](Values e) { return cast(DataType::signed_int(64), e[0] == 1); }, user + ".ones");
   const Tensor logarithm = map_elements(
-      {row_sums(rest, options), reduce_sum(ones, {options.axes, true})},
+      {row_sums(rest, options), row_sums(ones, options)},
       [](Values v) { return math("log1p", {v[0] + (v[1] - 1)}); }, user + ".log");
   return blended(user, elementwise("subtract", {shifted, logarithm}), x, options);
 }

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "tulle/topi/elementwise.h"
+#include "tulle/topi/lines.h"
 
 namespace tulle::topi {
 
@@ -29,6 +30,9 @@ struct Softmax {
   std::optional<Operand> alpha;
   std::optional<Operand> beta;
   std::optional<Tensor> previous;
+  /// With this, the first axis holds the entries of a sparse pattern, and the result sums to one
+  /// over each of its lines instead of along `axes`.
+  std::optional<EntriesOfLines> entries;
 };
 
 Tensor softmax(const Tensor& x, const Softmax& options = {});

@@ -18,6 +18,7 @@ from tulle._jit.matrices import (
 )
 from tulle._matrix_product import USUAL, Options
 from tulle._operand import Size
+from tulle.expr import Expr
 from tulle.tensor import Tensor
 
 
@@ -40,6 +41,11 @@ class Source:
         self._entries = entries
         self._offsets = {"indptr": rows + 1, "column_offsets": spec.shape[1] + 1}  # type: ignore[operator]
         self._arrays: dict[Request, Tensor] = {}
+
+    @property
+    def entries(self) -> _core.Expr:
+        size = self._entries
+        return size._handle if isinstance(size, Expr) else _core.Expr(int(size))
 
     def array(self, name: ArrayName) -> Tensor:
         return self.requested(ArrayRequest(name))
@@ -109,6 +115,13 @@ class SparseTensor:
     def coordinates(self, axis: int) -> Tensor:
         """The row or the column of each entry."""
         return self.source.array("rows" if axis == self.transposed else "indices")
+
+    def lines(self, axis: int) -> _core.Lines:
+        """What a reduction along `axis` takes together: the columns for 0, and the rows for 1."""
+        array, entries = self.source.array, self.source.entries
+        if axis != self.transposed:
+            return _core.Lines(array("indptr")._handle, entries, None)
+        return _core.Lines(array("column_offsets")._handle, entries, array("by_columns")._handle)
 
     def csr(self) -> tuple[Tensor, Tensor, Tensor]:
         """The data, indices and indptr; those of `T` if it is `transposed`."""

@@ -3,6 +3,7 @@
 Each runs at once on arrays and sparse matrices, or is traced inside `tulle.jit`.
 """
 
+from tulle.ops._attention import attention, sddmm
 from tulle.ops._convolutions import (
     conv1d,
     conv1d_backward_data,
@@ -143,6 +144,7 @@ __all__ = [
     "astype",
     "atan",
     "atan2",
+    "attention",
     "avg_pool2d",
     "avg_pool2d_backward",
     "bias_add",
@@ -231,6 +233,7 @@ __all__ = [
     "rsqrt",
     "scale_columns",
     "scale_rows",
+    "sddmm",
     "sigmoid",
     "sign",
     "sin",

@@ -2,6 +2,8 @@
 
 Each function gives `alpha * result + beta * out`, in `out` or else in a new array. With `beta=0`,
 `out` is never read. It may be an operand. A jit function cannot write into `out`.
+
+A SparseMatrix gives another with its pattern: only the stored entries take part.
 """
 
 from __future__ import annotations
@@ -9,15 +11,19 @@ from __future__ import annotations
 import numbers
 from typing import Any
 
+import numpy as np
+
 from tulle import _core, _expect, error
 from tulle import _matrix_arrays as arrays
 from tulle._jit import context, dtypes
 from tulle._jit.registry import register
+from tulle._jit.sparse_tensor import SparseTensor
 from tulle._jit.trace import current, traceable
 from tulle._jit.traced import Traced, unsupported
 from tulle._reuse import history
 from tulle.ops import _axes
-from tulle.ops._sparse import cast
+from tulle.ops._shapes import broadcast_to
+from tulle.ops._sparse import at_entries, cast, same_pattern, shape_of_first
 from tulle.tensor import Tensor
 
 
@@ -42,13 +48,70 @@ def _define_softmax_backward(
     return Tensor(_core.softmax_gradient(result, gradient, _options(blend, axes, algorithm)))
 
 
+def _over_lines(matrix: SparseTensor, axis: int, algorithm: str) -> _core.Softmax:
+    owners = matrix.coordinates(int(not axis))._handle
+    return _options((), (0,), algorithm).over_lines(matrix.lines(int(bool(axis))), owners)
+
+
+@register("entry_softmax", pins=shape_of_first)
+def _define_entry_softmax(matrix: SparseTensor, x: Tensor, *, axis: int, algorithm: str) -> Tensor:
+    """`x` is [entries] or [entries, heads], and stands for the matrix's values."""
+    data = cast(x, dtypes.floating(x.dtype))
+    return Tensor(_core.softmax(data._handle, _over_lines(matrix, axis, algorithm)))
+
+
+@register("entry_softmax_backward", pins=shape_of_first)
+def _define_entry_softmax_backward(
+    matrix: SparseTensor, y: Tensor, dy: Tensor, *, axis: int, algorithm: str
+) -> Tensor:
+    result, gradient = (cast(x, dtypes.floating(y.dtype, dy.dtype))._handle for x in (y, dy))
+    return Tensor(_core.softmax_gradient(result, gradient, _over_lines(matrix, axis, algorithm)))
+
+
 def _lifted(value: Any, where: str) -> Traced:
     lifted = current().lift(value, where)
     if lifted._pattern is not None:
-        raise error.TypeError(
-            f"{where} is a SparseMatrix, whose rows cannot be normalised yet; pass toarray()"
-        )
+        raise error.TypeError(f"{where} must be dense, but is a SparseMatrix")
     return lifted
+
+
+def _has_entries_of(x: Traced, matrix: Traced) -> bool:
+    assert x._pattern is not None
+    assert matrix._pattern is not None
+    (a, a_turned), (b, b_turned) = x._pattern, matrix._pattern
+    return same_pattern(x, matrix) or (
+        a_turned == b_turned
+        and np.array_equal(a.indptr, b.indptr)
+        and np.array_equal(a.indices, b.indices)
+    )
+
+
+def _entries(value: Any, matrix: Traced, where: str) -> Any:
+    """A value for each entry of `matrix`, from a matrix with that pattern or from an array."""
+    x = current().lift(value, where)
+    if x._spec.shape != matrix._spec.shape:
+        raise error.ValueError(
+            f"{where} must have shape {matrix._spec.shape}, but has {x._spec.shape}"
+        )
+    if x._pattern is not None and not _has_entries_of(x, matrix):
+        raise error.ValueError(f"{where} must be dense or have the pattern of y, but has another")
+    values = at_entries(x, matrix)
+    return values if values.ndim else broadcast_to(values, (matrix._spec.entries,))
+
+
+def _record_sparse(
+    user: str, matrix: Traced, given: dict[str, Any], axis: Any, algorithm: str
+) -> Any:
+    trace, name = current(), user.removeprefix("log_")
+    operands = [_entries(x, matrix, f"{user}: {role}") for role, x in given.items()]
+    axes = _axes.several(axis, 2, f"{user}: axis")
+    if len(axes) == 1:
+        values = trace.record(
+            f"entry_{name}", [matrix, *operands], axis=axes[0], algorithm=algorithm
+        )
+    else:
+        values = trace.record(name, operands, axes=(0,) if axes else (), algorithm=algorithm)
+    return trace.record("with_values", [matrix, values])
 
 
 def _factor(value: Any, where: str) -> Traced:
@@ -68,6 +131,14 @@ def _is(factor: Any, number: int) -> bool:
 def _record(
     user: str, given: dict[str, Any], axis: Any, algorithm: str, out: Any, alpha: Any, beta: Any
 ) -> Any:
+    role, value = next(iter(given.items()))
+    if (first := current().lift(value, f"{user}: {role}"))._pattern is not None:
+        if out is not None or not _is(beta, 0):
+            raise error.TypeError(f"{user}: a sparse result is immutable, so takes no out or beta")
+        result = _record_sparse(user, first, given, axis, algorithm)
+        if not isinstance(alpha, numbers.Real):
+            alpha = _factor(alpha, f"{user}: alpha")
+        return result if _is(alpha, 1) else result * alpha
     operands = [_lifted(x, f"{user}: {role}") for role, x in given.items()]
     axes = _axes.several(axis, operands[0].ndim, f"{user}: axis")
     if not (_is(alpha, 1) and _is(beta, 0)):
