@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 from typing import Any
 
 import numpy as np
@@ -70,8 +71,8 @@ class SparseMatrix(Arithmetic):
     def _alike(self, native: _core.Matrix) -> SparseMatrix:
         """For a matrix with the same pattern, which then knows the same edges."""
         matrix = self._wrap(native)
-        if "edges" in self._derived:
-            matrix._derived["edges"] = self._derived["edges"]
+        if (edges := self._structure._derived.get("edges")) is not None:
+            matrix._derived["edges"] = edges
         return matrix
 
     @classmethod
@@ -213,12 +214,26 @@ class SparseMatrix(Arithmetic):
         They are copied, except a tensor that requires a gradient: that is read at each use.
         """
         if context.is_traced(data):
-            return _with_traced_values(self, data)  # type: ignore[no-any-return]
-        return self._alike(self._native.with_values(arrays.shared(data, "with_values: data")))
+            return _with_traced_values(self._structure, data)  # type: ignore[no-any-return]
+        if arrays.requires_gradient(data):
+            from tulle._matrix_live import LiveMatrix  # That module imports this one.
+
+            return LiveMatrix(self._structure, data)
+        values = arrays.shared(data, "with_values: data")
+        return self._alike(self._structure._native.with_values(values))
+
+    def torch_values(self) -> Any:
+        """`data` as a PyTorch tensor, through which gradients flow back to what it was made of."""
+        values = self.to_csr().data
+        return importlib.import_module("torch").from_dlpack(values.copyto(values.ctx))
+
+    def detach(self) -> SparseMatrix:
+        """The matrix with its present values, which neither change nor take gradients."""
+        return self
 
     def with_edge_values(self, values: Any) -> SparseMatrix:
         """As `with_values`, in the order of the edges that `from_edges` got. Duplicates add."""
-        if (edges := self._derived.get("edges")) is None:
+        if (edges := self._structure._derived.get("edges")) is None:
             raise error.ValueError(
                 "with_edge_values: this matrix has no edge list. Only what tulle.from_edges gives "
                 "has one, and keeps it through to, astype and new values."

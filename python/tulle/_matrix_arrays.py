@@ -56,6 +56,31 @@ def numpy_dtype(name: str) -> np.dtype[Any]:
     return np.dtype(name)
 
 
+def requires_gradient(value: Any) -> bool:
+    return is_torch(value) and bool(value.requires_grad)
+
+
+def needs_gradient(value: Any) -> bool:
+    """Whether PyTorch expects the present use of `value` to be recorded."""
+    return requires_gradient(value) and bool(sys.modules["torch"].is_grad_enabled())
+
+
+def detached(value: Any) -> Any:
+    return value.detach() if requires_gradient(value) else value
+
+
+def converted(tensor: Any, dtype: str) -> Any:
+    return tensor.to(getattr(sys.modules["torch"], dtype))
+
+
+def differentiable(tensor: Any, where: str) -> Any:
+    """As `readable`, for a PyTorch tensor that may go on requiring a gradient."""
+    forward_mode = sys.modules["torch"].autograd.forward_ad
+    if forward_mode.unpack_dual(tensor).tangent is not None:
+        raise error.ValueError(f"{where} has a tangent, but Tulle has no forward-mode gradients")
+    return tensor.resolve_neg()  # DLPack cannot say that a view is negated.
+
+
 def refuse_gradient(tensor: Any, where: str) -> None:
     if tensor.requires_grad:
         raise error.ValueError(
@@ -86,8 +111,11 @@ def to_numpy(value: Any, where: str) -> np.ndarray[Any, Any]:
 def readable(value: Any, where: str) -> Any:
     """`value` as an array whose memory the extension can read. It stays in its library."""
     if is_torch(value):
-        refuse_gradient(value, where)
-        return value.resolve_neg()  # DLPack cannot say that a view is negated.
+        if value.requires_grad:
+            if needs_gradient(value):
+                refuse_gradient(value, where)
+            value = value.detach()
+        return differentiable(value, where)
     if isinstance(value, np.ndarray) or not hasattr(value, "__dlpack__"):
         return to_numpy(value, where)
     return value
@@ -113,6 +141,8 @@ def view(array: Any, where: str) -> _core.NDArray:
     try:
         return _core.from_dlpack(array)
     except (error.TypeError, error.ValueError) as cause:
+        if is_torch(array):
+            refuse_gradient(array, where)
         raise type(cause)(f"{where}: {cause}") from None
 
 

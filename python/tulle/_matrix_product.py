@@ -89,7 +89,7 @@ def factor(value: Any, name: str) -> float:
     raise _expect.mismatch(f"matmul: {name}", "a real number", value)
 
 
-def _check_device(matrix: _core.Matrix, device: _core.Context, where: str) -> None:
+def check_device(matrix: _core.Matrix, device: _core.Context, where: str) -> None:
     if device not in (HOST, matrix.device):
         raise error.ValueError(
             f"{where} is on {device}, but the matrix is on {matrix.device}. "
@@ -137,7 +137,7 @@ def multiply(
     dense = _dense(operand, "matmul")
     alpha, beta = factor(alpha, "alpha"), factor(beta, "beta")
     device = arrays.device_of(dense, DENSE)
-    _check_device(matrix, device, DENSE)
+    check_device(matrix, device, DENSE)
     if out is not None:
         arrays.check_writable(out, OUT)
         if (place := arrays.device_of(out, OUT)) != device:
@@ -174,7 +174,7 @@ def explain_compact(
 def explain(matrix: _core.Matrix, on_right: bool, operand: Any, options: Options) -> Explanation:
     dense = _dense(operand, "explain")
     view = arrays.view(dense, "explain: the dense operand")
-    _check_device(matrix, view.ctx, "explain: the dense operand")
+    check_device(matrix, view.ctx, "explain: the dense operand")
     result = matrix.result_type(view.dtype, arrays.promotes_as_numpy(dense))
     if view.ctx != matrix.device:  # The product would run on a compact copy.
         return explain_compact(matrix, on_right, view.shape, view.dtype, result, options)

@@ -27,6 +27,8 @@ def multiply(a: SparseMatrix, b: SparseMatrix) -> SparseMatrix:
 
 def kept_product(a: SparseMatrix, b: SparseMatrix) -> SparseMatrix:
     """For a function that is traced at each call. The product is kept while both factors live."""
+    if b._structure is not b:  # Its values may change.
+        return multiply(a, b)
     kept: weakref.WeakKeyDictionary[SparseMatrix, SparseMatrix] = a._derived.setdefault(
         "sparse_products", weakref.WeakKeyDictionary()
     )

@@ -20,7 +20,7 @@ from tulle._jit.plan import Parts, Plan
 from tulle._jit.registry import specs_of
 from tulle._jit.trace import Trace
 from tulle._jit.traced import Traced
-from tulle._matrix_arrays import HOST
+from tulle._matrix_arrays import HOST, detached
 
 # Calls the function on a trace, and gives what it returned.
 Follow = Callable[[Trace], Any]
@@ -152,7 +152,7 @@ def write(path: Any, name: str, follow: Follow, target: str | None) -> None:
         raise error.ValueError(f"export: {name} returns no array")
     if any(output._spec.kind == "matrix" for output in outputs):
         raise error.TypeError(f"export: {name} returns a sparse matrix, but a module gives arrays")
-    graph, operands = trace.graph(outputs), trace.operands
+    graph, operands = trace.graph(outputs), list(map(detached, trace.operands))
     where = place.choose(operands, target)
     parts = Plan(graph, (None,) * len(operands), where.target).parts(operands, where, runs=False)
     definition = _define(

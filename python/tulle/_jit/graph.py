@@ -24,6 +24,10 @@ class Spec(NamedTuple):
     # Those that a matrix stores.
     entries: int = 0
 
+    def elements(self) -> Spec:
+        """That of the array which holds the value: for a matrix, of its stored values."""
+        return Spec("array", (self.entries,), self.dtype) if self.kind == "matrix" else self
+
 
 class Node(NamedTuple):
     """One application of an operator of the registry, to inputs and results of earlier nodes."""
@@ -47,3 +51,24 @@ class Graph(NamedTuple):
             if position in live:
                 live.update(node for node, _ in self.nodes[position].operands)
         return [(position, node) for position, node in enumerate(self.nodes) if position in live]
+
+    def pruned(self) -> tuple[Graph, list[int]]:
+        """Without what no output depends on, and where its inputs are among this one's."""
+        live = self.live_nodes()
+        nodes = {old: new for new, (old, _) in enumerate(live)}
+        inputs: dict[int, int] = {}
+
+        def renumber(ref: Ref) -> Ref:
+            source, position = ref
+            if source == INPUT:
+                return INPUT, inputs.setdefault(position, len(inputs))
+            return nodes[source], position
+
+        used = [ref for _, node in live for ref in node.operands] + list(self.outputs)
+        for ref in sorted(used):  # Inputs keep their order.
+            renumber(ref)
+        return Graph(
+            tuple(self.inputs[position] for position in inputs),
+            tuple(node._replace(operands=tuple(map(renumber, node.operands))) for _, node in live),
+            tuple(map(renumber, self.outputs)),
+        ), list(inputs)

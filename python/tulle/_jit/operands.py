@@ -42,6 +42,13 @@ def readable(value: Any, where: str) -> Any:
     return arrays.view(array, where)
 
 
+def traceable_array(value: Any, where: str) -> Any:
+    """As `readable`, but a tensor may require a gradient, which `run` then provides."""
+    if type(value) is np.ndarray or not arrays.is_torch(value) or arrays.is_torch_sparse(value):
+        return readable(value, where)
+    return arrays.differentiable(value, where)
+
+
 def spec_of(operand: Any, where: str = "an operand") -> Spec:
     """Of a `readable` array or a matrix."""
     if type(operand) is np.ndarray:

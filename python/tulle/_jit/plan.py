@@ -55,10 +55,7 @@ class Plan:
     def __init__(self, graph: Graph, orders: tuple[Order, ...], target: str) -> None:
         specs = specs_of(graph)
         # Those of the arrays that the function writes: the values, for a sparse result.
-        self.outputs = [
-            Spec("array", (spec.entries,), spec.dtype) if spec.kind == "matrix" else spec
-            for spec in (specs[ref] for ref in graph.outputs)
-        ]
+        self.outputs = [specs[ref].elements() for ref in graph.outputs]
         self.is_empty = all(0 in spec.shape for spec in self.outputs)
         flat = None if any(orders) else _flattened(graph, specs)
         # Whether the function takes its arrays with all their axes in one.

@@ -11,7 +11,16 @@ from tulle import _core
 from tulle import _matrix_arrays as arrays
 from tulle._jit import context, matrices
 from tulle._jit.graph import INPUT, Graph
-from tulle._jit.operands import Order, compacted, device_of, empty_like, flattened, leader, moved
+from tulle._jit.operands import (
+    PLAIN,
+    Order,
+    compacted,
+    device_of,
+    empty_like,
+    flattened,
+    leader,
+    moved,
+)
 from tulle._jit.place import Place, choose
 from tulle._jit.plan import Plan, plan_for
 from tulle._jit.registry import infer
@@ -26,7 +35,16 @@ def run(graph: Graph, operands: Sequence[Any], target: str | Target | None = Non
 
     The operands are `readable` arrays, Python numbers and matrices, which fit the graph's inputs.
     """
-    return (context.interceptor.get() or execute)(graph, operands, choose(operands, target))
+    return run_at(graph, operands, choose(operands, target))
+
+
+def run_at(graph: Graph, operands: Sequence[Any], place: Place) -> list[Any]:
+    for operand in operands:
+        if type(operand) not in PLAIN and arrays.requires_gradient(operand):
+            from tulle._autograd.function import run_recorded  # That imports PyTorch.
+
+            return run_recorded(graph, operands, place)
+    return (context.interceptor.get() or execute)(graph, operands, place)
 
 
 def arrange(graph: Graph, operands: Sequence[Any]) -> tuple[list[Any], tuple[Order, ...]]:

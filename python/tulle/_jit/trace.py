@@ -13,11 +13,12 @@ from tulle import _expect, error
 from tulle._jit import context, dtypes, trees
 from tulle._jit.blame import located
 from tulle._jit.graph import INPUT, Graph, Node, Spec
-from tulle._jit.operands import is_array, readable, spec_of
+from tulle._jit.operands import is_array, readable, spec_of, traceable_array
 from tulle._jit.registry import infer
 from tulle._jit.run import run
 from tulle._jit.traced import Traced, leaked
 from tulle._matrix import SparseMatrix
+from tulle._matrix_live import LiveMatrix
 from tulle.target import Target
 
 P = ParamSpec("P")
@@ -53,7 +54,7 @@ class Trace:
         return value
 
     def add_array(self, value: Any, where: str) -> Traced:
-        array = readable(value, where)
+        array = traceable_array(value, where)
         return self.add_input(array, spec_of(array, where))
 
     def add_number(self, number: float, dtype: str, where: str) -> Traced:
@@ -81,6 +82,8 @@ class Trace:
         if kind is SparseMatrix:
             lifted = self.add_input(value, spec_of(value))
             lifted._pattern = (value, False)
+        elif kind is LiveMatrix:
+            lifted = self._lift_live(value, where)
         elif kind is np.ndarray or is_array(value):
             lifted = self.add_array(value, where)
         elif isinstance(value, np.generic):
@@ -88,6 +91,14 @@ class Trace:
         else:
             return self.add_array(value, where)  # A list may change before it is met again.
         self._known[id(value)] = (value, lifted)
+        return lifted
+
+    def _lift_live(self, matrix: LiveMatrix, where: str) -> Traced:
+        parts = [self.lift(x, where) for x in (matrix._base, matrix._checked_values())]
+        lifted: Traced = self.record("with_values", parts)
+        if matrix._is_turned:
+            lifted = self.record("sparse_transpose", [lifted])
+            lifted._pattern = (matrix._base, True)
         return lifted
 
     def record(self, name: str, operands: Sequence[Traced], **attributes: Any) -> Any:

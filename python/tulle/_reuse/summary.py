@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from typing import NamedTuple
 
-from tulle._jit.graph import INPUT, Graph, Ref
+from tulle._jit.graph import Graph
 from tulle._reuse import cost, literals, trace_format
 from tulle._reuse.history import digest
 
@@ -20,30 +20,9 @@ class Summary(NamedTuple):
     work: int
 
 
-def _pruned(graph: Graph) -> tuple[Graph, list[int]]:
-    live = graph.live_nodes()
-    nodes = {old: new for new, (old, _) in enumerate(live)}
-    inputs: dict[int, int] = {}
-
-    def renumber(ref: Ref) -> Ref:
-        source, position = ref
-        if source == INPUT:
-            return INPUT, inputs.setdefault(position, len(inputs))
-        return nodes[source], position
-
-    used = [ref for _, node in live for ref in node.operands] + list(graph.outputs)
-    for ref in sorted(used):  # Inputs keep their order.
-        renumber(ref)
-    return Graph(
-        tuple(graph.inputs[position] for position in inputs),
-        tuple(node._replace(operands=tuple(map(renumber, node.operands))) for _, node in live),
-        tuple(map(renumber, graph.outputs)),
-    ), list(inputs)
-
-
 @functools.lru_cache(maxsize=1024)
 def _summarise(graph: Graph, _text: str) -> Summary:
-    graph, positions = _pruned(graph)
+    graph, positions = graph.pruned()
     fingerprint = digest(trace_format.canonical(literals.encode(graph)).encode())
     return Summary(graph, positions, fingerprint, cost.operations_to_save(graph))
 

@@ -15,7 +15,7 @@ from tulle._jit.graph import Spec
 from tulle._jit.operands import device_of, empty_like, moved, readable, spec_of
 from tulle._jit.place import choose
 from tulle._jit.registry import register
-from tulle._jit.trace import current
+from tulle._jit.trace import current, traceable
 from tulle._jit.traced import Traced, leaked, unsupported
 from tulle._matrix import SparseMatrix
 from tulle.ops._elementwise import astype
@@ -108,8 +108,16 @@ def _run(name: str, operands: dict[str, Any], out: Any) -> Any:
     return out
 
 
+def _lift_tensor(value: Any, where: str) -> Any:
+    return current().lift(value, where) if arrays.requires_gradient(value) else value
+
+
 def _apply(name: str, out: Any, **given: Any) -> Any:
     is_traced = context.is_tracing()
+    if out is None and not is_traced and any(map(arrays.needs_gradient, given.values())):
+        return traceable(functools.partial(_apply, name, None))(**given)
+    if is_traced:
+        given = {role: _lift_tensor(x, f"{name}: {role}") for role, x in given.items()}
     if is_traced and out is not None:
         raise unsupported(f"{name} with out=")
     operands = {

@@ -1,0 +1,1 @@
+"""Gradients of graphs. Only `function` needs PyTorch."""

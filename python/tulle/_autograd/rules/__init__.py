@@ -1,0 +1,11 @@
+"""The rules of `table`, written with `tulle.ops`."""
+
+from tulle._autograd.rules import (  # noqa: F401
+    aggregation,
+    elementwise,
+    networks,
+    products,
+    reductions,
+    shapes,
+    sparse,
+)

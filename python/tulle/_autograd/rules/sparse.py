@@ -1,0 +1,56 @@
+"""The steps between sparse matrices and dense arrays."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from tulle import ops
+from tulle._autograd.table import Step, define
+from tulle._jit.trace import apply
+
+
+def values(matrix: Any) -> Any:
+    return apply("values", matrix)
+
+
+def with_values(matrix: Any, data: Any) -> Any:
+    return apply("with_values", matrix, data)
+
+
+def at_entries(matrix: Any, x: Any) -> Any:
+    """One element of `x` for each entry, even if `x` has only one."""
+    found = apply("at_entries", matrix, x)
+    return found if found.ndim else ops.broadcast_to(found, matrix._spec.entries)
+
+
+def _at_entries(s: Step) -> Any:
+    gradient = s.dy
+    if s.y.ndim:
+        spread = with_values(s.other, s.dy)
+        axes = tuple(i for i, n in enumerate((1, 1, *s.x.shape)[-2:]) if n == 1)
+        gradient = ops.sum(spread, axes) if axes else spread.toarray()
+    return ops.reshape(gradient, s.x.shape)
+
+
+def _line_extremes(s: Step) -> Any:
+    """Ties share the gradient, also with the zeros that are not stored."""
+    matrix, axis, data = s.x, s.attributes["axis"], values(s.x)
+
+    def per_entry(x: Any) -> Any:
+        return at_entries(matrix, ops.expand_dims(x, axis))
+
+    def per_line(x: Any) -> Any:
+        return ops.sum(with_values(matrix, ops.astype(x, "float64")), axis)
+
+    is_chosen = (data == per_entry(s.y)) | ops.isnan(data)
+    absent = matrix.shape[axis] - per_line(ops.ones_like(data))
+    ties = per_line(is_chosen) + ops.where(s.y == 0, absent, 0)
+    return ops.where(is_chosen, per_entry(s.dy / ties), 0)
+
+
+define("values", lambda s: s.dy)
+define("sparse_transpose", lambda s: s.dy)
+define("with_values", None, lambda s: s.dy)
+define("at_entries", None, _at_entries)
+define("to_dense", lambda s: at_entries(s.x, s.dy))
+define("line_extremes", _line_extremes)
