@@ -43,7 +43,9 @@ class Edges:
         dtype = arrays.dtype_name(values.dtype, f"{where}: its dtype")
         if dtype == "bool":
             values, dtype = ops.astype(values, "float32"), "float32"
-        merger = placed(self._typed_merger(dtype), Place(matrix.target, matrix._native.device))
+        merger = placed(
+            self._typed_merger(dtype), Place(matrix.target, matrix._structure._native.device)
+        )
         return matrix.with_values(merger @ values)
 
     def _typed_merger(self, dtype: str) -> SparseMatrix:
