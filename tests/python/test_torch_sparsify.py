@@ -19,7 +19,7 @@ from tulle.torch import SparseLinear, sparsify  # noqa: E402
 
 pytestmark = pytest.mark.llvm
 
-WIDTH = 256
+WIDTH = 384
 
 
 @pytest.fixture(autouse=True)
@@ -48,7 +48,7 @@ def test_prunes_by_magnitude_and_reports(capsys):
     assert capsys.readouterr().out.splitlines() == [
         "sparsify: swapped 1 of 2 linear layers",
         "  swapped 0: 10.0% of the weights are kept",
-        "  left 2: too small, with fewer than 65,536 weights",
+        "  left 2: too small, with fewer than 131,072 weights",
     ]
 
 

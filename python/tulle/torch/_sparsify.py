@@ -15,8 +15,8 @@ from tulle.torch import _readers, _weights
 from tulle.torch._linear import SparseLinear
 
 # With fewer weights, a call's overhead outweighs what is saved on a hundred rows.
-_FEWEST_WEIGHTS = 1 << 16
-# The product is level with a dense one at about 45%. Its gradients need a margin.
+_FEWEST_WEIGHTS = 1 << 17
+# Here a training step is level with the dense layer's. Inference gains somewhat beyond.
 _HIGHEST_DENSITY = 0.3
 
 
