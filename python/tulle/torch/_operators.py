@@ -14,6 +14,7 @@ from torch import Tensor
 from tulle import ops
 from tulle._jit.function import jit
 from tulle._matrix import SparseMatrix
+from tulle.ops._attention import entry_dots
 from tulle.torch._inference import arranged
 from tulle.torch._patterns import pattern
 
@@ -52,8 +53,7 @@ def _linear(
 def _sampled(dy: Tensor, x: Tensor, indices: Tensor, indptr: Tensor) -> Tensor:
     """The elements of dyᵀ·x at W's entries."""
     matrix = pattern(indices, indptr, (dy.shape[1], x.shape[1]))
-    products = ops.sddmm(matrix, dy.detach().T.contiguous(), x.detach().T.contiguous())
-    return torch.from_dlpack(products.to_csr().data).to(x.dtype, copy=True)
+    return entry_dots(matrix, dy.detach().T.contiguous(), x.detach().T.contiguous()).to(x.dtype)
 
 
 def _column_sums(x: Tensor) -> Tensor:
