@@ -150,8 +150,6 @@ def test_pytorch_operands(rng):
     assert_close(result.numpy(), 1 + x.T @ w.T)
     with raises(TypeError, "PyTorch's relu is not supported"):
         tulle.jit(lambda x: torch.relu(x))(bias)
-    with raises(ValueError, "requires a gradient"):
-        ops.exp(bias.requires_grad_())
 
 
 @pytest.mark.products

@@ -81,12 +81,9 @@ def test_types_promote_as_in_pytorch():
 def test_a_gradient_is_never_dropped():
     matrix = tulle.sparse(DENSE)
     for mistake in (
-        lambda: matrix @ X.clone().requires_grad_(),
-        lambda: torch.nn.Parameter(X.T) @ matrix.T,
         lambda: ops.matmul(matrix, X, out=torch.empty(4, 5, requires_grad=True)),
         lambda: tulle.sparse(torch.nn.Parameter(DENSE)),
         lambda: tulle.sparse(DENSE.to_sparse().requires_grad_()),
-        lambda: matrix.with_values(torch.ones(6, requires_grad=True)),
     ):
         with raises(ValueError, "requires a gradient"):
             mistake()

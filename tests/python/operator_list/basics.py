@@ -105,6 +105,13 @@ ENTRIES = [
     alike("Shapes", "stack", lambda f, *x: f(x), TWO),
     alike("Shapes", "ravel", lambda f, x: f(x[1:4]), sparse=()),
     alike("Shapes", "take", lambda f, x: f(x, np.array([4, -1, 4]), 1)),
+    Entry(
+        "Shapes",
+        "take_backward",
+        lambda dy: ops.take_backward(dy, np.array([2, -1, 2]), 4, 1),
+        lambda dy: dy @ np.eye(4)[[2, -1, 2]],
+        [(6, 3)],
+    ),
     level1("scale", lambda x: 2 * x, 2),
     level1("axpy", lambda x, y: 2 * x + y, 2),
     level1("axpby", lambda x, y: 2 * x - 3 * y, 2, -3),

@@ -54,6 +54,12 @@ def _slice(s: Step) -> Any:
     return dy
 
 
+def _take(s: Step) -> Any:
+    if (axis := s.attributes["axis"]) is None:
+        return ops.reshape(ops.take_backward(s.dy, s.other, s.x.size), s.x.shape)
+    return ops.take_backward(s.dy, s.other, s.x.shape[axis], axis)
+
+
 def _pad_value(s: Step) -> Any:
     data, *values = s.operands
     marks = [
@@ -71,5 +77,7 @@ define("expand_dims", lambda s: ops.squeeze(s.dy, s.attributes["axes"]))
 define("transpose", _transpose)
 define("concatenate", _concatenate)
 define("slice", _slice)
+define("take", _take, None)
+define("add_rows_at", lambda s: ops.take(s.dy, s.other, 0), None)
 define("pad", lambda s: apply("pad_backward", s.dy, **s.attributes), _pad_value)
 define("pad_backward", lambda s: ops.pad(s.dy, s.attributes["widths"], s.attributes["mode"]))

@@ -48,6 +48,12 @@ def _line_extremes(s: Step) -> Any:
     return ops.where(is_chosen, per_entry(s.dy / ties), 0)
 
 
+def _spread(s: Step) -> Any:
+    """The other operand numbers the entries from 1, and has 0 where there is none."""
+    return ops.take_backward(s.dy, values(s.other), s.x._spec.entries + 1)[1:]
+
+
+define("spread", None, _spread)
 define("values", lambda s: s.dy)
 define("sparse_transpose", lambda s: s.dy)
 define("with_values", None, lambda s: s.dy)
