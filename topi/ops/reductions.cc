@@ -109,7 +109,7 @@ Tensor best_position(const std::string& name, const Tensor& x, const Over& over,
   if (type == kInt32 && !fits) {
     // The index check of this read fails a call that has too many elements.
     const Tensor limit =
-        compute({1}, [](Values) { return constant(kInt32, -1); }, name + ".needs_dtype_int64");
+        compute({1}, [&](Values) { return constant(type, -1); }, name + ".needs_dtype_int64");
     none = limit(count / (int64_t{1} << 31));
   }
   return map_elements(
