@@ -116,7 +116,6 @@ def test_topi(target, rng):
         (lambda x: ops.softmax(x, out=x[0], beta=1), ValueError, "out must have shape"),
         (lambda x: ops.softmax(x, out=x.astype("f8"), beta=1), TypeError, "out must be float32"),
         (lambda x: ops.softmax_backward(x, x[:1]), ValueError, "dy must have shape"),
-        (lambda x: ops.softmax(tulle.sparse(x)), TypeError, "x is a SparseMatrix"),
         (lambda x: topi.nn.softmax(like(x), 2), ValueError, "softmax: axis 2 is out of range"),
         (lambda x: topi.nn.softmax(like(x > 0)), TypeError, "needs a floating type"),
     ],

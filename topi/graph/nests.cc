@@ -36,19 +36,16 @@ int64_t covering(const Axis& axis, int64_t most) {
   return count;
 }
 
-void reduce_in_lanes(Stage stage, int64_t lanes, Tail tail) {
-  if (lanes == 1) return;
-  const Axis lane = stage.split(stage.op().reduce_axes()[0], lanes, tail).second;
+void reduce_in_lanes(Stage stage, int64_t lanes) {
+  const Axis lane = stage.split(stage.op().reduce_axes()[0], lanes, Tail::kMask).second;
   stage.partial_reduce(lane).vectorize(lane);
 }
 
-/// Two vectors of sums hide most of the latency, since the next entry's overlap with them.
+/// A short chain of multiply-adds overlaps with the next entry's, so only long ones are cut up.
 void dot_in_lanes(Stage dots, const Target& target) {
   const Axis width = dots.op().reduce_axes()[0];
   const int64_t lanes = lanes_of(dots, target);
-  const int64_t vectors = typical_length(width) >= 32 * lanes  ? 4
-                          : typical_length(width) >= 8 * lanes ? 2
-                                                               : 1;
+  const int64_t vectors = std::clamp<int64_t>(typical_length(width) / (8 * lanes), 1, 4);
   const int64_t count = covering(width, vectors * lanes);
   if (count == 1) return;
   const auto [turn, lane] = dots.split(width, count, Tail::kMask);
@@ -140,7 +137,7 @@ Anchor nest_of_totals(const Lines& lines, const Tensor& totals) {
       return reduce_in_threads(stage, Target::kWarpSize);
     }
     stage.compute_at(result, deal_lines(result, lines, 1, work_of(result, lines, target)));
-    if (axes.size() == 1) return reduce_in_lanes(stage, 4, Tail::kMask);
+    if (axes.size() == 1) return reduce_in_lanes(stage, 4);
     const Axis head = stage.op().axes().back();
     stage.reorder({stage.op().reduce_axes()[0], head}).vectorize(head);
   });
@@ -162,10 +159,10 @@ Anchor nest_of_kept_scores(const Lines& lines, const KeptScores& stages) {
     tile_width(result, schedule[stages.sums], target);
     const Stage scores = schedule[stages.scores].compute_at(result, head);
     dot_in_lanes(schedule[stages.dots].compute_at(scores, scores.op().axes().back()), target);
-    reduce_in_lanes(schedule[stages.greatest].compute_at(result, head), lanes, Tail::kMask);
+    reduce_in_lanes(schedule[stages.greatest].compute_at(result, head), lanes);
     Stage weights = schedule[stages.weights].compute_at(result, head);
     weights.vectorize(weights.op().axes().back());
-    reduce_in_lanes(schedule[stages.total].compute_at(result, head), lanes, Tail::kMask);
+    reduce_in_lanes(schedule[stages.total].compute_at(result, head), lanes);
   };
   return anchor(
       {stages.dots, stages.scores, stages.greatest, stages.weights, stages.total, stages.sums},
@@ -175,9 +172,11 @@ Anchor nest_of_kept_scores(const Lines& lines, const KeptScores& stages) {
 Anchor nest_of_running_scores(const Tensor& dots, const Tensor& scores, const Tensor& state) {
   return anchor({dots, scores, state}, [=](Schedule& schedule, const Stage& result, const Target&) {
     warp_for_each_line(result, schedule[state]);
-    for (const Tensor& stage : {dots, scores})
+    const Tensor shared = schedule.cache_write(dots, "warp")[0];
+    schedule[dots].compute_inline();
+    for (const Tensor& stage : {shared, scores})
       schedule[stage].compute_at(schedule[state], state.op().reduce_axes()[0]);
-    reduce_in_threads(schedule[dots], Target::kWarpSize);
+    reduce_in_threads(schedule[shared], Target::kWarpSize);
   });
 }
 

@@ -13,6 +13,7 @@ _WEIGHTS = {
     **dict.fromkeys(["reshape", "transpose", "expand_dims", "squeeze"], 0),
     **dict.fromkeys(["exp", "expm1", "log", "log1p", "sigmoid", "tanh", "sin", "cos", "erf"], 2),
     **dict.fromkeys(["softmax", "softmax_backward", "pool_backward"], 4),
+    **dict.fromkeys(["entry_softmax", "entry_softmax_backward"], 4),
     "pool": 2,
     **dict.fromkeys(["gelu", "power", "tan", "sinh", "cosh"], 8),
     **dict.fromkeys(["arcsin", "arccos", "arctan", "arctan2"], 8),
@@ -43,6 +44,9 @@ def _operations(node: Node, operands: list[Spec], result: Spec) -> int:
         return _convolution(node.operator, operands, result)
     if node.operator.startswith("sparse_convolution"):
         return 2 * operands[0].entries * _elements(result) // max(result.shape[1], 1)
+    if node.operator in ("sddmm", "entry_dots", "weighted_neighbours", "attention"):
+        # Each entry meets one row of k and, in attention, one of v.
+        return 2 * operands[0].entries * sum(math.prod(x.shape[1:]) for x in operands[2:4])
     if node.operator.startswith("lstm"):
         products = 1 if node.operator == "lstm" else 3
         return 2 * products * math.prod(operands[0].shape[:2]) * sum(map(_elements, operands[1:3]))

@@ -91,7 +91,7 @@ def _define_attention(
 
 @traceable
 def entry_dots(matrix: Any, q: Any, k: Any) -> Any:
-    """q[i]·k[j] for each entry (i, j), as [entries] or [entries, heads]. Its values play no part."""
+    """q[i]·k[j] for each entry (i, j), as [entries] or [entries, heads], whatever its value."""
     return apply("entry_dots", matrix, q, k)
 
 
@@ -112,6 +112,8 @@ def _operands(user: str, A: Any, **features: Any) -> tuple[list[Traced], str]:
             raise error.TypeError(f"{user}: {role} must be dense, but is a SparseMatrix")
         arrays.append(trace.lift(x, f"{user}: {role}"))
     by_type = {x._spec.dtype: x for x in arrays}
+    if by_type.keys() == {matrix._spec.dtype}:
+        return [matrix, *arrays], dtypes.floating(*by_type)
     return [matrix, *arrays], dtypes.floating(*[_product_type(matrix, x) for x in by_type.values()])
 
 

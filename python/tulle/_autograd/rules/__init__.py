@@ -2,6 +2,7 @@
 
 from tulle._autograd.rules import (  # noqa: F401
     aggregation,
+    attention,
     elementwise,
     networks,
     products,

@@ -1,0 +1,62 @@
+"""Operators on the stored entries of a sparse matrix."""
+
+import numpy as np
+
+from operator_list import Entry
+from tulle import ops
+from tulle.ops._attention import entry_dots, weighted_neighbours
+
+
+def stored(a, x):
+    return np.where(a != 0, x, 0)
+
+
+def log_softmax(a, scores):
+    scores = np.where(a != 0, scores, -np.inf)
+    return stored(a, scores - np.logaddexp.reduce(scores, -1, keepdims=True))
+
+
+def softmax(a, scores):
+    return stored(a, np.exp(log_softmax(a, scores)))
+
+
+def _entry(group, name, reference, *shapes, call=None):
+    return Entry(group, name, call or getattr(ops, name), reference, [(6, 7), *shapes], (0,), False)
+
+
+def _steps_of_the_gradient(a, q, k):
+    return ops.sddmm(a, q, k), weighted_neighbours(a, entry_dots(a, q, k), q, 0)
+
+
+ENTRIES = [
+    _entry(
+        "Products",
+        "sddmm",
+        lambda a, q, k: (a * (q @ k.T), stored(a, q @ k.T).T @ q),
+        (6, 4),
+        (7, 4),
+        call=_steps_of_the_gradient,
+    ),
+    _entry(
+        "Products",
+        "attention",
+        lambda a, q, k, v: softmax(a, a * (q @ k.T) / 2) @ v,
+        (6, 4),
+        (7, 4),
+        (7, 3),
+    ),
+    _entry("Softmax", "softmax", lambda a: softmax(a, a)),
+    _entry("Softmax", "log_softmax", lambda a: log_softmax(a, a)),
+    _entry(
+        "Softmax",
+        "softmax_backward",
+        lambda y, dy: y * (dy - (y * dy).sum(1, keepdims=True)),
+        (6, 7),
+    ),
+    _entry(
+        "Softmax",
+        "log_softmax_backward",
+        lambda y, dy: stored(y, dy - np.exp(y) * stored(y, dy).sum(1, keepdims=True)),
+        (6, 7),
+    ),
+]
