@@ -63,7 +63,7 @@ class LiveMatrix(SparseMatrix):
         """Nothing is kept, because the values may change."""
         return {}
 
-    _shared_notes = _derived  # type: ignore[assignment]
+    _shared_notes = _derived
 
     @property
     def _structure(self) -> SparseMatrix:
@@ -108,6 +108,9 @@ class LiveMatrix(SparseMatrix):
         if not dtypes.is_floating(name):
             return super().astype(name)
         return LiveMatrix(self._base, arrays.converted(self._values, name), self._is_turned)
+
+    def explain(self, dense: Any, **options: Any) -> _matrix_product.Explanation:
+        return self.detach().explain(dense, **options)
 
     def _takes_gradient(self, dense: Any) -> bool:
         return True

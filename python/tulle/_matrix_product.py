@@ -172,7 +172,7 @@ def explain_compact(
 
 
 def explain(matrix: _core.Matrix, on_right: bool, operand: Any, options: Options) -> Explanation:
-    dense = _dense(operand, "explain")
+    dense = _dense(arrays.detached(operand), "explain")
     view = arrays.view(dense, "explain: the dense operand")
     check_device(matrix, view.ctx, "explain: the dense operand")
     result = matrix.result_type(view.dtype, arrays.promotes_as_numpy(dense))

@@ -18,7 +18,7 @@ from tulle._jit.trace import Trace
 DISCRETE = """all any argmax argmin bitwise_and bitwise_or bitwise_xor equal greater greater_equal
 invert isfinite isinf isnan left_shift less less_equal logical_and logical_not logical_or
 logical_xor not_equal right_shift"""
-WITHOUT_RULES = {"lstm_backward", *DISCRETE.split()}
+WITHOUT_RULES = {"lstm_backward", "extreme_matmul_backward", *DISCRETE.split()}
 
 # They raise, which test_autograd.py checks.
 REFUSED = ("lstm_backward", "max_pool2d_backward", "adaptive_max_pool2d_backward")

@@ -78,7 +78,7 @@ def _replay(trace: _BackwardTrace, graph: Graph, operands: Sequence[Any]) -> dic
     for position, (name, refs, attributes) in graph.live_nodes():
         arguments = [values[ref] for ref in refs]
         if name == "sparse_transpose":  # That also turns the pattern.
-            results = ops.transpose(*arguments)
+            results = arguments[0].T
         else:
             results = trace.record(name, arguments, **dict(attributes))
         for index, value in enumerate(results if isinstance(results, tuple) else [results]):

@@ -27,7 +27,7 @@ class _Call(NamedTuple):
     backward: Backward
 
 
-class TulleFunction(torch.autograd.Function):
+class TulleFunction(torch.autograd.Function):  # type: ignore[misc]
     """Its backward pass is a graph like any other, and so has a gradient in turn."""
 
     @staticmethod
@@ -99,7 +99,7 @@ def _record(graph: Graph, operands: Sequence[Any], place: Place) -> Sequence[Any
     ]
     wanted = tuple([i for i, x in enumerate(tensors) if arrays.requires_gradient(x)])
     call = _Call(graph, place, wanted, backward_of(graph, tensors, wanted))
-    results: Sequence[Any] = TulleFunction.apply(call, *tensors)  # type: ignore[no-untyped-call]
+    results: Sequence[Any] = TulleFunction.apply(call, *tensors)
     return results
 
 

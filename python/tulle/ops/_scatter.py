@@ -20,7 +20,7 @@ def _lengths(rows: Spec, indices: Spec, length: int) -> tuple[int, ...]:
 
 @register("add_rows_at", takes_indices=True, pins=_lengths)
 def _define(rows: Tensor, indices: Tensor, length: int) -> Tensor:
-    """`take` is a product with a matrix of a single one in each row, and this with its transpose."""
+    """`take` multiplies by a matrix with a single one in each row, and this by its transpose."""
     count = int(indices.shape[0])
     ones = _definitions.compute((count,), lambda _: _scalars.const(1, rows.dtype), "ones")
     offsets = _definitions.compute((count + 1,), lambda i: i.astype(indices.dtype), "offsets")
