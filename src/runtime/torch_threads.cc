@@ -4,16 +4,21 @@
 #include <link.h>
 #include <pthread.h>
 
+#include <algorithm>
 #include <array>
+#include <chrono>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <optional>
 
 #include "runtime/processor.h"
 #include "runtime/share.h"
 
 namespace tulle::runtime {
 namespace {
+
+using Clock = std::chrono::steady_clock;
 
 /// GNU's entry points, which LLVM's and Intel's runtimes have too.
 struct OpenMp {
@@ -25,7 +30,30 @@ struct OpenMp {
 
 enum class Search : uint8_t { kOpen, kFound, kGivenUp };
 
+/// OpenMP spins until its whole team has arrived. Where other processes keep a member off its core,
+/// every loop then loses a time slice, which Tulle's pool does not. So that takes over for a while.
+class Stalls {
+ public:
+  bool is_avoided(Clock::time_point now) const { return now < avoided_until_; }
+
+  void note(Clock::duration lost) {
+    constexpr std::chrono::milliseconds kStall{1}, kLongestAbsence{500};
+    constexpr int kTolerated = 2;
+    constexpr int kAbsencePerLoss = 50;
+    in_a_row_ = lost > kStall ? in_a_row_ + 1 : 0;
+    if (in_a_row_ <= kTolerated) return;
+    in_a_row_ = 0;
+    avoided_until_ =
+        Clock::now() + std::min<Clock::duration>(kAbsencePerLoss * lost, kLongestAbsence);
+  }
+
+ private:
+  int in_a_row_ = 0;
+  Clock::time_point avoided_until_;
+};
+
 // There is one caller at a time.
+Stalls stalls;
 Search search = Search::kOpen;
 uint64_t libraries_seen = 0;
 OpenMp openmp;
@@ -102,15 +130,32 @@ bool has_openmp() {
 }
 
 /// Each member drains every share, so the loop is also covered by a team smaller than was asked.
-void work(void* data) {
-  const Share::Loop& loop = *static_cast<const Share::Loop*>(data);
-  const int index = openmp.thread_number();
-  if (index >= loop.threads) return;
+void drain_shares(const Share::Loop& loop, int index) {
   const uint32_t own_mode = float_mode();
   shares[index].drain(loop.number, Share::End::kFront);
   for (int k = 1; k < loop.threads; ++k)
     shares[(index + k) % loop.threads].drain(loop.number, Share::End::kBack);
   if (float_mode() != own_mode) set_float_mode(own_mode);
+}
+
+struct Region {
+  Share::Loop loop;
+  /// How long the caller worked, if it then had no work of others to wait for.
+  std::optional<Clock::duration> needed;
+};
+
+void work(void* data) {
+  Region& region = *static_cast<Region*>(data);
+  const Share::Loop loop = region.loop;
+  const int index = openmp.thread_number();
+  if (index >= loop.threads) return;
+  if (index > 0) return drain_shares(loop, index);
+  const Clock::time_point start = Clock::now();
+  drain_shares(loop, 0);
+  if (std::all_of(shares.begin(), shares.begin() + loop.threads,
+                  [](const Share& share) { return share.finished(); })) {
+    region.needed = Clock::now() - start;
+  }
 }
 
 }  // namespace
@@ -120,11 +165,13 @@ bool run_on_torch_threads(int64_t begin, int64_t end, RangeTask task, void* clos
   if (!has_openmp()) return false;
   // Always PyTorch's whole team: one of another size would stop threads or start them at each turn.
   const int team = openmp.max_threads();
-  if (team < threads) return false;
-  Share::Loop loop{++loop_count, threads, task, closure, float_mode()};
-  for (int k = 0; k < threads; ++k) shares[k].post_part(loop, k, begin, end);
+  const Clock::time_point start = Clock::now();
+  if (team < threads || stalls.is_avoided(start)) return false;
+  Region region{{++loop_count, threads, task, closure, float_mode()}, {}};
+  for (int k = 0; k < threads; ++k) shares[k].post_part(region.loop, k, begin, end);
   has_team = true;
-  openmp.parallel(work, &loop, team, 0);
+  openmp.parallel(work, &region, team, 0);
+  stalls.note(region.needed ? Clock::now() - start - *region.needed : Clock::duration::zero());
   return true;
 }
 
