@@ -45,7 +45,8 @@ class Source:
     @property
     def entries(self) -> _core.Expr:
         size = self._entries
-        return size._handle if isinstance(size, Expr) else _core.Expr(int(size))
+        assert isinstance(size, (Expr, int))
+        return size._handle if isinstance(size, Expr) else _core.Expr(size)
 
     def array(self, name: ArrayName) -> Tensor:
         return self.requested(ArrayRequest(name))

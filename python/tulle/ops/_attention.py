@@ -136,7 +136,7 @@ def _scale(scale: Any, q: Traced) -> Traced:
     if scale is None:
         scale = 1 / math.sqrt(max((1, *q._spec.shape)[-1], 1))
     if isinstance(scale, numbers.Real):
-        return trace.add_number(scale if type(scale) is int else float(scale), "float64", where)
+        return trace.add_number(scale, "float64", where)  # type: ignore[arg-type]
     if getattr(scale, "shape", None) != ():
         raise _expect.mismatch(where, "a real number", scale)
     return trace.lift(scale, where)
