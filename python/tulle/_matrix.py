@@ -268,14 +268,17 @@ class SparseMatrix(Arithmetic):
         return self._native.compile(dense_dtype, transposed, width, name)
 
     def _takes_gradient(self, dense: Any) -> bool:
-        """Whether its product with `dense` must run as a graph, which autograd can follow."""
+        """Whether its product with `dense` must run so that autograd can follow it."""
         return arrays.needs_gradient(dense)
 
     def _multiply(self, on_right: bool, dense: Any) -> Any:
-        is_plain = context.trace.get() is None and context.interceptor.get() is None
-        if is_plain and (type(dense) is np.ndarray or not self._takes_gradient(dense)):
+        if context.trace.get() is not None or context.interceptor.get() is not None:
+            return _matmul(dense, self) if on_right else _matmul(self, dense)
+        if type(dense) is np.ndarray or not self._takes_gradient(dense):
             return self._multiply_now(on_right, dense)
-        return _matmul(dense, self) if on_right else _matmul(self, dense)
+        from tulle._autograd.function import PlainProduct  # That imports PyTorch.
+
+        return PlainProduct.apply(self, on_right, dense)
 
     def _multiply_now(
         self,

@@ -7,6 +7,7 @@ one of its arrays has imported it.
 from __future__ import annotations
 
 import contextlib
+import functools
 import sys
 from collections.abc import Sequence
 from typing import Any
@@ -23,8 +24,16 @@ def _is_instance(value: object, library: str, class_name: str) -> bool:
     return isinstance(kind, type) and isinstance(value, kind)
 
 
+@functools.lru_cache(maxsize=256)
+def _is_tensor_class(kind: type) -> bool:
+    """A step of training asks this some tens of times."""
+    tensor = getattr(sys.modules.get("torch"), "Tensor", None)
+    return isinstance(tensor, type) and issubclass(kind, tensor)
+
+
 def is_torch(value: object) -> bool:
-    return _is_instance(value, "torch", "Tensor")
+    kind: type = type(value)
+    return _is_tensor_class(kind)
 
 
 def is_cupy(value: object) -> bool:
@@ -36,8 +45,13 @@ def is_scipy_sparse(value: object) -> bool:
     return module is not None and bool(module.issparse(value))
 
 
+@functools.cache
+def _is_sparse_layout(layout: object) -> bool:
+    return "sparse" in str(layout)
+
+
 def is_torch_sparse(value: Any) -> bool:
-    return is_torch(value) and "sparse" in str(getattr(value, "layout", ""))
+    return is_torch(value) and _is_sparse_layout(value.layout)
 
 
 def dtype_name(dtype: Any, where: str) -> str:
@@ -164,9 +178,16 @@ def device_of(array: Any, where: str) -> _core.Context:
     return view(array, where).ctx
 
 
+@functools.lru_cache(maxsize=256)
+def _torch_dtype_name(dtype: Any, where: str) -> str:
+    return dtype_name(dtype, f"{where}: its dtype")
+
+
 def describe(array: Any, where: str) -> tuple[Sequence[int], str]:
     """The shape and the name of the type."""
-    if not (is_torch(array) or is_cupy(array)):
+    if is_torch(array):
+        return array.shape, _torch_dtype_name(array.dtype, where)
+    if not is_cupy(array):
         array = view(array, where)
     return array.shape, dtype_name(array.dtype, f"{where}: its dtype")
 

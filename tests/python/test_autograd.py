@@ -37,6 +37,16 @@ def test_products_have_the_gradients_of_dense_ones(target):
     assert_close(x.grad, same.grad)
 
 
+@pytest.mark.products
+def test_a_constant_matrix_passes_gradients_on(target):
+    A, x, same = tulle.sparse(DENSE, target=target), leaf(X.float()), leaf(X.float())
+    for matrix, operand, wide in ((A, x, x), (DENSE, same, same.double())):
+        loss = (matrix @ wide).square().sum() + (wide.T @ matrix).sum()
+        (gradient,) = torch.autograd.grad(loss, operand, create_graph=True)
+        gradient.square().sum().backward()
+    assert_close(x.grad, same.grad)
+
+
 @pytest.mark.llvm
 def test_a_trainable_identity_has_a_gradient_for_each_entry_and_no_more():
     values, nodes = torch.ones(600, requires_grad=True), np.arange(600)

@@ -69,6 +69,19 @@ class TulleFunction(torch.autograd.Function):  # type: ignore[misc]
         return None, *found
 
 
+class PlainProduct(torch.autograd.Function):  # type: ignore[misc]
+    """A lone product with constant values. On a small graph, tracing it would take the longest."""
+
+    @staticmethod
+    def forward(ctx: Any, matrix: SparseMatrix, on_right: bool, dense: Any) -> Any:
+        ctx.matrix, ctx.on_right = matrix, on_right
+        return matrix._multiply_now(on_right, dense)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Any) -> tuple[Any, ...]:
+        return None, None, ctx.matrix.T._multiply(ctx.on_right, gradient)
+
+
 def _as_tensor(array: Any) -> Any:
     """Another library's array is copied, because autograd could not see it change."""
     if isinstance(array, torch.Tensor):

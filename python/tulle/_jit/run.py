@@ -93,7 +93,7 @@ def _multiply(graph: Graph, operands: Sequence[Any], place: Place, model: Any) -
     positions = [position for source, position in node.operands if source == INPUT]
     (spec,) = infer(node.operator, tuple(graph.inputs[i] for i in positions), node.attributes)
     matrix, dense = (operands[i] for i in positions)
-    if device_of(dense) != device_of(model):
+    if dense is not model and device_of(dense) != device_of(model):
         dense = moved(dense, device_of(model))
     attributes = dict(node.attributes)
     return matrices.placed(matrix, place)._multiply_now(
