@@ -1,6 +1,7 @@
 """Trains a graph convolutional network and a graph-attention network on a graph file.
 
-    python graph_networks.py cora.mtx.gz
+    pip install torch
+    python examples/graph_networks.py cora.mtx.gz
 
 The file is any that tulle.read takes. It has neither features nor labels, so the task is made from
 the graph with a seed: classes are regions of the graph, and a node's features are those of its

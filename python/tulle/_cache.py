@@ -9,7 +9,7 @@ import os
 from tulle import _core
 from tulle._cli_text import aligned, printable
 
-SUMMARY = "Show or clear the cache of compiled kernels and tuning records."
+SUMMARY = "show or clear the cache of compiled kernels and tuning records"
 
 _CLEARERS = {"kernels": _core.clear_kernels, "records": _core.clear_records}
 
