@@ -1,4 +1,4 @@
-"""Tensors of more than 2³¹ elements."""
+"""Tensors of more than 2³¹ elements, and a matrix with more than 2³¹ stored entries."""
 
 import fcntl
 import os
@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import tulle
-from support import raises, run_python
+from support import like, raises, run_python
 from tulle import ops, topi
 
 # The last two rows lie wholly beyond 2³¹ elements.
@@ -155,7 +155,7 @@ print(peak() - before - x.nbytes - y.nbytes)
 """
 
 ON_REQUEST = pytest.mark.skipif(
-    not os.environ.get("TULLE_HUGE_TENSORS"), reason="takes 19.6 GB; set TULLE_HUGE_TENSORS=1"
+    not os.environ.get("TULLE_HUGE_TENSORS"), reason="takes up to 19.6 GB; set TULLE_HUGE_TENSORS=1"
 )
 
 
@@ -164,3 +164,68 @@ ON_REQUEST = pytest.mark.skipif(
 def test_edge_pad_needs_only_its_input_and_output(reserve, columns):
     reserve(4 * (48 + 50) * columns)
     assert int(run_python("-c", EDGE_PAD, str(columns))) < 32 * 2**20
+
+
+class Periodic:
+    """A CSR matrix whose entries repeat, so that running sums over one period give any row's sum.
+
+    The period is prime: a position that wraps around in 32 bits finds another entry.
+    """
+
+    PERIOD, COLUMNS = 1_000_003, 1000
+
+    def __init__(self, rng, entries):
+        self.data, self.indices = np.empty(entries, "int8"), np.empty(entries, "int32")
+        for array, low, high in ((self.data, -9, 10), (self.indices, 0, self.COLUMNS)):
+            period = rng.integers(low, high, self.PERIOD, array.dtype)
+            for start in range(0, entries, self.PERIOD):
+                array[start : start + self.PERIOD] = period[: entries - start]
+        # Long rows anywhere, then short and empty ones at the end.
+        cuts = [rng.integers(0, entries, 20_000), rng.integers(entries - 500, entries, 500)]
+        self.indptr = np.sort(np.concatenate([[0, entries], *cuts]))
+
+    def times(self, b):
+        terms = self.data[: self.PERIOD, None] * b[self.indices[: self.PERIOD]].astype("int64")
+        running = np.concatenate([np.zeros_like(terms[:1]), terms.cumsum(0)])
+        periods, rest = np.divmod(self.indptr, self.PERIOD)
+        return np.diff(periods[:, None] * running[-1] + running[rest], axis=0)
+
+
+def peak_bytes():
+    return 1024 * int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1])
+
+
+@pytest.mark.llvm
+@pytest.mark.parametrize("entries", [3_000_000, pytest.param(2**31 + 2**25, marks=ON_REQUEST)])
+def test_products_with_many_entries(reserve, entries):
+    reserve(5 * entries)
+    Path("/proc/self/clear_refs").write_text("5")  # Forgets the peak of earlier tests.
+    rng = np.random.default_rng(0)
+    A = Periodic(rng, entries)
+    arrays = [A.data, A.indices, A.indptr]
+    b = rng.integers(-9, 10, (A.COLUMNS, 8), "int8")
+    exact = A.times(b)
+    products = [
+        (topi.sparse.spmm, topi.generic.schedule_spmm, b[:, 0].copy(), exact[:, 0]),
+        (topi.sparse.spmm, topi.generic.schedule_spmm, b, exact),
+        (
+            lambda *operands: topi.nn.sparse_dense(operands[3], *operands[:3]),
+            topi.generic.schedule_sparse_dense,
+            b.T.copy(),
+            exact.T,
+        ),
+    ]
+    for define, schedule, dense, expected in products:
+        for length in (entries, tulle.var("entries")):
+            inputs = [tulle.placeholder((length,), array.dtype) for array in arrays[:2]]
+            inputs += [like(A.indptr), like(dense)]
+            with tulle.target.create("llvm"):
+                Y = define(*inputs)
+                function = tulle.build(schedule([Y]), [*inputs, Y])
+            y = np.full(expected.shape, -1, "int32")
+            function(*arrays, dense, y)
+            np.testing.assert_array_equal(y, expected)
+    A.indices[-1] = A.COLUMNS
+    with pytest.raises(tulle.Error, match=rf"\b{entries - 1}\b"):
+        function(*arrays, dense, y)
+    assert peak_bytes() < 16e9
