@@ -2,6 +2,9 @@
 
 #include <algorithm>
 
+#include "cell.h"
+#include "ops/shapes.h"
+
 namespace tulle::topi {
 
 Expr capacity(const CompressedRows& matrix) {
@@ -26,17 +29,8 @@ Expr digit_count(const Expr& size, int bits) {
 
 void for_each_element(StmtBuilder& builder, const Shape& shape,
                       const std::function<void(const std::vector<Expr>&)>& body) {
-  Expr count = 1;
-  for (const Expr& length : shape) count = count * length;
-  builder.loop("element", 0, count, LoopKind::kParallel, [&](Expr rest) {
-    std::vector<Expr> at(shape.size());
-    for (size_t axis = shape.size() - 1; axis > 0; --axis) {
-      at[axis] = rest % shape[axis];
-      rest = rest / shape[axis];
-    }
-    at[0] = rest;
-    body(at);
-  });
+  builder.loop("element", 0, element_count(shape), LoopKind::kParallel,
+               [&](const Expr& position) { body(subscripts_of(shape, position)); });
 }
 
 void require_well_formed(StmtBuilder& builder, const CompressedRows& matrix, const Expr& at,
@@ -66,15 +60,13 @@ void require_well_formed(StmtBuilder& builder, const CompressedRows& matrix, con
 Expr first_reached(StmtBuilder& builder, const Expr& count, const Expr& steps,
                    const std::function<Expr(const Expr&)>& reached) {
   // The answer is built from its highest bit down.
-  const Tensor cell = builder.allocate({}, DataType::signed_int(64), "passed");
-  const Expr passed = to_index(cell(std::vector<Expr>()));
-  builder.store(cell, {}, 0);
+  const Cell passed(builder, "passed", kInt64, 0);
   builder.loop("step", 0, steps, LoopKind::kSerial, [&](const Expr& step) {
-    const Expr bit = constant(cell.dtype(), 1) << cast(cell.dtype(), steps - 1 - step);
-    const Expr probe = builder.let("probe", passed + to_index(bit));
-    builder.when(probe <= count && !reached(probe - 1), [&] { builder.store(cell, {}, probe); });
+    const Expr bit = constant(kInt64, 1) << cast(kInt64, steps - 1 - step);
+    const Expr probe = builder.let("probe", passed.index() + to_index(bit));
+    builder.when(probe <= count && !reached(probe - 1), [&] { passed.set(probe); });
   });
-  return builder.let("found", passed);
+  return builder.let("found", passed.index());
 }
 
 Expr row_of(StmtBuilder& builder, const CompressedRows& matrix, const Expr& position,

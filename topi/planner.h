@@ -2,7 +2,6 @@
 #pragma once
 
 #include <string>
-#include <tuple>
 #include <vector>
 
 #include "tulle/topi/layouts.h"
@@ -18,7 +17,6 @@ struct Widths {
   int64_t step = 1;
 
   bool is_vector() const { return most == 1; }
-  auto key() const { return std::tie(least, most, step); }
 };
 
 /// The widths that share a plan with `width`, which is at least 1. There are few such classes.

@@ -1,5 +1,6 @@
 // To BSR and back.
 #include "algebra/launcher.h"
+#include "cell.h"
 #include "tulle/base/error.h"
 #include "tulle/runtime/operands.h"
 #include "tulle/sparse/convert.h"
@@ -7,7 +8,6 @@
 namespace tulle::topi {
 namespace {
 
-using algebra::Counter;
 using algebra::Frame;
 using algebra::Launcher;
 using runtime::NDArray;
@@ -33,16 +33,16 @@ class BlockWalker {
   Expr walk(const Expr& block_row, const Expr& first, const OnBlock& on_block,
             const OnEntry& on_entry) const {
     const Expr top = builder_.let("top", block_row * height_);
-    const Counter blocks(builder_, "blocks", first);
+    const Cell blocks(builder_, "blocks", kInt64, first);
     // The least column that is left, or -1.
-    const Counter least(builder_, "least", -1);
+    const Cell least(builder_, "least", kInt64, -1);
     for_each_row(top, least,
                  [&](const Expr& row) { builder_.store(cursors_, {row}, indptr_(row)); });
     const Expr most = to_index(indptr_(top + height_)) - to_index(indptr_(top));
     builder_.loop("step", 0, most, LoopKind::kSerial, [&](const Expr& /*step*/) {
-      const Expr column = least.get();
+      const Expr column = least.now();
       builder_.when(column >= 0, [&] {
-        const Expr block = blocks.get();
+        const Expr block = blocks.now();
         const Expr block_column = builder_.let("block_column", column / width_);
         on_block(block, block_column);
         for_each_row(top, least, [&](const Expr& row) {
@@ -53,12 +53,12 @@ class BlockWalker {
         blocks.set(block + 1);
       });
     });
-    return blocks.get();
+    return blocks.now();
   }
 
  private:
   /// Lets `move` set the cursor of each row, and finds the least column under the cursors.
-  void for_each_row(const Expr& top, const Counter& least,
+  void for_each_row(const Expr& top, const Cell& least,
                     const std::function<void(const Expr&)>& move) const {
     least.set(-1);
     builder_.loop("row", top, top + height_, LoopKind::kSerial, [&](const Expr& row) {
@@ -66,7 +66,7 @@ class BlockWalker {
       const Expr at = builder_.let("at", to_index(cursors_(row)));
       builder_.when(at < to_index(indptr_(row + 1)), [&] {
         const Expr column = to_index(indices_(at));
-        const Expr known = least.get();
+        const Expr known = least.now();
         least.set(select(known < 0, column, min(known, column)));
       });
     });

@@ -1,5 +1,6 @@
 // Two sparse operands. Each pair of rows is merged twice: to count the entries, and to store them.
 #include "algebra/launcher.h"
+#include "cell.h"
 #include "tulle/base/error.h"
 #include "tulle/topi/algebra.h"
 #include "tulle/topi/elementwise.h"
@@ -7,7 +8,6 @@
 namespace tulle::topi {
 namespace {
 
-using algebra::Counter;
 using algebra::Frame;
 using algebra::Launcher;
 using runtime::Device;
@@ -33,7 +33,7 @@ class RowMerger {
         visit_(std::move(visit)),
         a_(row_of(frame.inputs[0], frame.inputs[1], row)),
         b_(row_of(frame.inputs[2], frame.inputs[3], row)),
-        found_(builder_, "found", 0) {}
+        found_(builder_, "found", kInt64, 0) {}
 
   /// Gives the number of entries.
   Expr run() const {
@@ -45,7 +45,7 @@ class RowMerger {
       found_.set(a_.length);
     });
     builder_.when(!same, [&] { merge(); });
-    return found_.get();
+    return found_.now();
   }
 
  private:
@@ -62,27 +62,25 @@ class RowMerger {
 
   /// Equal rows are usual, and need no step to wait for the one before.
   Expr are_same() const {
-    const Tensor cell = builder_.allocate({}, kWide, "differences");
-    const Expr differences = cell(std::vector<Expr>());
-    builder_.store(cell, {}, a_.length - b_.length);
+    const Cell differences(builder_, "differences", kInt64, a_.length - b_.length);
     builder_.when(a_.length == b_.length, [&] {
       builder_.loop("i", 0, a_.length, LoopKind::kSerial, [&](const Expr& i) {
-        builder_.store(cell, {}, differences | (column(a_, i) ^ column(b_, i)));
+        differences.set(differences.get() | (column(a_, i) ^ column(b_, i)));
       });
     });
-    return builder_.let("same", differences == 0);
+    return builder_.let("same", differences.get() == 0);
   }
 
   Expr column(const Row& row, const Expr& i) const {
-    return builder_.let("column", cast(kWide, row.indices(row.begin + i)));
+    return builder_.let("column", cast(kInt64, row.indices(row.begin + i)));
   }
 
   void merge() const {
-    const Counter next_a(builder_, "a", 0);
-    const Counter next_b(builder_, "b", 0);
+    const Cell next_a(builder_, "a", kInt64, 0);
+    const Cell next_b(builder_, "b", kInt64, 0);
     builder_.loop("step", 0, a_.length + b_.length - 1, LoopKind::kSerial, [&](const Expr&) {
-      const Expr i = next_a.get();
-      const Expr j = next_b.get();
+      const Expr i = next_a.now();
+      const Expr j = next_b.now();
       builder_.when(i < a_.length && j < b_.length, [&] {
         const Expr x = column(a_, i);
         const Expr y = column(b_, j);
@@ -91,31 +89,29 @@ class RowMerger {
         } else {
           builder_.when(x == y, [&] { emit(x, {a_.begin + i}, {b_.begin + j}); });
         }
-        next_a.set(i + to_index(cast(kWide, x <= y)));
-        next_b.set(j + to_index(cast(kWide, y <= x)));
+        next_a.set(i + to_index(cast(kInt64, x <= y)));
+        next_b.set(j + to_index(cast(kInt64, y <= x)));
       });
     });
     if (join_ == Join::kIntersection) return;
-    builder_.loop("i", next_a.get(), a_.length, LoopKind::kSerial,
+    builder_.loop("i", next_a.now(), a_.length, LoopKind::kSerial,
                   [&](const Expr& i) { emit(column(a_, i), {a_.begin + i}, {}); });
-    builder_.loop("j", next_b.get(), b_.length, LoopKind::kSerial,
+    builder_.loop("j", next_b.now(), b_.length, LoopKind::kSerial,
                   [&](const Expr& j) { emit(column(b_, j), {}, {b_.begin + j}); });
   }
 
   void emit(const Expr& column, const Part& a, const Part& b) const {
-    const Expr place = found_.get();
+    const Expr place = found_.now();
     visit_(place, column, a, b);
     found_.set(place + 1);
   }
-
-  static constexpr DataType kWide = DataType::signed_int(64);
 
   StmtBuilder& builder_;
   Join join_;
   Visit visit_;
   Row a_;
   Row b_;
-  Counter found_;
+  Cell found_;
 };
 
 /// The values of the results at one entry, from those of the operands.

@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "flat.h"
+#include "loop_kernel.h"
 #include "matrix/kernels.h"
 #include "prefix.h"
 #include "tulle/base/error.h"
@@ -15,37 +16,15 @@ namespace {
 
 using runtime::NDArray;
 
-using Types = std::vector<std::pair<DataType, int>>;
-
-Types types_of(const Launcher::Arrays& arrays) {
-  Types types;
-  for (const NDArray& array : arrays) types.emplace_back(array.dtype(), array.rank());
-  return types;
-}
-
-std::string text_of(const Types& types) {
-  std::string text;
-  for (const auto& [dtype, rank] : types) text += concat(" ", dtype, "/", rank);
-  return text;
-}
-
-std::vector<Tensor> declare(const Types& types, const char* role) {
-  std::vector<Tensor> tensors;
-  for (const auto& [dtype, rank] : types) {
-    const std::string name = concat(role, tensors.size());
-    Shape shape;
-    for (int axis = 0; axis < rank; ++axis) shape.push_back(var(concat(name, "_length", axis)));
-    tensors.push_back(placeholder(shape, dtype, name));
+/// In order, under the names `role`0, `role`1 and so on.
+template <typename Value>
+std::vector<Value> numbered(const std::map<std::string, Value>& named, const std::string& role) {
+  std::vector<Value> values;
+  while (true) {
+    const auto found = named.find(role + std::to_string(values.size()));
+    if (found == named.end()) return values;
+    values.push_back(found->second);
   }
-  return tensors;
-}
-
-LoweredFunction lower_for(const Target& target, const std::vector<Tensor>& inputs,
-                          const std::vector<Expr>& numbers, const std::vector<Tensor>& outputs) {
-  std::vector<Argument> arguments(inputs.begin(), inputs.end());
-  arguments.insert(arguments.end(), numbers.begin(), numbers.end());
-  arguments.insert(arguments.end(), outputs.begin(), outputs.end());
-  return lower(default_schedule(outputs, target), arguments, target, "algebra");
 }
 
 }  // namespace
@@ -92,17 +71,6 @@ void Frame::count_into(const Tensor& offsets, const std::function<Expr(const Exp
   exclusive_sum(builder, offsets, target.kind);
 }
 
-Counter::Counter(StmtBuilder& builder, const std::string& name, const Expr& initial)
-    : builder_(builder), cell_(builder.allocate({}, DataType::signed_int(64), name)) {
-  set(initial);
-}
-
-Expr Counter::get() const {
-  return builder_.let(cell_.name() + "_now", to_index(cell_(std::vector<Expr>())));
-}
-
-void Counter::set(const Expr& value) const { builder_.store(cell_, {}, value); }
-
 Launcher::Launcher(const std::string& target, runtime::Device device)
     : target_(matrix::unchecked_target(target)), device_(device) {}
 
@@ -111,22 +79,16 @@ void Launcher::run(const std::string& name, const Arrays& inputs,
                    const std::function<void(const Frame&)>& write) const {
   if (std::all_of(outputs.begin(), outputs.end(), [](const NDArray& x) { return x.size() == 0; }))
     return;
-  const Types read = types_of(inputs);
-  const Types written = types_of(outputs);
-  const auto define = [read, written, write, count = numbers.size(), &target = target_] {
-    StmtBuilder builder;
-    Frame frame{builder, target, declare(read, "input"), {}, declare(written, "output")};
-    for (size_t i = 0; i < count; ++i) frame.numbers.push_back(var(concat("number", i)));
-    write(frame);
-    return lower_for(target, frame.inputs, frame.numbers,
-                     extern_op(frame.inputs, frame.outputs, builder.finish(), "algebra"));
+  LoopKernel kernel;
+  for (size_t i = 0; i < inputs.size(); ++i) kernel.read("input" + std::to_string(i), inputs[i]);
+  for (size_t i = 0; i < numbers.size(); ++i) kernel.size("number" + std::to_string(i), numbers[i]);
+  for (size_t i = 0; i < outputs.size(); ++i)
+    kernel.write("output" + std::to_string(i), outputs[i]);
+  const auto body = [write, &target = target_](StmtBuilder& builder, const Parameters& given) {
+    write({builder, target, numbered(given.tensors, "input"), numbered(given.sizes, "number"),
+           numbered(given.tensors, "output")});
   };
-  std::vector<runtime::Value> arguments(inputs.begin(), inputs.end());
-  arguments.insert(arguments.end(), numbers.begin(), numbers.end());
-  arguments.insert(arguments.end(), outputs.begin(), outputs.end());
-  const std::string recipe = concat("algebra; ", name, ";", text_of(read), ";", text_of(written));
-  matrix::kernel_for(recipe, target_, define)
-      .call(arguments.data(), static_cast<int>(arguments.size()));
+  kernel.run("algebra", target_, body, name);
 }
 
 CompressedArrays Launcher::transpose(const CompressedArrays& rows, int64_t columns) const {
@@ -138,8 +100,11 @@ CompressedArrays Launcher::transpose(const CompressedArrays& rows, int64_t colum
     const std::vector<Tensor> inputs{placeholder({entries}, dtype, "data"),
                                      placeholder({entries}, index, "indices"),
                                      placeholder({var("offsets")}, index, "indptr")};
-    return lower_for(target, inputs, {width},
-                     sparse_transpose({inputs[0], inputs[1], inputs[2]}, width, target));
+    const std::vector<Tensor> outputs =
+        sparse_transpose({inputs[0], inputs[1], inputs[2]}, width, target);
+    return lower(default_schedule(outputs, target),
+                 {inputs[0], inputs[1], inputs[2], width, outputs[0], outputs[1], outputs[2]},
+                 target, "algebra");
   };
   CompressedArrays result{empty(rows.data.shape(), dtype), empty(rows.data.shape(), index),
                           empty({columns + 1}, index)};

@@ -1,4 +1,4 @@
-// Runs written-out loops on a device. Each kernel is compiled once, for arrays of any lengths.
+// Loops over a matrix's arrays, and their launch on its device.
 #pragma once
 
 #include <functional>
@@ -28,20 +28,6 @@ struct Frame {
                       const std::function<void(const Expr&, const Expr&)>& body) const;
   /// Stores `count(i)` at each place of `offsets` but the last, and turns them into offsets.
   void count_into(const Tensor& offsets, const std::function<Expr(const Expr&)>& count) const;
-};
-
-/// A size that one thread changes as it goes.
-class Counter {
- public:
-  Counter(StmtBuilder& builder, const std::string& name, const Expr& initial);
-
-  /// The value at this point of the loops.
-  Expr get() const;
-  void set(const Expr& value) const;
-
- private:
-  StmtBuilder& builder_;
-  Tensor cell_;
 };
 
 class Launcher {

@@ -1,6 +1,7 @@
 #include "algebra/nonzeros.h"
 
 #include "algebra/launcher.h"
+#include "cell.h"
 
 namespace tulle::topi::algebra {
 namespace {
@@ -28,9 +29,9 @@ void walk(const Frame& frame, const Expr& piece,
 
 void write_count(const Frame& frame) {
   frame.count_into(frame.outputs[0], [&](const Expr& piece) {
-    const Counter count(frame.builder, "count", 0);
-    walk(frame, piece, [&](const Expr&, const Expr&) { count.set(count.get() + 1); });
-    return count.get();
+    const Cell count(frame.builder, "count", kInt64, 0);
+    walk(frame, piece, [&](const Expr&, const Expr&) { count.set(count.now() + 1); });
+    return count.now();
   });
 }
 
@@ -42,9 +43,9 @@ void write_fill(const Frame& frame) {
     builder.store(indptr, {row}, offsets(row * pieces_in_row(frame.inputs[0])));
   });
   frame.for_each(offsets.shape()[0] - 1, [&](const Expr& piece) {
-    const Counter next(builder, "place", offsets(piece));
+    const Cell next(builder, "place", kInt64, offsets(piece));
     walk(frame, piece, [&](const Expr& column, const Expr& value) {
-      const Expr place = next.get();
+      const Expr place = next.now();
       builder.store(frame.outputs[0], {place}, value);
       builder.store(frame.outputs[1], {place}, column);
       next.set(place + 1);

@@ -1,4 +1,5 @@
 // Definitions on the values of a matrix.
+#include "cell.h"
 #include "expect.h"
 #include "tulle/te/extern.h"
 #include "tulle/topi/algebra.h"
@@ -37,14 +38,13 @@ Tensor row_extremes(const std::string& name, const Tensor& values, const Tensor&
     };
     const Expr begin = offset(row, 0);
     const Expr end = offset(row + 1, begin);
-    const Tensor cell = builder.allocate({}, values.dtype(), "extreme");
-    const Expr so_far = cell(std::vector<Expr>());
     const Expr is_full = end > begin && end - begin >= columns;
-    builder.store(cell, {}, select(is_full, values(begin), constant(values.dtype(), 0)));
+    const Cell extreme(builder, "extreme", values.dtype(),
+                       select(is_full, values(begin), constant(values.dtype(), 0)));
     builder.loop("position", begin, end, LoopKind::kSerial, [&](const Expr& position) {
-      builder.store(cell, {}, elementwise_value(name, {so_far, values(position)}));
+      extreme.set(elementwise_value(name, {extreme.get(), values(position)}));
     });
-    builder.store(result, {row}, so_far);
+    builder.store(result, {row}, extreme.get());
   });
   return extern_op({values, indptr}, {result}, builder.finish(), "row_extremes")[0];
 }

@@ -2,6 +2,8 @@
 #include <algorithm>
 
 #include "cpu/schedules.h"
+#include "ops/shapes.h"
+#include "powers_of_two.h"
 
 namespace tulle::topi::cpu {
 namespace {
@@ -13,12 +15,6 @@ constexpr double kTilePoints = 2048;
 // Fewer tasks than this leave threads idle, so a long reduction is then cut into parts.
 constexpr double kFewTasks = 16;
 constexpr int64_t kMostParts = 64;
-
-int64_t power_of_two_below(double value) {
-  int64_t power = 1;
-  while (static_cast<double>(power) * 2 <= value && power < int64_t{1} << 40) power *= 2;
-  return power;
-}
 
 double length_of(const Axis& axis) { return typical_points({axis}); }
 
@@ -33,10 +29,7 @@ class Nest {
         fused_(std::move(fused)),
         axes_(all_axes(stage_.op())),
         loops_(axes_),
-        lanes_(
-            target.vector_lanes(fused_.tensor.dtype().bits < 32 && fused_.tensor.dtype().is_float()
-                                    ? DataType::floating(32)
-                                    : fused_.tensor.dtype())) {}
+        lanes_(target.vector_lanes(working_type(fused_.tensor.dtype()))) {}
 
   Stage& stage() { return stage_; }
 

@@ -5,19 +5,13 @@
 #include "layouts/format.h"
 #include "layouts/sliced.h"
 #include "planner.h"
+#include "powers_of_two.h"
 #include "tulle/base/error.h"
 
 namespace tulle::topi::cpu {
 namespace {
 
 constexpr int64_t kWidestPanel = 1 << 16;
-
-/// The least power of two that reaches `value`, within the limits.
-int64_t power_of_two(double value, int64_t least, int64_t most) {
-  int64_t power = least;
-  while (static_cast<double>(power) < value && power < most) power *= 2;
-  return power;
-}
 
 std::string rounded(double value) { return concat("", std::setprecision(3), value); }
 
@@ -123,7 +117,7 @@ class Planner {
 
   /// Lanes take turns at the entries of rows of this length. For a wider operand, each is a tile.
   Plan shared_rows(double mean) const {
-    const int64_t ways = power_of_two(mean / 4, 2, job_.widths.is_vector() ? 2 * lanes_ : 4);
+    const int64_t ways = power_of_two_above(mean / 4, 2, job_.widths.is_vector() ? 2 * lanes_ : 4);
     Plan plan = csr(true);
     plan.choices.erase("lanes");
     plan.choices["ways"] = ways;
@@ -172,8 +166,8 @@ class Planner {
   }
 
   int64_t first_cache_elements() const {
-    return power_of_two(0.6 * static_cast<double>(target_.l1_bytes) / job_.dense_type.bytes(), 1024,
-                        1 << 16);
+    return power_of_two_above(0.6 * static_cast<double>(target_.l1_bytes) / job_.dense_type.bytes(),
+                              1024, 1 << 16);
   }
 
   Plan sliced() const {
@@ -196,7 +190,7 @@ class Planner {
         std::min((cuts ? 65536 : 32768) / rows_.mean, static_cast<double>(pattern_.rows) / 24);
     return {{"sliced",
              {{"lanes", lanes},
-              {"window", power_of_two(wanted, 64, cuts ? 2048 : 1024)},
+              {"window", power_of_two_above(wanted, 64, cuts ? 2048 : 1024)},
               {"panel", cuts ? panel : 0},
               {"diagonal", diagonals ? least_on_diagonal : 0}}},
             {},
@@ -220,7 +214,7 @@ class Planner {
     const int64_t most = std::min<int64_t>(256 / target_.vector_bytes,
                                            (target_.vector_registers - 2) / (height + 1));
     if (job_.widths.most == INT64_MAX)
-      return power_of_two(static_cast<double>(most + 1) / 2, 1, 16);
+      return power_of_two_above(static_cast<double>(most + 1) / 2, 1, 16);
     const int64_t needed = (job_.widths.most + lanes_ - 1) / lanes_;
     const int64_t tiles = (needed + most - 1) / most;
     return (needed + tiles - 1) / tiles;
@@ -231,7 +225,7 @@ class Planner {
     const int64_t row_bytes = vectors * target_.vector_bytes;
     // A panel fits the first cache, unless its runs would then be too short.
     const double fitting = static_cast<double>(target_.l1_bytes) / static_cast<double>(row_bytes);
-    const int64_t panel = power_of_two(std::max(0.75 * fitting, 16 / density_), 64, 1024);
+    const int64_t panel = power_of_two_above(std::max(0.75 * fitting, 16 / density_), 64, 1024);
     const bool repack = pattern_.rows <= 1024 && pattern_.columns > pattern_.rows;
     return {{"panels", {{"height", height}, {"panel", panel}}},
             {{"vectors", vectors},
@@ -337,11 +331,8 @@ class Planner {
       if (inspects) add_sliced_rivals();
       for (const int64_t lanes : {1, 4, 8}) add(csr(inspects), "lanes", lanes);
     } else {
-      if (job_.transposed) add(csr(inspects));
-      if (!job_.transposed) {
-        add(csr(inspects));
-        if (!shares_packing()) add(csr(inspects), "pack", 1);
-      }
+      add(csr(inspects));
+      if (!job_.transposed && !shares_packing()) add(csr(inspects), "pack", 1);
       if (inspects && density_ >= 0.002) add_panel_rivals();
     }
   }

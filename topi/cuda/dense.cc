@@ -2,6 +2,7 @@
 
 #include "cuda/dense_rows.h"
 #include "cuda/schedules.h"
+#include "cuda/threads.h"
 
 namespace tulle::topi::cuda {
 namespace {
@@ -18,12 +19,6 @@ constexpr int64_t kMostLanes = 4;
 void along_rows(Stage& stage, const Axis& row, const Axis& column) {
   const auto [step, warp] = stage.split(row, kWarps, Tail::kGuard);
   stage.unroll(step).bind(warp, LoopKind::kThreadY).bind(column, LoopKind::kThreadX);
-}
-
-void one_thread_each(Stage& stage, const std::vector<Axis>& loops) {
-  if (loops.empty()) return;
-  const auto [block, thread] = stage.split(stage.fuse(loops), kBlockThreads);
-  stage.bind(block, LoopKind::kBlockX).bind(thread, LoopKind::kThreadX);
 }
 
 /// A block computes a square with its warps along one axis, and stores it along the other.
@@ -57,7 +52,8 @@ void schedule_elementwise(Schedule& schedule, const FusedStage& fused, const Tar
   if (fused.lane_axis < 0 || fused.transposed_axis >= 0 || fused.cost > kMostVectorCost ||
       typical_points(loops) < kLeastVectorPoints ||
       (!is_long(fused.lane_axis) && typical_length(loops[fused.lane_axis]) % lanes != 0)) {
-    return one_thread_each(stage, loops);
+    one_thread_each(stage, loops);
+    return;
   }
   const auto [vector, lane] = stage.split(loops[fused.lane_axis], lanes, Tail::kPeel);
   loops[fused.lane_axis] = vector;
@@ -72,7 +68,10 @@ void schedule_elementwise(Schedule& schedule, const FusedStage& fused, const Tar
 void schedule_dense(Schedule& schedule, const FusedGroup& group, const Target& target) {
   Stage stage = schedule[group.result];
   // A step of a scan checks its indices as it goes, which rules out barriers.
-  if (group.is_in_scan) return one_thread_each(stage, stage.op().axes());
+  if (group.is_in_scan) {
+    one_thread_each(stage, stage.op().axes());
+    return;
+  }
   if (group.members.empty() && stage.op().reduce_axes().empty())
     return schedule_elementwise(schedule, group.stage, target);
   for (const FusedStage& member : schedule_rows(schedule, group))

@@ -5,6 +5,9 @@
 #include <optional>
 #include <utility>
 
+#include "cuda/threads.h"
+#include "powers_of_two.h"
+
 namespace tulle::topi::cuda {
 namespace {
 
@@ -23,12 +26,6 @@ constexpr int64_t kMostRepeatedCost = 96;
 // Bounds on a stage with members inlined, well inside the compiler's limits.
 constexpr int64_t kMostNodes = 20000;
 constexpr int kLongestChain = 64;
-
-int64_t power_of_two_within(double value, int64_t most) {
-  int64_t power = 1;
-  while (power < most && static_cast<double>(power) * 2 <= value) power *= 2;
-  return power;
-}
 
 std::vector<Axis> joined(std::initializer_list<std::vector<Axis>> lists) {
   std::vector<Axis> all;
@@ -196,13 +193,13 @@ class RowKernel {
     teams_.side_by_side = lane.defined() && typical_length(lane) > 1;
     int64_t most = Target::kWarpSize;
     if (teams_.side_by_side) {
-      const int64_t abreast = power_of_two_within(2 * rows - 1, Target::kWarpSize);
-      most = power_of_two_within(kManyThreads / rows, kBlockThreads / abreast);
+      const int64_t abreast = power_of_two_below(2 * rows - 1, Target::kWarpSize);
+      most = power_of_two_below(kManyThreads / rows, kBlockThreads / abreast);
     } else if (width >= 8 * kBlockThreads ||
                (width >= kLeastShare * kBlockThreads && all_rows < kMostParts)) {
       most = kBlockThreads;
     }
-    teams_.size = power_of_two_within(width / kLeastShare, most);
+    teams_.size = power_of_two_below(width / kLeastShare, most);
     teams_.count = kBlockThreads / teams_.size;
     teams_.side_by_side |= teams_.size == 1;
   }
@@ -263,7 +260,7 @@ class RowKernel {
   /// How many parts give enough teams, if there may be `most`.
   int64_t count_parts(const Loops& loops, double most) const {
     const double threads = typical_points(loops.rows) * static_cast<double>(teams_.size);
-    return power_of_two_within(std::min(kManyThreads / threads, most), kMostParts);
+    return power_of_two_below(std::min(kManyThreads / threads, most), kMostParts);
   }
 
   /// Cuts the longest reduction loop that members allow, where there are too few teams.

@@ -5,8 +5,6 @@
 
 namespace tulle::topi::cuda {
 
-constexpr int64_t kBlockThreads = 256;
-
 /// Schedules a row pipeline, or a single reduction, whose rows are its outputs. Members that do not
 /// fit on the chip are inlined or stay at the root; the latter are returned, still to be scheduled.
 std::vector<FusedStage> schedule_rows(Schedule& schedule, FusedGroup group);

@@ -2,19 +2,15 @@
 
 #include <algorithm>
 
+#include "choices.h"
+#include "powers_of_two.h"
 #include "tulle/base/error.h"
 
 namespace tulle::topi::cuda {
 
-int64_t power_of_two(int64_t value, int64_t least, int64_t most) {
-  int64_t power = least;
-  while (power < value && power < most) power *= 2;
-  return power;
-}
-
 int64_t wide_ways(int64_t rows, int64_t mean_row_length, int64_t vectors) {
   const int64_t to_fill = kThreadsToFill / std::max<int64_t>(rows, 1) / vectors;
-  return power_of_two(std::min(to_fill, mean_row_length / 16), 1, kMaxWideWays);
+  return power_of_two_above(std::min(to_fill, mean_row_length / 16), 1, kMaxWideWays);
 }
 
 KernelShape choose_shape(const Product& product, int vector_lanes, const Choices& choices) {
@@ -24,11 +20,7 @@ KernelShape choose_shape(const Product& product, int vector_lanes, const Choices
   const int64_t depth = constant_value(product.depth()).value_or(kThreadsToFill);
   const int64_t vectors = std::max<int64_t>((width + vector_lanes - 1) / vector_lanes, 1);
   const auto chosen = [&](const char* name, int64_t fallback, int64_t least = 1) {
-    const auto found = choices.find(name);
-    if (found != choices.end() && (found->second < least || found->second > 1 << 20)) {
-      throw ScheduleError("the schedule parameter ", name, " is out of range: ", found->second);
-    }
-    return found == choices.end() ? fallback : found->second;
+    return choice(choices, name, fallback, least, 1 << 20);
   };
   for (const auto& [name, value] : choices) {
     const std::vector<std::string> valid{"columns", "lanes",   "ways", "rows",
@@ -41,10 +33,11 @@ KernelShape choose_shape(const Product& product, int vector_lanes, const Choices
   shape.columns = chosen("columns", width <= kMaxNarrowWidth ? kMaxNarrowWidth : 0, 0);
   if (product.is_vector()) shape.columns = 1;
   if (shape.is_narrow()) {
-    shape.ways = chosen("ways", power_of_two(mean / 2, 2, Target::kWarpSize));
+    shape.ways = chosen("ways", power_of_two_above(mean / 2, 2, Target::kWarpSize));
     shape.unroll = chosen("unroll", product.matrix.block_width() > 4 ? 1 : 4);
   } else {
-    shape.lanes = std::min(chosen("lanes", Target::kWarpSize), power_of_two(vectors, 1, 1024));
+    shape.lanes =
+        std::min(chosen("lanes", Target::kWarpSize), power_of_two_above(vectors, 1, 1024));
     shape.ways = chosen("ways", product.matrix.is_blocked() ? 1 : wide_ways(rows, mean, vectors));
     shape.unroll = chosen("unroll", product.matrix.is_blocked() ? 1 : 4);
   }

@@ -28,9 +28,6 @@ struct KernelShape {
   bool is_narrow() const { return columns > 0; }
 };
 
-/// The least power of two that reaches `value`, within the limits.
-int64_t power_of_two(int64_t value, int64_t least, int64_t most);
-
 /// The groups of lanes that share a row, which few and long rows need to fill the GPU.
 int64_t wide_ways(int64_t rows, int64_t mean_row_length, int64_t vectors);
 

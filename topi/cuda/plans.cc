@@ -5,6 +5,7 @@
 #include "cuda/kernel_shape.h"
 #include "layouts/bsr.h"
 #include "planner.h"
+#include "powers_of_two.h"
 #include "tulle/base/error.h"
 
 namespace tulle::topi::cuda {
@@ -21,7 +22,7 @@ constexpr int64_t kSegment = 256;
 constexpr double kLeastSortedMean = 16;
 
 int64_t nearest_power_of_two(double value, int64_t most) {
-  return power_of_two(static_cast<int64_t>(std::ceil(value / std::sqrt(2.0))), 1, most);
+  return power_of_two_above(static_cast<int64_t>(std::ceil(value / std::sqrt(2.0))), 1, most);
 }
 
 double in_tenths(double value) { return std::round(value * 10) / 10; }
@@ -103,7 +104,7 @@ class Planner {
 
   /// The vectors across the result, for the widest operand but no more than a warp holds.
   int64_t lanes() const {
-    return power_of_two((job_.widths.most - 1) / vector_lanes_ + 1, 1, Target::kWarpSize);
+    return power_of_two_above((job_.widths.most - 1) / vector_lanes_ + 1, 1, Target::kWarpSize);
   }
 
   int64_t thread_blocks(const Plan& plan) const {

@@ -2,14 +2,13 @@
 // share an output channel, so they read the same entries and adjacent pixels.
 #include "ops/sparse_convolution.h"
 
-#include "cuda/dense_rows.h"
+#include "cuda/threads.h"
 
 namespace tulle::topi::cuda {
 
 void schedule_sparse_convolution(Schedule& schedule, Stage result,
                                  const SparseConvolutionStages& stages) {
-  const auto [block, thread] = result.split(result.fuse(result.op().axes()), kBlockThreads);
-  result.bind(block, LoopKind::kBlockX).bind(thread, LoopKind::kThreadX);
+  const Axis thread = one_thread_each(result, result.op().axes());
   schedule[stages.patch].compute_inline();
   if (stages.sums.defined()) {
     Stage sums = schedule[stages.sums].compute_at(result, thread);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "cpu/schedules.h"
+#include "powers_of_two.h"
 
 namespace tulle::topi::graph {
 namespace {
@@ -31,9 +32,7 @@ int64_t lanes_of(const Stage& stage, const Target& target) {
 
 /// The least power of two that covers an axis, or else `most`.
 int64_t covering(const Axis& axis, int64_t most) {
-  int64_t count = 1;
-  while (count < most && count < typical_length(axis)) count *= 2;
-  return count;
+  return power_of_two_above(typical_length(axis), 1, most);
 }
 
 void reduce_in_lanes(Stage stage, int64_t lanes) {

@@ -14,11 +14,9 @@ struct BlockFill {
   double fill = 0;
 };
 
-/// From a sample of the entries that depends on the pattern alone. 0 if there is no entry.
-double estimate_block_fill(const sparse::Pattern& pattern, int64_t height, int64_t width);
-
 /// The largest of the usual block shapes that is at least `least_fill` full, unless a smaller one
-/// is much fuller. If none is, 1 by 1 with a fill of 0. The time hardly grows with the matrix.
+/// is much fuller. If none is, 1 by 1 with a fill of 0. The fill is that of a sample
+/// which depends on the pattern alone, so the time hardly grows with the matrix.
 BlockFill largest_filled_block(const sparse::Pattern& pattern, double least_fill);
 
 }  // namespace tulle::topi::layouts

@@ -73,10 +73,6 @@ double fill_of(const sparse::Pattern& pattern, const std::vector<Entry>& sample,
 
 }  // namespace
 
-double estimate_block_fill(const sparse::Pattern& pattern, int64_t height, int64_t width) {
-  return fill_of(pattern, sample_entries(pattern), height, width, 0);
-}
-
 BlockFill largest_filled_block(const sparse::Pattern& pattern, double least_fill) {
   const std::vector<Entry> sample = sample_entries(pattern);
   BlockFill best;

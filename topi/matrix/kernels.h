@@ -31,8 +31,8 @@ struct Task {
 };
 
 /// A product's definition, with its arguments: the dense operand, the output, the values, the
-/// structure, the rows and the columns, then alpha if the epilogue has
-/// it, then beta and the output once more if it has those.
+/// structure, the rows and the columns, then alpha if the epilogue has it, then beta and the
+/// output once more if it has those.
 struct Definition {
   Tensor result;
   std::vector<Argument> arguments;

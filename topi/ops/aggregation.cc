@@ -1,7 +1,7 @@
 #include "tulle/topi/aggregation.h"
 
 #include "cpu/schedules.h"
-#include "cuda/dense_rows.h"
+#include "cuda/threads.h"
 #include "expect.h"
 #include "fusion.h"
 #include "tulle/topi/layouts.h"
@@ -45,9 +45,7 @@ void schedule_on_cpu(Stage result, Stage folded, const CompressedRows& a, const 
 
 /// A thread has one element. Adjacent threads read the same entries and adjacent elements.
 void schedule_on_gpu(Stage result, Stage folded) {
-  const auto [block, thread] = result.split(result.fuse(result.op().axes()), cuda::kBlockThreads);
-  result.bind(block, LoopKind::kBlockX).bind(thread, LoopKind::kThreadX);
-  folded.compute_at(result, thread);
+  folded.compute_at(result, cuda::one_thread_each(result, result.op().axes()));
 }
 
 /// `fold` reduces over the entries of each row of `a`, for each other position in `dense`.

@@ -10,11 +10,6 @@ namespace {
 
 using Values = const std::vector<Expr>&;
 
-Shape joined(Shape first, const Shape& second) {
-  first.insert(first.end(), second.begin(), second.end());
-  return first;
-}
-
 /// The first `count` subscripts.
 std::vector<Expr> leading(Values at, size_t count) {
   return {at.begin(), at.begin() + static_cast<ptrdiff_t>(count)};

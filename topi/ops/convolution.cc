@@ -15,11 +15,6 @@ namespace {
 using Values = const std::vector<Expr>&;
 using Element = std::function<Expr(Values)>;
 
-Shape joined(Shape first, const Shape& second) {
-  first.insert(first.end(), second.begin(), second.end());
-  return first;
-}
-
 Shape from(const Shape& shape, int first) { return {shape.begin() + first, shape.end()}; }
 Shape spatial(const Shape& shape) { return from(shape, 2); }
 int64_t known(const Expr& length) { return constant_value(length).value_or(-1); }
@@ -27,10 +22,6 @@ bool is_empty(const Shape& shape) { return known(element_count(shape)) == 0; }
 
 Tensor zeros(const Shape& shape, DataType type) {
   return compute(shape, [&](Values) { return constant(type, 0); }, "zeros");
-}
-
-DataType type_of(const Tensor& a, const Tensor& b) {
-  return common_type({constant(a.dtype(), 0), constant(b.dtype(), 0)});
 }
 
 /// The sum of `term` over all subscripts of `shape`.
@@ -187,8 +178,7 @@ Tensor rounded(const Tensor& sums, DataType type, const std::string& name) {
 
 void expect_shape(const std::string& caller, const char* role, const Tensor& tensor,
                   const Shape& shape) {
-  if (!std::equal(shape.begin(), shape.end(), tensor.shape().begin(), tensor.shape().end(),
-                  provably_equal)) {
+  if (!same_shape(shape, tensor.shape())) {
     throw ValueError(caller, ": ", role, " must have shape ", shape_text(shape), ", but has shape ",
                      shape_text(tensor.shape()));
   }
@@ -254,7 +244,7 @@ Tensor convolution(const Tensor& x, const Tensor& w, const std::optional<Tensor>
                    const Convolution& geometry) {
   const std::string name = name_of(geometry, "");
   const Shape shape = convolution_shape(name, x.shape(), w.shape(), geometry);
-  const DataType type = type_of(x, w);
+  const DataType type = common_type(x.dtype(), w.dtype());
   const auto weight = [&](Values at) {
     return w(joined({at[0] * (shape[1] / geometry.groups) + at[1]}, from(at, 2)));
   };
@@ -263,7 +253,7 @@ Tensor convolution(const Tensor& x, const Tensor& w, const std::optional<Tensor>
                           : correlate(x, weight, spatial(w.shape()), shape, geometry, type);
   if (!bias) return rounded(sums, type, name);
   expect_shape(name, "bias", *bias, {shape[1]});
-  const DataType biased = common_type({constant(type, 0), constant(bias->dtype(), 0)});
+  const DataType biased = common_type(type, bias->dtype());
   return compute(shape, [&](Values at) { return cast(biased, sums(at) + (*bias)(at[1])); }, name);
 }
 
@@ -271,7 +261,7 @@ Tensor convolution_backward_data(const Tensor& dy, const Tensor& w, const Shape&
                                  const Convolution& geometry) {
   const std::string name = name_of(geometry, "_backward_data");
   expect_shape(name, "dy", dy, convolution_shape(name, input_shape, w.shape(), geometry));
-  const DataType type = type_of(dy, w);
+  const DataType type = common_type(dy.dtype(), w.dtype());
   if (is_empty(input_shape) || is_empty(dy.shape())) return zeros(input_shape, type);
   const Shape taps = spatial(w.shape());
   const Shape outputs = spatial(dy.shape());
@@ -326,7 +316,7 @@ Tensor convolution_backward_filter(const Tensor& x, const Tensor& dy, const Shap
                                    const Convolution& geometry) {
   const std::string name = name_of(geometry, "_backward_filter");
   expect_shape(name, "dy", dy, convolution_shape(name, x.shape(), filter_shape, geometry));
-  const DataType type = type_of(x, dy);
+  const DataType type = common_type(x.dtype(), dy.dtype());
   if (is_empty(x.shape()) || is_empty(dy.shape())) return zeros(filter_shape, type);
   const Windows windows(x, spatial(dy.shape()), spatial(filter_shape), geometry);
   const Expr filters = filter_shape[0] / geometry.groups;

@@ -63,10 +63,6 @@ Tensor sums(const Tensor& a, const Tensor& b, DataType type, const std::string& 
   return plain_sums(product, shape, has_rows, has_columns, name + ".sums");
 }
 
-DataType common_type(const Tensor& a, const Tensor& b) {
-  return topi::common_type({constant(a.dtype(), 0), constant(b.dtype(), 0)});
-}
-
 }  // namespace
 
 Tensor matmul(const Tensor& a, const Tensor& b) {
@@ -75,7 +71,7 @@ Tensor matmul(const Tensor& a, const Tensor& b) {
     throw ValueError("matmul: the shapes ", shape_text(a.shape()), " and ", shape_text(b.shape()),
                      " do not match: the columns of a must be as many as the rows of b");
   }
-  const DataType type = common_type(a, b);
+  const DataType type = common_type(a.dtype(), b.dtype());
   const Tensor wide = sums(a, b, type, "matmul");
   if (wide.dtype() == type) return wide;
   return map_elements({wide}, [&](Values x) { return cast(type, x[0]); }, "matmul");
@@ -87,14 +83,13 @@ Tensor dense(const Tensor& data, const Tensor& weight, const std::optional<Tenso
   expect_rank("dense", "weight", weight, 2);
   expect_same("dense", "the number of data's columns", data.shape()[1], "that of weight's",
               weight.shape()[1]);
-  const DataType type = out_type.value_or(common_type(data, weight));
+  const DataType type = out_type.value_or(common_type(data.dtype(), weight.dtype()));
   const Tensor wide = sums(data, transpose(weight), type, "dense");
   if (!bias) return wide.dtype() == type ? wide : cast_elements(wide, type);
   expect_rank("dense", "bias", *bias, 1);
   expect_same("dense", "the length of bias", bias->shape()[0], "the number of weight's rows",
               weight.shape()[0]);
-  const DataType biased =
-      out_type.value_or(topi::common_type({constant(type, 0), constant(bias->dtype(), 0)}));
+  const DataType biased = out_type.value_or(common_type(type, bias->dtype()));
   return map_elements({wide, *bias}, [&](Values x) { return cast(biased, x[0] + x[1]); }, "dense");
 }
 

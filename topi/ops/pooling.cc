@@ -99,8 +99,7 @@ class Pool {
   Tensor gradient(const Tensor& dy) const {
     if (!dy.dtype().is_float())
       throw TypeError(pooling_.name, ": the gradient must be floating, but is ", dy.dtype());
-    if (!std::equal(shape_.begin(), shape_.end(), dy.shape().begin(), dy.shape().end(),
-                    provably_equal)) {
+    if (!same_shape(shape_, dy.shape())) {
       throw ValueError(pooling_.name, ": the gradient dy must have the result's shape ",
                        shape_text(shape_), ", but has ", shape_text(dy.shape()));
     }

@@ -14,7 +14,7 @@ constexpr int kGates = 4;
 
 void expect_shape(const std::string& user, const char* role, const Shape& found,
                   const char* letters, const Shape& wanted) {
-  if (!std::equal(found.begin(), found.end(), wanted.begin(), wanted.end(), provably_equal)) {
+  if (!same_shape(found, wanted)) {
     throw ValueError(user, ": ", role, " must have shape ", letters, " = ", shape_text(wanted),
                      ", but has shape ", shape_text(found));
   }

@@ -1,5 +1,7 @@
 #include "ops/shapes.h"
 
+#include <algorithm>
+
 #include "tulle/base/error.h"
 
 namespace tulle::topi {
@@ -22,6 +24,15 @@ Expr element_count(const Shape& shape) {
   return count;
 }
 
+bool same_shape(const Shape& a, const Shape& b) {
+  return std::equal(a.begin(), a.end(), b.begin(), b.end(), provably_equal);
+}
+
+Shape joined(Shape first, const Shape& second) {
+  first.insert(first.end(), second.begin(), second.end());
+  return first;
+}
+
 Expr flat_position(const Shape& shape, const std::vector<Expr>& at) {
   Expr position = at.empty() ? 0 : at[0];
   for (size_t d = 1; d < shape.size(); ++d) position = position * shape[d] + at[d];
@@ -33,7 +44,7 @@ std::vector<Expr> subscripts_of(const Shape& shape, const Expr& position) {
   Expr rest = position;
   for (size_t d = shape.size(); d-- > 0;) {
     at[d] = d == 0 ? rest : rest % shape[d];
-    rest = rest / shape[d];
+    if (d > 0) rest = rest / shape[d];
   }
   return at;
 }
@@ -58,6 +69,10 @@ DataType common_type(const std::vector<Expr>& values) {
   Expr all = values[0];
   for (const Expr& value : values) all = select(var("either", DataType::boolean()), all, value);
   return all.type();
+}
+
+DataType common_type(DataType a, DataType b) {
+  return common_type({constant(a, 0), constant(b, 0)});
 }
 
 }  // namespace tulle::topi

@@ -23,6 +23,12 @@ std::string shape_text(const Shape& shape);
 inline bool is_one(const Expr& length) { return constant_value(length) == 1; }
 
 Expr element_count(const Shape& shape);
+
+/// Whether the two are certain to be equal.
+bool same_shape(const Shape& a, const Shape& b);
+
+/// The lengths, or the subscripts, of one and then the other.
+Shape joined(Shape first, const Shape& second);
 /// The row-major position of the element `at`, and back.
 Expr flat_position(const Shape& shape, const std::vector<Expr>& at);
 std::vector<Expr> subscripts_of(const Shape& shape, const Expr& position);
@@ -34,6 +40,7 @@ std::vector<bool> axis_flags(const std::string& user, const std::vector<int>& ax
 
 /// The type that the values promote to. Unlike in their sum, bool stays bool.
 DataType common_type(const std::vector<Expr>& values);
+DataType common_type(DataType a, DataType b);
 /// The type in which to work on `type`: float32 for the short floating types.
 inline DataType working_type(DataType type) {
   return type.is_float() && type.bits < 32 ? DataType::floating(32) : type;

@@ -1,6 +1,5 @@
 #include "tulle/topi/softmax.h"
 
-#include <algorithm>
 #include <utility>
 
 #include "extended.h"
@@ -25,8 +24,7 @@ Tensor widened(const std::string& user, const Tensor& x) {
 void expect_like(const std::string& user, const char* role, const Tensor& x, const Tensor& model) {
   if (x.dtype() != model.dtype())
     throw TypeError(user, ": ", role, " must be ", model.dtype(), ", but is ", x.dtype());
-  if (!std::equal(x.shape().begin(), x.shape().end(), model.shape().begin(), model.shape().end(),
-                  provably_equal)) {
+  if (!same_shape(x.shape(), model.shape())) {
     throw ValueError(user, ": ", role, " must have shape ", shape_text(model.shape()), ", but has ",
                      shape_text(x.shape()));
   }

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "cpu/schedules.h"
-#include "cuda/dense_rows.h"
 #include "cuda/schedules.h"
+#include "cuda/threads.h"
 
 namespace tulle::topi {
 namespace {
@@ -15,9 +15,7 @@ constexpr int64_t kTaskWork = 2048;
 constexpr int64_t kSparseRowsPerTask = 32;
 
 void thread_for_each_sum(Stage result, Stage sums) {
-  const auto [block, thread] = result.split(result.fuse(result.op().axes()), cuda::kBlockThreads);
-  result.bind(block, LoopKind::kBlockX).bind(thread, LoopKind::kThreadX);
-  sums.compute_at(result, thread);
+  sums.compute_at(result, cuda::one_thread_each(result, result.op().axes()));
 }
 
 /// Each task runs all samples past a few panels, with a tile of sums in registers.

@@ -83,7 +83,7 @@ Expr slice_bound(const std::optional<Expr>& bound, const Expr& length, int low, 
 
 Tensor broadcast_to(const Tensor& x, const Shape& shape) {
   const Shape both = broadcast_shape({x.shape(), shape}, "broadcast_to");
-  if (!std::equal(both.begin(), both.end(), shape.begin(), shape.end(), provably_equal)) {
+  if (!same_shape(both, shape)) {
     throw ValueError("broadcast_to: the shape ", shape_text(x.shape()), " does not broadcast to ",
                      shape_text(shape));
   }
@@ -149,8 +149,7 @@ Tensor concatenate(const std::vector<Tensor>& tensors, int axis) {
   std::vector<Expr> starts = {0};
   for (const Tensor& tensor : tensors) {
     if (tensor.rank() == tensors[0].rank()) shape[d] = tensor.shape()[d];
-    if (!std::equal(shape.begin(), shape.end(), tensor.shape().begin(), tensor.shape().end(),
-                    provably_equal)) {
+    if (!same_shape(shape, tensor.shape())) {
       throw ValueError("concatenate: the shapes ", shape_text(tensors[0].shape()), " and ",
                        shape_text(tensor.shape()), " must differ only along axis ", d);
     }

@@ -1,7 +1,9 @@
 // A sparse product on a CPU: which form of the kernels runs, and which rows each task gets.
 #include <algorithm>
 
+#include "cell.h"
 #include "spgemm/cpu_rows.h"
+#include "spgemm/phases.h"
 #include "tulle/runtime/threads.h"
 
 namespace tulle::topi::spgemm {
@@ -92,8 +94,8 @@ class CpuPhases final : public Phases {
     NDArray masks;
   };
 
-  Kernel patterns() const {
-    return Kernel()
+  LoopKernel patterns() const {
+    return LoopKernel()
         .read("a_indptr", factors_.a.indptr)
         .read("a_indices", factors_.a.indices)
         .read("b_indptr", factors_.b.indptr)
@@ -108,7 +110,7 @@ class CpuPhases final : public Phases {
     return std::min(worth / threads, kTasksPerThread) * threads;
   }
 
-  Kernel tasks() const {
+  LoopKernel tasks() const {
     const int64_t count = task_count();
     const NDArray cuts = NDArray::empty({count + 1}, kInt64);
     for (int64_t task = 0; task < count; ++task) {
@@ -120,7 +122,7 @@ class CpuPhases final : public Phases {
     return patterns().read("cuts", cuts).size("columns", factors_.b.columns);
   }
 
-  Kernel with_packed(Kernel kernel) const {
+  LoopKernel with_packed(LoopKernel kernel) const {
     if (!packed_) return kernel;
     return kernel.read("b_spans", packed_->spans)
         .read("b_words", packed_->words)
@@ -132,7 +134,7 @@ class CpuPhases final : public Phases {
     const Packed packed{NDArray::empty({2 * b.rows}, b.indptr.dtype()),
                         NDArray::empty({b.entries()}, b.indices.dtype()),
                         NDArray::empty({b.entries()}, DataType::unsigned_int(64))};
-    Kernel()
+    LoopKernel()
         .read("b_indptr", b.indptr)
         .read("b_indices", b.indices)
         .write("b_spans", packed.spans)
@@ -142,7 +144,7 @@ class CpuPhases final : public Phases {
     packed_ = packed;
   }
 
-  void run_fill(Kernel kernel, const sparse::Pattern& product,
+  void run_fill(LoopKernel kernel, const sparse::Pattern& product,
                 const std::optional<Values>& values) const {
     kernel.read("indptr", product.indptr);
     if (values) {

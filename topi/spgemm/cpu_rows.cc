@@ -5,6 +5,7 @@
 // theirs has the columns of the row before, or those plus one.
 #include "spgemm/cpu_rows.h"
 
+#include "cell.h"
 #include "prefix.h"
 
 namespace tulle::topi::spgemm {

@@ -4,7 +4,7 @@
 // size `columns`, and b's pattern: b_indptr and b_indices, and perhaps its packed form.
 #pragma once
 
-#include "spgemm/kernel.h"
+#include "loop_kernel.h"
 
 namespace tulle::topi::spgemm {
 

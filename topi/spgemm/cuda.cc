@@ -3,10 +3,12 @@
 // stable, so each sum has a fixed order.
 #include <algorithm>
 
+#include "cell.h"
 #include "flat.h"
+#include "loop_kernel.h"
 #include "prefix.h"
 #include "radix_sort.h"
-#include "spgemm/kernel.h"
+#include "spgemm/phases.h"
 
 namespace tulle::topi::spgemm {
 namespace {
@@ -177,7 +179,7 @@ class GpuPhases final : public Phases {
     Sorted sorted{empty(batch.terms), empty(batch.terms), empty(batch.terms + 1),
                   empty(batch.rows + 1)};
     const int64_t first_entry = offset_of(factors_.a, batch.first_row);
-    Kernel()
+    LoopKernel()
         .read("a_indptr", patterns_[0])
         .read("a_indices", patterns_[1])
         .read("b_indptr", patterns_[2])
@@ -196,7 +198,7 @@ class GpuPhases final : public Phases {
 
   void write(const sparse::Pattern& product, bool with_indices,
              const std::optional<Values>& values) const {
-    Kernel summing;
+    LoopKernel summing;
     if (values) {
       summing.read("a_values", values->a.copy(factors_.device))
           .read("b_values", values->b.copy(factors_.device));
@@ -206,7 +208,7 @@ class GpuPhases final : public Phases {
       const Sorted sorted = only_batch_ ? *only_batch_ : sort(batch);
       const int64_t first = offset_of(product, batch.first_row);
       const int64_t entries = offset_of(product, batch.first_row + batch.rows) - first;
-      const auto fetch = [&](Kernel kernel, const char* name, Kernel::Body body,
+      const auto fetch = [&](LoopKernel kernel, const char* name, const LoopKernel::Body& body,
                              const NDArray& whole) {
         const NDArray part = NDArray::empty({entries}, whole.dtype(), factors_.device);
         kernel.read("right", sorted.right).read("first_terms", sorted.first_terms);
@@ -214,11 +216,11 @@ class GpuPhases final : public Phases {
         whole.view({entries}, {1}, first).copy_from(part);
       };
       if (with_indices) {
-        fetch(Kernel().read("b_indices", patterns_[3]), "spgemm_columns", write_columns,
+        fetch(LoopKernel().read("b_indices", patterns_[3]), "spgemm_columns", write_columns,
               product.indices);
       }
       if (values) {
-        fetch(Kernel(summing).read("left", sorted.left), "spgemm_sums", write_sums,
+        fetch(LoopKernel(summing).read("left", sorted.left), "spgemm_sums", write_sums,
               values->product);
       }
     }
