@@ -5,6 +5,9 @@ define tensors with `placeholder` and `compute`, arrange their loops with `creat
 compile them with `build`. `tulle.topi` holds ready-made operators and schedules.
 """
 
+import importlib as _importlib
+import typing as _typing
+
 from tulle import (
     _core,
     compat,
@@ -14,6 +17,7 @@ from tulle import (
     linalg,
     make,
     module,
+    mpi,
     ndarray,
     ops,
     schedule,
@@ -91,6 +95,18 @@ from tulle.error import Error
 from tulle.ndarray import cl, context, cpu, gpu
 from tulle.schedule import create_schedule
 
+if _typing.TYPE_CHECKING:
+    from tulle import mpi as mpi
+    from tulle import torch as torch
+else:
+
+    def __getattr__(name: str) -> object:
+        """These packages import optional libraries, so they wait for their first use."""
+        if name in ("mpi", "torch"):
+            return _importlib.import_module(f"{__name__}.{name}")
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
 __version__ = _core.version
 
 float32 = "float32"
@@ -159,6 +175,7 @@ __all__ = [
     "min",
     "min_value",
     "module",
+    "mpi",
     "nd",
     "ndarray",
     "ops",

@@ -1,6 +1,10 @@
 """Settings and counters of the whole process."""
 
+import os
+
 from tulle import _core
+
+_has_set_threads = False
 
 
 def get_num_threads() -> int:
@@ -13,7 +17,13 @@ def get_num_threads() -> int:
 
 def set_num_threads(n: int) -> None:
     """Makes later calls use up to `n` threads."""
+    global _has_set_threads
     _core.set_num_threads(n)
+    _has_set_threads = True
+
+
+def is_thread_count_chosen() -> bool:
+    return _has_set_threads or any(map(os.environ.get, ("TULLE_NUM_THREADS", "OMP_NUM_THREADS")))
 
 
 def stats() -> dict[str, int]:

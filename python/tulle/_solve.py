@@ -1,11 +1,14 @@
 """The command `tulle solve`."""
 
 import argparse
+import dataclasses
+import importlib
 import json
 import math
+import sys
 import time
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,11 +20,28 @@ from tulle._files.vectors import read_vector
 from tulle._info_structure import symmetry
 from tulle._matrix import SparseMatrix
 from tulle.linalg._solvers import BLOCK_SIZE, PRECONDITIONERS, SolverResult, solve
+from tulle.mpi import DistributedMatrix
+from tulle.mpi._group import Group
 
 SUMMARY = "solve A x = b by CG or BiCGStab"
 
 _METHODS = {"cg": "CG", "bicgstab": "BiCGStab"}
 _OUTPUT_SUFFIXES = (".npy", ".mtx", ".txt")
+
+_Matrix = SparseMatrix | DistributedMatrix
+
+
+class _Choice(NamedTuple):
+    # The next is tried if one finds that the matrix is not positive definite.
+    methods: list[str]
+    preconditioner: str
+
+
+class _Outcome(NamedTuple):
+    method: str
+    preconditioner: str
+    result: SolverResult
+    seconds: float
 
 
 def _tolerance(text: str) -> float:
@@ -51,6 +71,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--dtype", choices=("float32", "float64"), default="float64", help="of A and b" + shown)
     add("--extended", action="store_true", help="make every product in extended precision")
     add("--target", default="llvm", help="a target string" + shown)
+    add("--mpi", action="store_true", help="spread the rows over the ranks that mpiexec started")
     add("-o", "--output", type=Path, help=f"write x into a {', '.join(_OUTPUT_SUFFIXES)} file")
     _plot.add_argument(parser, "the convergence")
     add("--json", action="store_true", help="print JSON instead of text")
@@ -96,25 +117,7 @@ def _draw(path: Path, title: str, result: SolverResult, goal: float) -> None:
         axes.legend(frameon=False)
 
 
-def _run_solver(
-    matrix: SparseMatrix, b: NDArray[Any], arguments: argparse.Namespace
-) -> tuple[str, str, SolverResult]:
-    """The method and the preconditioner that were used, and what they found."""
-    diagonal = matrix.diagonal()
-    preconditioner = arguments.preconditioner or ("jacobi" if diagonal.all() else "none")
-    names = ("rtol", "atol", "maxiter", "extended", "block_size")
-    options = {name: getattr(arguments, name) for name in names}
-    options.update(M=None if preconditioner == "none" else preconditioner, progress=None)
-    if arguments.method:
-        return arguments.method, preconditioner, solve(arguments.method, matrix, b, **options)
-    if (diagonal > 0).all() and symmetry(matrix) == "symmetric":
-        result = solve("cg", matrix, b, **options)
-        if not result.reason.startswith("not positive definite"):
-            return "cg", preconditioner, result
-    return "bicgstab", preconditioner, solve("bicgstab", matrix, b, **options)
-
-
-def run(arguments: argparse.Namespace) -> None:
+def _read_problem(arguments: argparse.Namespace) -> tuple[SparseMatrix, NDArray[Any]]:
     _check_outputs(arguments)
     matrix = tulle.sparse(arguments.file, dtype=arguments.dtype, target=arguments.target)
     rows, columns = matrix.shape
@@ -125,10 +128,38 @@ def run(arguments: argparse.Namespace) -> None:
         b = given.astype(arguments.dtype)
     if given.any() and not b.any():
         raise ValueError(f"{arguments.rhs}: all values are too small for {arguments.dtype}")
-    start = time.perf_counter()
-    method, preconditioner, result = _run_solver(matrix, b, arguments)
-    seconds = time.perf_counter() - start
+    return matrix, b
 
+
+def _choose(matrix: SparseMatrix, arguments: argparse.Namespace) -> _Choice:
+    diagonal = matrix.diagonal()
+    preconditioner = arguments.preconditioner or ("jacobi" if diagonal.all() else "none")
+    if arguments.method:
+        return _Choice([arguments.method], preconditioner)
+    may_be_definite = (diagonal > 0).all() and symmetry(matrix) == "symmetric"
+    return _Choice(["cg", "bicgstab"] if may_be_definite else ["bicgstab"], preconditioner)
+
+
+def _run_solver(
+    matrix: _Matrix, b: NDArray[Any], choice: _Choice, arguments: argparse.Namespace
+) -> _Outcome:
+    names = ("rtol", "atol", "maxiter", "extended", "block_size")
+    options = {name: getattr(arguments, name) for name in names}
+    preconditioner = choice.preconditioner
+    options.update(M=None if preconditioner == "none" else preconditioner, progress=None)
+    start = time.perf_counter()
+    for method in choice.methods:
+        result = solve(method, matrix, b, **options)
+        if not result.reason.startswith("not positive definite"):
+            break
+    return _Outcome(method, preconditioner, result, time.perf_counter() - start)
+
+
+def _report(
+    matrix: _Matrix, b: NDArray[Any], outcome: _Outcome, ranks: int, arguments: argparse.Namespace
+) -> None:
+    method, preconditioner, result, seconds = outcome
+    rows, columns = matrix.shape
     solver = f"{_METHODS[method]} in {arguments.dtype}, preconditioner: {preconditioner}"
     if arguments.json:
         report = {
@@ -140,6 +171,7 @@ def run(arguments: argparse.Namespace) -> None:
             "preconditioner": preconditioner,
             **{name: getattr(arguments, name) for name in ("dtype", "target", "rtol", "atol")},
             **{n: getattr(result, n) for n in ("converged", "reason", "iterations", "residual")},
+            **({"ranks": ranks} if arguments.mpi else {}),
             "seconds": seconds,
             "history": result.history.tolist(),
         }
@@ -150,6 +182,7 @@ def run(arguments: argparse.Namespace) -> None:
             ("Shape", f"{rows:,} x {columns:,}, {matrix.nnz:,} entries"),
             ("b", printable(str(arguments.rhs or "all ones"))),
             ("Solver", solver),
+            *([("Ranks", f"{ranks:,}")] if arguments.mpi else []),
             ("Converged", "yes" if result.converged else "no"),
             ("Iterations", f"{result.iterations:,}"),
             ("Residual", f"{result.residual:.3g}"),
@@ -161,5 +194,45 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.plot:
         goal = max(arguments.rtol, arguments.atol / (float(tulle.linalg.nrm2(b)) or math.inf))
         _draw(arguments.plot, f"{printable(arguments.file.name)}\n{solver}", result, goal)
+
+
+def _check_convergence(result: SolverResult) -> None:
     if not result.converged:
         raise ValueError(f"no convergence: {result.reason}")
+
+
+def _run_on_ranks(group: Group, arguments: argparse.Namespace) -> None:
+    """Rank 0 reads, chooses, reports and writes."""
+    is_root = group.rank == 0
+    # Unlike the plain communicator's, its messages may be longer than 2 GB.
+    comm = importlib.import_module("mpi4py.util.pkl5").Intracomm(group.comm)
+    with group.together():
+        whole, b = _read_problem(arguments) if is_root else (None, np.empty(0))
+        choice = None if whole is None else _choose(whole, arguments)
+        matrix = tulle.mpi.scatter(whole)
+        del whole
+        choice = comm.bcast(choice)
+        part = comm.scatter([b[rows.start : rows.stop] for rows in comm.allgather(matrix.rows)])
+        outcome = _run_solver(matrix, part, choice, arguments)
+        parts = comm.gather(outcome.result.x)
+        if is_root:
+            result = dataclasses.replace(outcome.result, x=np.concatenate(parts))
+            _report(matrix, b, outcome._replace(result=result), group.size, arguments)
+            sys.stdout.flush()
+    _check_convergence(outcome.result)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    if arguments.mpi:
+        group = Group.of(None, "solve")
+        try:
+            _run_on_ranks(group, arguments)
+        except (tulle.Error, ValueError):
+            if group.rank == 0:
+                raise
+            sys.exit(1)
+        return
+    matrix, b = _read_problem(arguments)
+    outcome = _run_solver(matrix, b, _choose(matrix, arguments), arguments)
+    _report(matrix, b, outcome, 1, arguments)
+    _check_convergence(outcome.result)

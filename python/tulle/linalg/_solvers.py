@@ -16,6 +16,8 @@ from tulle import _core, _expect, _progress, error
 from tulle import _matrix_arrays as arrays
 from tulle._matrix import SparseMatrix
 from tulle._sparse import sparse
+from tulle.mpi._matrix import DistributedMatrix
+from tulle.mpi._system import joint_solve
 
 PRECONDITIONERS = ("jacobi", "block_jacobi")
 BLOCK_SIZE = 6
@@ -124,6 +126,13 @@ def solve(
     block_size: int = BLOCK_SIZE,
 ) -> SolverResult:
     """As `cg`. `A` may also be a LinearSystem; `progress=None` shows a bar if someone watches."""
+    if isinstance(A, DistributedMatrix):
+        steering = {"x0": x0, "rtol": rtol, "atol": atol, "maxiter": maxiter, "M": M}
+        with joint_solve(method, A, b, {**steering, "extended": extended}) as fields:
+            M = M.__matmul__ if isinstance(M, DistributedMatrix) else M
+            shown = progress if A._group.rank == 0 else False
+            rest = (M, callback, extended, shown, block_size)
+            return solve(method, LinearSystem(*fields), b, x0, rtol, atol, maxiter, *rest)
     hooks = None
     if isinstance(A, LinearSystem):
         A, hooks = A.diagonal_block, (A.multiply, A.subtract_product, A.all_reduce)
@@ -171,9 +180,10 @@ def cg(
 ) -> SolverResult:
     """Solves `A @ x = b` for a symmetric positive definite `A`, by conjugate gradients.
 
-    `A` is anything that `tulle.sparse` takes. The solve starts from `x0`, or zeros, and has
-    converged once the true ‖b - A @ x‖₂ is at most `max(rtol * ‖b‖₂, atol)`. `maxiter` is by
-    default ten times the number of rows.
+    `A` is anything that `tulle.sparse` takes, or a matrix of `tulle.mpi`, with which vectors are
+    this rank's parts. The solve starts from `x0`, or zeros, and has converged once the true
+    ‖b - A @ x‖₂ is at most `max(rtol * ‖b‖₂, atol)`. `maxiter` is by default ten times the number
+    of rows.
 
     The preconditioner `M` is "jacobi", "block_jacobi" with blocks of `block_size` rows, or an
     approximate inverse of `A`: a callable, a SciPy `LinearOperator` or a matrix. `callback` gets
