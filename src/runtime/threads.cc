@@ -39,11 +39,19 @@ void run_on_pool(int64_t begin, int64_t end, RangeTask task, void* closure, int 
 }
 
 void run_on_threads(int64_t begin, int64_t end, RangeTask task, void* closure, int threads) {
-  if (shared.taken.exchange(true, std::memory_order_acquire)) return task(closure, begin, end);
+  if (const ParallelFor lent = lent_parallel_for.load(std::memory_order_acquire))
+    return lent(begin, end, task, closure, threads);
   if (!run_on_torch_threads(begin, end, task, closure, threads))
     run_on_pool(begin, end, task, closure, threads);
-  shared.taken.store(false, std::memory_order_release);
 }
+
+/// Gives the threads back, also if a host's function throws.
+struct Turn {
+  Turn() = default;
+  Turn(const Turn&) = delete;
+  Turn& operator=(const Turn&) = delete;
+  ~Turn() { shared.taken.store(false, std::memory_order_release); }
+};
 
 }  // namespace
 
@@ -66,9 +74,10 @@ void parallel_for(int64_t begin, int64_t end, RangeTask task, void* closure, int
   const uint64_t iterations = static_cast<uint64_t>(end) - static_cast<uint64_t>(begin);
   const int allowed = std::clamp(max_threads, 1, get_num_threads());
   const auto threads = static_cast<int>(std::min<uint64_t>(iterations, allowed));
-  if (threads == 1) return task(closure, begin, end);
-  const ParallelFor lent = lent_parallel_for.load(std::memory_order_acquire);
-  (lent != nullptr ? lent : run_on_threads)(begin, end, task, closure, threads);
+  if (threads == 1 || shared.taken.exchange(true, std::memory_order_acquire))
+    return task(closure, begin, end);
+  const Turn turn;
+  run_on_threads(begin, end, task, closure, threads);
 }
 
 void set_parallel_for(ParallelFor replacement) { lent_parallel_for = replacement; }

@@ -169,6 +169,22 @@ TEST_F(Threads, CanBeLentByAHostUntilFork) {
   EXPECT_EQ(std::exchange(threads_asked_for, 0), 3);
 }
 
+TEST_F(Threads, ThatAreLentAreNotAskedAgainForANestedLoop) {
+  static std::atomic<int> requests{0};
+  set_parallel_for([](int64_t begin, int64_t end, RangeTask task, void* closure, int) {
+    ++requests;
+    std::thread other(task, closure, begin + 1, end);
+    task(closure, begin, begin + 1);
+    other.join();
+  });
+  std::atomic<int> covered{0};
+  for (int loop = 0; loop < 2; ++loop)
+    parallel_for(0, 2, [&](int64_t, int64_t) { covered += visits_each_once(0, 100) ? 1 : 0; });
+  set_parallel_for(nullptr);
+  EXPECT_EQ(covered, 4);
+  EXPECT_EQ(requests.exchange(0), 2);
+}
+
 TEST_F(Threads, MustBeOfASaneNumber) {
   EXPECT_ERROR(set_num_threads(0), ValueError, "must be in 1..1024, but is 0");
   EXPECT_THROW(set_num_threads(kMaxThreads + 1), ValueError);
