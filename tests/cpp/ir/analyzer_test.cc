@@ -1,6 +1,8 @@
 // What the simplifier must achieve. That it is sound is the business of property_test.cc.
 #include <gtest/gtest.h>
 
+#include <unordered_set>
+
 #include "ir/interval.h"
 #include "ir/simplify.h"
 #include "tulle/base/error.h"
@@ -101,6 +103,24 @@ TEST_F(AnalyzerTest, RelaxingMapsEndsToEnds) {
   EXPECT_EQ(relaxed(2 * k + inner), "inner .. n * 2 + inner - 2");
   EXPECT_EQ(relaxed(n - k), "1 .. n");
   EXPECT_EQ(relaxed(k % 4), "0 .. 3");
+}
+
+// Each time that a part is simplified afresh it is copied, so the nodes count the work.
+TEST_F(AnalyzerTest, AChainOfSelectsOnDataKeepsSharingItsParts) {
+  const auto chain = [&](const Expr& offset) {
+    Expr value = select(k < n, Load::make(a, {offset}), 0);
+    for (int step = 0; step < 8; ++step) value = select(value > 0, value - 1, value + 2);
+    return value;
+  };
+  const auto count_nodes = [](const Expr& expr) {
+    std::unordered_set<const ExprNode*> nodes;
+    for_each_expr(expr, [&](const Expr& node) { nodes.insert(node.get()); });
+    return nodes.size();
+  };
+  const Expr given = chain(1 + k);
+  const Expr result = analyzer.simplify(given);
+  EXPECT_TRUE(equal(result, chain(k + 1)));
+  EXPECT_LE(count_nodes(result), 2 * count_nodes(given));
 }
 
 TEST_F(AnalyzerTest, ALoadIsOpaqueOrUnboundedOrFollowsItsRule) {
