@@ -3,22 +3,13 @@
 
 #include <pybind11/stl.h>
 
-#include <array>
-
 #include "bindings.h"
+#include "convolution_axes.h"
 
 namespace tulle::python {
 namespace {
 
-/// Stride, the padding before and after, and dilation.
-using Axes = std::vector<std::array<int64_t, 4>>;
-
-topi::Convolution geometry(const Axes& axes, int64_t groups) {
-  topi::Convolution result{{}, groups};
-  for (const auto& [stride, before, after, dilation] : axes)
-    result.axes.push_back({stride, before, after, dilation});
-  return result;
-}
+topi::Convolution geometry(const Axes& axes, int64_t groups) { return {axes_of(axes), groups}; }
 
 const Registration registration(Layer::kTopi, [](py::module_& core) {
   core.def("convolution",

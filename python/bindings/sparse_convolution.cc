@@ -4,19 +4,12 @@
 #include <pybind11/stl.h>
 
 #include "bindings.h"
+#include "convolution_axes.h"
 
 namespace tulle::python {
 namespace {
 
 using Pair = std::array<int64_t, 2>;
-using Axes = std::vector<std::array<int64_t, 4>>;
-
-std::vector<topi::ConvolutionAxis> axes_of(const Axes& given) {
-  std::vector<topi::ConvolutionAxis> axes;
-  for (const auto& [stride, before, after, dilation] : given)
-    axes.push_back({stride, before, after, dilation});
-  return axes;
-}
 
 const Registration registration(Layer::kTopi, [](py::module_& core) {
   py::class_<topi::FilterForm>(core, "FilterForm")

@@ -1,8 +1,7 @@
 #include "driver/kernel_cache.h"
 
-#include "codegen/llvm/fork_guard.h"
-#include "codegen/llvm/jit.h"
-#include "codegen/llvm/translate.h"
+#include "codegen/cuda/compile.h"
+#include "codegen/llvm/compile.h"
 #include "driver/build_id.h"
 #include "driver/cache_folder.h"
 #include "runtime/byte_stream.h"
@@ -73,40 +72,6 @@ std::string header_for(const cache::Key& key, std::string_view contents) {
   return header;
 }
 
-void restore_cuda(runtime::Program& program, std::string source) {
-  program.source = [source = std::move(source),
-                    ptx = program.cuda->ptx](const std::string& format) {
-    if (format.empty() || format == "cu") return source;
-    if (format == "ptx") return ptx;
-    throw ValueError("the cuda target has no source format '", format, "' (valid: cu, ptx)");
-  };
-}
-
-#if TULLE_USE_LLVM
-void restore_cpu(runtime::Program& program, const Target& target, KernelSource get_kernels) {
-  program.cannot_run = runtime::why_cannot_run(program);
-  program.kernels.resize(program.cpu.symbols.size());
-  if (!program.kernels.empty() && program.cannot_run.empty()) {
-    const codegen::ForkGuard guard;
-    codegen::LoadedCode code = codegen::load_object(program.cpu.object, program.cpu.symbols);
-    program.kernels = std::move(code.kernels);
-    program.code = std::move(code.owner);
-  }
-  program.source = [get_kernels = std::move(get_kernels), symbols = program.cpu.symbols,
-                    target](const std::string& format) {
-    const bool as_ir = format.empty() || format == "ll";
-    if (!as_ir && format != "asm" && format != "s") {
-      throw ValueError("the llvm target has no source format '", format, "' (valid: ll, asm)");
-    }
-    std::vector<ir::Kernel> kernels = get_kernels();
-    for (size_t i = 0; i < kernels.size(); ++i) kernels[i].name = symbols.at(i);
-    const codegen::ForkGuard guard;
-    return codegen::translate(kernels, target,
-                              as_ir ? codegen::Output::kLlvmIr : codegen::Output::kAssembly);
-  };
-}
-#endif
-
 }  // namespace
 
 CacheEntry::CacheEntry(const Target& target, const std::function<std::string()>& describe)
@@ -134,13 +99,15 @@ std::optional<runtime::Program> CacheEntry::load([[maybe_unused]] KernelSource k
   if (file->compare(0, header_size, header_for(*key_, contents)) != 0) return std::nullopt;
   try {
     runtime::ByteReader reader(contents);
-    const std::string_view source = reader.span();
+    [[maybe_unused]] const std::string_view source = reader.span();
     // No entry has constants, so nothing points into the file afterwards.
     runtime::Program program = runtime::read_description(reader.span(), nullptr);
     program.target = target_.text;
-    if (program.cuda) restore_cuda(program, std::string(source));
+#if TULLE_USE_CUDA
+    if (program.cuda) codegen::set_cuda_source(program, *program.cuda, std::string(source));
+#endif
 #if TULLE_USE_LLVM
-    if (!program.cuda) restore_cpu(program, target_, std::move(kernels));
+    if (!program.cuda) codegen::link_with_llvm(program, target_, std::move(kernels));
 #endif
     runtime::count(runtime::Counter::kCacheHits);
     return program;

@@ -4,6 +4,7 @@
 
 #include "ir/fold.h"
 #include "lower/balance.h"
+#include "lower/widen.h"
 
 namespace tulle::lowering {
 namespace {
@@ -182,9 +183,7 @@ Stmt Iteration::tail(const te::Split& split, const Expr& chunk, Point point, con
   if (policy != Tail::kHalve || point.whole_tails) return piece(0, left);
 
   // Each binary digit of the tail's length, down to one vector, is a piece.
-  const DataType type = stage_.outputs[0].dtype();
-  const int64_t lanes =
-      target_.vector_lanes(type.is_float() && type.bits < 32 ? DataType::floating(32) : type);
+  const int64_t lanes = working_lanes(stage_.outputs[0].dtype(), target_);
   std::vector<Stmt> pieces;
   for (int64_t size = ir::next_power_of_two(*ir::as_integer(split.factor)) / 2; size >= lanes;
        size /= 2) {

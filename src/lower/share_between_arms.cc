@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "ir/walk.h"
+#include "lower/names.h"
 #include "lower/passes.h"
 
 namespace tulle::lowering {
@@ -24,11 +25,8 @@ class Sharer {
   Stmt share(const Expr& value, const std::function<Stmt(const Expr&)>& use) {
     add_certain(value, certain_);
     find_shared(value, false);
-    Stmt result = use(rename(value));
-    for (auto name = names_.rbegin(); name != names_.rend(); ++name) {
-      result = ir::Let::make(name->first, name->second, result);
-    }
-    return result;
+    const Stmt body = use(rename(value));
+    return with_names(names_, body);
   }
 
  private:
@@ -85,7 +83,7 @@ class Sharer {
   ExprSet seen_in_arm_;
   ExprSet shared_;
   ExprMap<Expr> renamed_;
-  std::vector<std::pair<Expr, Expr>> names_;
+  Names names_;
 };
 
 bool has_reading_arm(const Expr& expr) {

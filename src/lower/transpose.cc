@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "ir/fold.h"
+#include "lower/names.h"
 #include "lower/passes.h"
 
 namespace tulle::lowering {
@@ -91,13 +92,11 @@ class RunTransposer {
     });
     for (const Block& block : blocks_) transpose_columns(block);
     if (lets_.empty()) return run;
-    Stmt result = ir::rewrite_exprs(run, [this](const Expr& node) {
+    const Stmt body = ir::rewrite_exprs(run, [this](const Expr& node) {
       const auto found = as<ir::Load>(node) != nullptr ? columns_.find(node) : columns_.end();
       return found == columns_.end() ? node : found->second;
     });
-    for (auto let = lets_.rbegin(); let != lets_.rend(); ++let)
-      result = ir::Let::make(let->first, let->second, result);
-    return result;
+    return with_names(lets_, body);
   }
 
  private:
@@ -186,7 +185,7 @@ class RunTransposer {
   std::unordered_set<const ir::ExprNode*> seen_;
   std::vector<Block> blocks_;
   ir::Substitution columns_;
-  std::vector<std::pair<Expr, Expr>> lets_;
+  Names lets_;
 };
 
 }  // namespace

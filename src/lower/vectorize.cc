@@ -16,15 +16,12 @@ constexpr int64_t kMaxUnrolledVectors = 32;
 
 /// As many lanes as one register holds of the widest type that the loop stores.
 int lanes_for(const ir::For& loop, const Target& target) {
-  int bytes = 1;
+  int lanes = target.vector_bytes;
   ir::for_each_stmt(loop.body(), [&](const Stmt& node) {
-    const auto* store = as<ir::Store>(node);
-    if (store == nullptr) return;
-    // Narrow floats are worked on as float32.
-    const DataType type = store->buffer->dtype;
-    bytes = std::max({bytes, type.bytes(), type.is_float() ? 4 : 1});
+    if (const auto* store = as<ir::Store>(node))
+      lanes = std::min(lanes, working_lanes(store->buffer->dtype, target));
   });
-  return target.vector_bytes / bytes;
+  return lanes;
 }
 
 class Vectorizer {

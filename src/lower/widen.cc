@@ -5,6 +5,7 @@
 #include "ir/analyzer.h"
 #include "ir/fold.h"
 #include "ir/walk.h"
+#include "lower/names.h"
 #include "tulle/base/error.h"
 
 namespace tulle::lowering {
@@ -15,15 +16,6 @@ using ir::BinaryOp;
 
 // A mask repeats its condition in every load, so nested conditions would multiply in size.
 constexpr int64_t kLongestRepeatedCondition = 200;
-
-/// Variables and their values, each of which may use those before it.
-using Names = std::vector<std::pair<Expr, Expr>>;
-
-Stmt with_names(const Names& names, Stmt body) {
-  for (auto name = names.rbegin(); name != names.rend(); ++name)
-    body = ir::Let::make(name->first, name->second, body);
-  return body;
-}
 
 bool varies(const Expr& expr) { return expr.type().is_vector(); }
 

@@ -24,13 +24,17 @@ runtime::Program compile_for_cuda(const std::vector<ir::Kernel>& kernels, const 
 
   runtime::Program program;
   program.target = target.text;
+  set_cuda_source(program, code, std::move(source));
+  program.cuda = std::move(code);
+  return program;
+}
+
+void set_cuda_source(runtime::Program& program, const runtime::CudaCode& code, std::string source) {
   program.source = [source = std::move(source), ptx = code.ptx](const std::string& format) {
     if (format.empty() || format == "cu") return source;
     if (format == "ptx") return ptx;
     throw ValueError("the cuda target has no source format '", format, "' (valid: cu, ptx)");
   };
-  program.cuda = std::move(code);
-  return program;
 }
 
 }  // namespace tulle::codegen

@@ -4,6 +4,7 @@
 
 #include "codegen/cuda/emitter.h"
 #include "ir/fold.h"
+#include "ir/patterns.h"
 
 namespace tulle::codegen::cuda {
 namespace {
@@ -14,10 +15,6 @@ using ir::Intrinsic;
 using Operands = std::vector<Operand>;
 
 bool is_power_of_two(int64_t value) { return value > 0 && (value & (value - 1)) == 0; }
-
-const Expr& without_broadcast(const Expr& expr) {
-  return as<ir::Broadcast>(expr) != nullptr ? expr->args[0] : expr;
-}
 
 }  // namespace
 
@@ -102,7 +99,7 @@ Emitter::Lanes Emitter::binary(const ir::Binary& node) {
   const bool plain = type.is_index() && node.op <= BinaryOp::kMul && !checks_ && !node.reads_memory;
   // With a constant first, as in a ReLU, the test for NaN folds away.
   const bool swaps = (node.op == BinaryOp::kMin || node.op == BinaryOp::kMax) &&
-                     as<ir::Constant>(without_broadcast(node.b())) != nullptr;
+                     as<ir::Constant>(ir::without_broadcast(node.b())) != nullptr;
   return each_lane(node.type, node.args, [&](const Operands& x) {
     return plain ? plain_binary(node.op, x[0], x[1])
                  : arithmetic_.binary(node.op, type, x[swaps ? 1 : 0], x[swaps ? 0 : 1]);
@@ -111,17 +108,13 @@ Emitter::Lanes Emitter::binary(const ir::Binary& node) {
 
 /// Empty unless the node adds or subtracts a floating product.
 Emitter::Lanes Emitter::multiply_add(const ir::Binary& node) {
-  const bool subtracts = node.op == BinaryOp::kSub;
-  if (!node.type.is_float() || is_short_float(node.type)) return {};
-  if (node.op != BinaryOp::kAdd && !subtracts) return {};
-  const ir::Binary* right = ir::as_binary(node.b(), BinaryOp::kMul);
-  const ir::Binary* product = right != nullptr ? right : ir::as_binary(node.a(), BinaryOp::kMul);
-  if (product == nullptr) return {};
-
-  const Expr& addend = right != nullptr ? node.a() : node.b();
-  return each_lane(node.type, {product->a(), product->b(), addend}, [&](const Operands& x) {
-    return concat(node.type.bits == 64 ? "fma(" : "fmaf(", subtracts && right != nullptr ? "-" : "",
-                  x[0], ", ", x[1], ", ", subtracts && right == nullptr ? "-" : "", x[2], ")");
+  const std::optional<ir::MultiplyAdd> form = ir::as_multiply_add(node);
+  if (!form) return {};
+  const char* product_sign = form->negates_product ? "-" : "";
+  const char* addend_sign = form->negates_addend ? "-" : "";
+  return each_lane(node.type, {form->x, form->y, form->addend}, [&](const Operands& x) {
+    return concat(node.type.bits == 64 ? "fma(" : "fmaf(", product_sign, x[0], ", ", x[1], ", ",
+                  addend_sign, x[2], ")");
   });
 }
 
@@ -146,7 +139,7 @@ Emitter::Lanes Emitter::uniform_mask(const ir::Binary& node) {
 Emitter::Lanes Emitter::cheap_division(const ir::Binary& node) {
   const bool quotient = node.op == BinaryOp::kDiv;
   if (!node.type.is_signed() || (!quotient && node.op != BinaryOp::kMod)) return {};
-  const int64_t divisor = ir::as_integer(without_broadcast(node.b())).value_or(0);
+  const int64_t divisor = ir::as_integer(ir::without_broadcast(node.b())).value_or(0);
   if (is_power_of_two(divisor)) {
     return each_lane(node.type, {node.a()}, [&](const Operands& x) {
       return quotient ? concat(x[0], " >> ", __builtin_ctzll(divisor))

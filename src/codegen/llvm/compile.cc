@@ -26,26 +26,39 @@ runtime::Program compile_with_llvm(std::vector<ir::Kernel> kernels, const Target
     symbols.push_back(kernel.name);
   }
 
-  const ForkGuard guard;
   runtime::Program program;
   program.target = target.text;
-  program.cpu = {target.triple, required_features(target), symbols,
-                 translate(kernels, target, Output::kObject)};
-  program.cannot_run = runtime::why_cannot_run(program);
-  program.kernels.resize(kernels.size());
-  if (!kernels.empty() && program.cannot_run.empty()) {
-    LoadedCode code = load_object(program.cpu.object, program.cpu.symbols);
-    program.kernels = std::move(code.kernels);
-    program.code = std::move(code.owner);
+  {
+    const ForkGuard guard;
+    program.cpu = {target.triple, required_features(target), symbols,
+                   translate(kernels, target, Output::kObject)};
   }
-  runtime::count(runtime::Counter::kKernelsCompiled, static_cast<int64_t>(kernels.size()));
-
-  // Few callers ask for the text, so those who do pay for a second translation.
-  program.source = [kernels = std::move(kernels), target](const std::string& format) {
-    const ForkGuard source_guard;
-    return translate(kernels, target, parse_format(format));
-  };
+  link_with_llvm(program, target, [kernels = std::move(kernels)] { return kernels; });
+  runtime::count(runtime::Counter::kKernelsCompiled, static_cast<int64_t>(symbols.size()));
   return program;
+}
+
+void link_with_llvm(runtime::Program& program, const Target& target,
+                    std::function<std::vector<ir::Kernel>()> get_kernels) {
+  {
+    const ForkGuard guard;
+    program.cannot_run = runtime::why_cannot_run(program);
+    program.kernels.resize(program.cpu.symbols.size());
+    if (!program.kernels.empty() && program.cannot_run.empty()) {
+      LoadedCode code = load_object(program.cpu.object, program.cpu.symbols);
+      program.kernels = std::move(code.kernels);
+      program.code = std::move(code.owner);
+    }
+  }
+  // Few callers ask for the text, so those who do pay for a second translation.
+  program.source = [get_kernels = std::move(get_kernels), symbols = program.cpu.symbols,
+                    target](const std::string& format) {
+    const Output output = parse_format(format);
+    std::vector<ir::Kernel> kernels = get_kernels();
+    for (size_t i = 0; i < kernels.size(); ++i) kernels[i].name = symbols.at(i);
+    const ForkGuard guard;
+    return translate(kernels, target, output);
+  };
 }
 
 }  // namespace tulle::codegen

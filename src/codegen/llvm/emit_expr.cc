@@ -1,6 +1,7 @@
 #include <dmlc/logging.h>
 
 #include "codegen/llvm/emitter.h"
+#include "ir/patterns.h"
 
 namespace tulle::codegen {
 
@@ -58,20 +59,13 @@ Value* Emitter::binary(const ir::Binary& node) {
 
 /// Null unless the node adds or subtracts a floating product.
 Value* Emitter::multiply_add(const ir::Binary& node) {
-  const bool subtracts = node.op == BinaryOp::kSub;
-  if (!node.type.is_float() || is_short_float(node.type)) return nullptr;
-  if (node.op != BinaryOp::kAdd && !subtracts) return nullptr;
-  const ir::Binary* right = ir::as_binary(node.b(), BinaryOp::kMul);
-  const ir::Binary* product = right != nullptr ? right : ir::as_binary(node.a(), BinaryOp::kMul);
-  if (product == nullptr) return nullptr;
-
-  Value* addend = emit(right != nullptr ? node.a() : node.b());
-  Value* x = emit(product->a());
-  Value* y = emit(product->b());
-  if (subtracts) {
-    Value*& negated = right != nullptr ? x : addend;
-    negated = b_.CreateFNeg(negated);
-  }
+  const std::optional<ir::MultiplyAdd> form = ir::as_multiply_add(node);
+  if (!form) return nullptr;
+  Value* addend = emit(form->addend);
+  Value* x = emit(form->x);
+  Value* y = emit(form->y);
+  if (form->negates_product) x = b_.CreateFNeg(x);
+  if (form->negates_addend) addend = b_.CreateFNeg(addend);
   return b_.CreateIntrinsic(llvm::Intrinsic::fmuladd, {x->getType()}, {x, y, addend});
 }
 

@@ -5,6 +5,7 @@
 
 #include "codegen/llvm/emitter.h"
 #include "codegen/llvm/register_tile.h"
+#include "ir/patterns.h"
 
 namespace tulle::codegen {
 namespace {
@@ -26,10 +27,6 @@ void suggest_name(Value* value, std::string name) {
   if (value->hasName() || llvm::isa<llvm::Constant>(value)) return;
   for (char& c : name) c = c > ' ' && c <= '~' ? c : '_';
   value->setName(name);
-}
-
-const Expr& without_broadcast(const Expr& expr) {
-  return as<ir::Broadcast>(expr) != nullptr ? expr->args[0] : expr;
 }
 
 }  // namespace
@@ -184,7 +181,7 @@ void Emitter::check(const ir::Assert& node) {
   // A gather loads a few coordinates one by one anyway, and comparing those costs less than a
   // vector load, a comparison and a move of its mask.
   if (lanes > 1 && lanes <= kMaxLanesCheckedApart &&
-      ir::is_integer(without_broadcast(node.active()), 1)) {
+      ir::is_integer(ir::without_broadcast(node.active()), 1)) {
     for (int lane = 0; lane < lanes; ++lane) {
       const auto scalar = [&](const Expr& part) {
         LaneValues done;
@@ -215,8 +212,8 @@ Value* Emitter::out_of_range(const ir::Assert& node, int lanes,
   namespace id = llvm::Intrinsic;
   const auto spread = [&](Value* value) { return arithmetic_.splat(value, lanes); };
   Value* value = value_of(node.value());
-  Value* high = value_of(without_broadcast(node.high()));
-  if (!ir::is_integer(without_broadcast(node.low()), 0)) {
+  Value* high = value_of(ir::without_broadcast(node.high()));
+  if (!ir::is_integer(ir::without_broadcast(node.low()), 0)) {
     Value* below = b_.CreateICmpSLT(spread(value), spread(value_of(node.low())));
     return b_.CreateOr(below, b_.CreateICmpSGT(spread(value), spread(high)));
   }
