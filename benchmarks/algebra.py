@@ -5,12 +5,10 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-import numpy as np
-
 import tulle
 from arguments import chosen_suites, suite_parser
 from tulle._bench.markdown import ratio, table
-from tulle._bench.timing import best_of_turn
+from tulle._bench.timing import best_of_rounds
 from tulle._cli import exit_status
 
 SUITES = {"science": ["science-1"]}
@@ -31,8 +29,7 @@ def speedups(file: Path, rounds: int) -> list[float]:
         (lambda: a.max(1), lambda: A.max(1)),
         (lambda: a.tocoo(copy=False), A.to_coo),
     ]
-    turns = [[[best_of_turn(call) for call in pair] for pair in pairs] for _ in range(rounds)]
-    return [theirs / ours for theirs, ours in np.min(turns, axis=0)]
+    return [theirs / ours for theirs, ours in (best_of_rounds(pair, rounds) for pair in pairs)]
 
 
 def main() -> int:

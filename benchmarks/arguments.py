@@ -27,6 +27,19 @@ def run_on_matrices(description: str | None, run: Callable[[list[Matrix]], None]
     )
 
 
+def parse_with_graphs(parser: argparse.ArgumentParser, rounds: int = ROUNDS) -> argparse.Namespace:
+    """Adds the arguments `files`, `width` and `rounds`, and reads the command line."""
+    parser.add_argument("files", nargs="*", type=Path, help="default: those in $TULLE_DATA/graphs")
+    parser.add_argument("--width", type=positive, default=64)
+    parser.add_argument("--rounds", type=positive, default=rounds)
+    arguments = parser.parse_args()
+    if not arguments.files:
+        arguments.files = sorted(Path(os.environ.get("TULLE_DATA", "")).glob("graphs/*"))
+    if not arguments.files:
+        parser.error("name some graph files, or set TULLE_DATA")
+    return arguments
+
+
 def suite_parser(description: str | None, suites: Suites) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument(

@@ -11,8 +11,7 @@ import torch
 import tulle
 from tulle import ops
 from tulle._bench.markdown import duration, ratio, table, verdict
-from tulle._bench.problem import Contender, Role
-from tulle._bench.timing import best_times
+from tulle._bench.timing import best_of_rounds
 
 BATCHES, DENSITY, TARGET_SPEEDUP = (1, 8), 0.1, 3.0
 
@@ -74,7 +73,7 @@ def times(layer: Layer, batch: int, rounds: int) -> list[float]:
     for result in results:
         if not abs(result - expected).max() <= 1e-5 * abs(expected).max():
             raise AssertionError(f"{layer}: the results differ")
-    return best_times([Contender("", "", call, Role.TULLE) for call in calls], rounds)
+    return best_of_rounds(calls, rounds)
 
 
 def main() -> None:

@@ -15,7 +15,7 @@ from tulle import ops
 from tulle._bench.markdown import duration, ratio, table, verdict
 from tulle._bench.matrices import aligned_copy, aligned_empty
 from tulle._bench.problem import Array
-from tulle._bench.timing import best_of_turn
+from tulle._bench.timing import best_of_rounds
 from tulle._cli import exit_status
 
 SUITES = {"science": ["science-1"]}
@@ -48,8 +48,7 @@ def measure(file: Path, dtype: str, rounds: int) -> tuple[list[float], list[floa
     x, y = aligned_copy(rng.standard_normal(A.shape[1]), dtype), aligned_empty(A.shape[:1], dtype)
     calls = [partial(ops.matmul, A, x, out=y, extended=extended) for extended in (False, True)]
     errors = [worst_ulp(A, x, call()) for call in calls]
-    turns = [[best_of_turn(call) for call in calls] for _ in range(rounds)]
-    return np.min(turns, axis=0).tolist(), errors
+    return best_of_rounds(calls, rounds), errors
 
 
 def report(files: list[Path], dtype: str, rounds: int) -> None:

@@ -1,7 +1,6 @@
 """Times ten cell-wise and row-wise expressions in tulle.jit, NumPy and torch.compile."""
 
 import argparse
-import math
 import statistics
 from collections.abc import Callable
 from functools import partial
@@ -12,7 +11,7 @@ import torch
 
 import tulle
 from tulle import ops
-from tulle._bench.timing import ROUNDS, best_of_turn
+from tulle._bench.timing import ROUNDS, best_of_rounds
 from tulle._cli_text import positive
 
 Expression = Callable[[Any, Any, Any, Any, Any, Any], Any]
@@ -59,10 +58,7 @@ def race(expression: Expression, arrays: list[np.ndarray], rounds: int) -> list[
     exact = expression(np, *(array.astype(np.float64) for array in arrays))
     for call in calls:
         np.testing.assert_allclose(np.asarray(call()), exact, rtol=1e-3, atol=1e-5)
-    best = [math.inf] * len(calls)
-    for _ in range(rounds):
-        best = [min(time, best_of_turn(call)) for time, call in zip(best, calls, strict=True)]
-    return best
+    return best_of_rounds(calls, rounds)
 
 
 def main() -> None:

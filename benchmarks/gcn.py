@@ -5,7 +5,6 @@ matrix with self-loops. With `--values`, it is also the gradient of the matrix's
 """
 
 import argparse
-import os
 import warnings
 from collections.abc import Callable
 from pathlib import Path
@@ -16,10 +15,10 @@ import scipy.sparse
 import torch
 
 import tulle
+from arguments import parse_with_graphs
 from tulle._bench import report
 from tulle._bench.markdown import duration, table, verdict
-from tulle._bench.timing import best_of_turn
-from tulle._cli_text import positive
+from tulle._bench.timing import best_of_rounds
 
 LEAST_SPEEDUP = 3
 
@@ -55,23 +54,16 @@ def steps(A: tulle.SparseMatrix, width: int, trains_values: bool) -> tuple[Step,
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("files", nargs="*", type=Path, help="default: those in $TULLE_DATA/graphs")
-    parser.add_argument("--width", type=positive, default=64)
-    parser.add_argument("--rounds", type=positive, default=3)
     parser.add_argument("--values", action="store_true", help="also train the matrix's values")
-    arguments = parser.parse_args()
-    files = arguments.files or sorted(Path(os.environ.get("TULLE_DATA", "")).glob("graphs/*"))
-    if not files:
-        parser.error("name some graph files, or set TULLE_DATA")
+    arguments = parse_with_graphs(parser, rounds=3)
     warnings.filterwarnings("ignore", "Sparse")
     torch.set_num_threads(tulle.get_num_threads())
     rows = []
-    for path in files:
+    for path in arguments.files:
         A = normalised(path)
         ours, theirs = steps(A, arguments.width, arguments.values)
         torch.testing.assert_close(ours(), theirs(), rtol=1e-4, atol=1e-3)
-        rounds = [(best_of_turn(ours), best_of_turn(theirs)) for _ in range(arguments.rounds)]
-        own, peer = np.min(rounds, axis=0)
+        own, peer = best_of_rounds([ours, theirs], arguments.rounds)
         sizes = [path.name.split(".")[0], f"{A.shape[0]:,}", f"{A.nnz:,}"]
         outcome = [f"{peer / own:.1f}×", verdict(peer / own >= LEAST_SPEEDUP)]
         rows.append([*sizes, duration(own), duration(peer), *outcome])

@@ -5,19 +5,17 @@ quicker than one with COO. The two conversions between them count.
 """
 
 import argparse
-import os
 import warnings
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 
 import tulle
+from arguments import parse_with_graphs
 from tulle import ops
-from tulle._bench.timing import ROUNDS, best_of_turn
-from tulle._cli_text import positive
+from tulle._bench.timing import best_of_rounds
 
 Call = Callable[[], Any]
 
@@ -31,7 +29,7 @@ def elements(result: Any) -> Any:
 def speedup(ours: Call, theirs: Call, rounds: int) -> str:
     """A cell of the table, after checking that the two agree."""
     np.testing.assert_allclose(elements(ours()), elements(theirs()), rtol=1e-4, atol=1e-4)
-    own, peer = np.min([(best_of_turn(ours), best_of_turn(theirs)) for _ in range(rounds)], axis=0)
+    own, peer = best_of_rounds([ours, theirs], rounds)
     return f"{own * 1e3:.2f} ms, {peer / own:.1f}×"
 
 
@@ -51,18 +49,11 @@ def pairs(A: tulle.SparseMatrix, width: int) -> Iterator[tuple[Call, Call]]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("files", nargs="*", type=Path, help="default: those in $TULLE_DATA/graphs")
-    parser.add_argument("--width", type=positive, default=64)
-    parser.add_argument("--rounds", type=positive, default=ROUNDS)
-    arguments = parser.parse_args()
-    files = arguments.files or sorted(Path(os.environ.get("TULLE_DATA", "")).glob("graphs/*"))
-    if not files:
-        parser.error("name some graph files, or set TULLE_DATA")
+    arguments = parse_with_graphs(argparse.ArgumentParser(description=__doc__))
     warnings.filterwarnings("ignore", "Sparse")
     torch.set_num_threads(tulle.get_num_threads())
     print("| Graph | Nodes | Edges | `sddmm` | `attention` |\n" + "|---" * 5 + "|")
-    for path in files:
+    for path in arguments.files:
         read = tulle.read(path)
         A = read.with_values(np.ones(read.nnz, np.float32))
         cells = [speedup(*pair, arguments.rounds) for pair in pairs(A, arguments.width)]

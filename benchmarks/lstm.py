@@ -8,8 +8,7 @@ import torch
 import tulle
 from tulle import ops
 from tulle._bench.markdown import duration, ratio, table
-from tulle._bench.problem import Contender, Role
-from tulle._bench.timing import best_times
+from tulle._bench.timing import best_of_rounds
 
 BATCHES, STEPS, WIDTH, DENSITY = (1, 8, 32), 50, 256, 0.1
 
@@ -42,7 +41,7 @@ def rows(batch: int, rounds: int) -> list[list[str]]:
         expected, *results = (np.asarray(call()[0]) for call in calls)
         if not all(abs(y - expected).max() <= 1e-5 * abs(expected).max() for y in results):
             raise AssertionError(f"{name}, batch {batch}: the results differ")
-        peer, *own = best_times([Contender("", "", call, Role.TULLE) for call in calls], rounds)
+        peer, *own = best_of_rounds(calls, rounds)
         found.append([f"{name}, batch {batch}", duration(peer), *(ratio(peer / t) for t in own)])
     return found
 

@@ -18,7 +18,7 @@ from tulle._bench import kernels, report
 from tulle._bench.markdown import duration, ratio, table, verdict
 from tulle._bench.matrices import Matrix
 from tulle._bench.problem import Contender, Role
-from tulle._bench.timing import best_times
+from tulle._bench.timing import best_of_rounds, best_times
 
 BATCH, DENSITY = 256, 0.1
 NETWORKS = ((1024, 1024, 1024, 1024), (512, 2048, 2048, 512), (784, 512, 256, 10))
@@ -51,7 +51,7 @@ def epilogue_times(matrix: Matrix) -> list[float]:
     check("the product", x @ weight.T, product)
     check("the layer", layer(x), np.maximum(product + bias, 0))
     calls = [lambda: x @ weight.T, lambda: layer(x)]
-    return best_times([Contender("Tulle", "", call, Role.TULLE) for call in calls])
+    return best_of_rounds(calls)
 
 
 def pruned_layers(widths: Sequence[int]) -> list[Layer]:

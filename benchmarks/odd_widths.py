@@ -1,8 +1,8 @@
 """What a dense width costs beside the next multiple of the vector width."""
 
 import sys
-from pathlib import Path
 
+import tulle
 from arguments import run_on_matrices
 from tulle._bench import kernels, report
 from tulle._bench.cases import Case
@@ -14,12 +14,6 @@ from tulle._bench.timing import best_times
 
 WIDTHS = (3, 7, 47, 100, 200)
 ALLOWED_RATIO = 1.15
-
-
-def vector_lanes() -> int:
-    """Floats in the widest vector of this CPU."""
-    flags = Path("/proc/cpuinfo").read_text().split()
-    return 16 if "avx512f" in flags else 8 if "avx" in flags else 4
 
 
 def checked_contender(matrix: Matrix, case: Case, way: str) -> Contender:
@@ -47,7 +41,7 @@ def compare(matrix: Matrix, way: str, family: str, width: int, lanes: int) -> li
 
 
 def run(matrices: list[Matrix]) -> None:
-    lanes = vector_lanes()
+    lanes = tulle.target.create(kernels.TARGET).vector_lanes()
     print(f"{report.machine()}, {lanes} lanes. Target: a cost of {ALLOWED_RATIO}x at most.\n")
     rows = [
         compare(matrix, way, family, width, lanes)

@@ -1,7 +1,6 @@
 """Times pad and its gradient on batches of images, in Tulle and PyTorch."""
 
 import argparse
-import math
 from collections.abc import Callable
 from functools import partial
 
@@ -10,7 +9,7 @@ import torch
 
 import tulle
 from tulle import ops
-from tulle._bench.timing import ROUNDS, best_of_turn
+from tulle._bench.timing import ROUNDS, best_of_rounds
 from tulle._cli_text import positive
 
 # A float32 shape, and the width on each side of its last two axes.
@@ -37,9 +36,7 @@ def torch_backward(dy: torch.Tensor, x: torch.Tensor, width: int, mode: str) -> 
 def race(ours: Callable[[], np.ndarray], peer: Callable[[], torch.Tensor], rounds: int) -> str:
     """Tulle's best time in microseconds, and PyTorch's over it. Each allocates its result."""
     np.testing.assert_allclose(ours(), peer().numpy(), rtol=1e-5)
-    best = [math.inf, math.inf]
-    for _ in range(rounds):
-        best = [min(time, best_of_turn(f)) for time, f in zip(best, (ours, peer), strict=True)]
+    best = best_of_rounds([ours, peer], rounds)
     return f"{best[0] * 1e6:.0f} | {best[1] / best[0]:.2f}"
 
 

@@ -10,7 +10,7 @@ import torch
 
 import tulle
 from tulle import ops
-from tulle._bench.timing import ROUNDS, best_of_turn
+from tulle._bench.timing import ROUNDS, best_of_rounds
 from tulle._cli_text import positive
 
 Call = Callable[[], Any]
@@ -27,7 +27,7 @@ CASES = {
 def speedup(ours: Call, theirs: Call, rounds: int) -> str:
     """A cell of the table, after checking that the two agree."""
     np.testing.assert_allclose(ours(), theirs().numpy(), rtol=1e-4, atol=1e-4)
-    own, peer = np.min([(best_of_turn(ours), best_of_turn(theirs)) for _ in range(rounds)], axis=0)
+    own, peer = best_of_rounds([ours, theirs], rounds)
     return f"{own * 1e3:.2f} ms, {peer / own:.2f}×"
 
 

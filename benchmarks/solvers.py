@@ -8,24 +8,22 @@ and count the lower speed-up.
 
 import argparse
 import math
-import os
 import statistics
 import sys
 import time
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse.linalg
 
 import tulle
+from arguments import chosen_suites, suite_parser
 from tulle._bench.markdown import ABSENT, duration, ratio, table, verdict
-from tulle._bench.matrices import find_files
 from tulle._bench.timing import wait_for_idle_threads
 from tulle._cli import exit_status
-from tulle._cli_text import positive
 
+SUITES = {"science": ["science-1"]}
 RTOL = 1e-8
 MAXITER = 5000
 LEAST_SPEEDUP = 3.5
@@ -118,9 +116,7 @@ def report(method: str, races: list[Race]) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    if arguments.data is None:
-        raise ValueError("name the data folder, or set TULLE_DATA")
-    files = [f for f in find_files([arguments.data / "science"]) if arguments.matrix in f.name]
+    ((files, _),) = chosen_suites(arguments, SUITES)
     matrices = {file.name.partition(".")[0]: tulle.read(file, "float64") for file in files}
     print(f"rtol {RTOL}, at most {MAXITER} iterations, threads: {tulle.get_num_threads()}\n")
     for method in ("cg", "bicgstab"):
@@ -129,18 +125,8 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "data",
-        nargs="?",
-        type=Path,
-        default=os.environ.get("TULLE_DATA"),
-        help="the folder that holds science (default: $TULLE_DATA)",
-    )
-    parser.add_argument(
-        "--matrix", default="", metavar="TEXT", help="only the files with this in their names"
-    )
-    parser.add_argument("--rounds", type=positive, default=3)
+    parser = suite_parser(__doc__, SUITES)
+    parser.set_defaults(rounds=3)
     arguments = parser.parse_args()
     return exit_status(parser.prog, lambda: run(arguments))
 

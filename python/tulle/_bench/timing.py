@@ -50,6 +50,12 @@ def best_of_turn(
     return best
 
 
+def best_of_rounds(calls: Sequence[Callable[[], object]], rounds: int = ROUNDS) -> list[float]:
+    """Each call's best time in seconds, with a turn for every one in every round."""
+    turns = [[best_of_turn(call) for call in calls] for _ in range(rounds)]
+    return [min(times) for times in zip(*turns, strict=True)]
+
+
 def best_times(contenders: Sequence[Contender], rounds: int = ROUNDS) -> list[float]:
     """Each contender's best time in seconds. They take turns, so that noise falls on all alike."""
     best = [math.inf] * len(contenders)
