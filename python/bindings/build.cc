@@ -53,9 +53,6 @@ const Registration registration(Layer::kDriver, [](py::module_& core) {
       .def_property_readonly("max_block_threads", &max_block_threads)
       .def_readonly("text", &Target::text)
       .def_readonly("libs", &Target::libs)
-      .def_readonly("vector_registers", &Target::vector_registers)
-      .def_readonly("l1_bytes", &Target::l1_bytes)
-      .def_readonly("l2_bytes", &Target::l2_bytes)
       .def("vector_lanes", [](const Target& target, const std::string& dtype) {
         return target.vector_lanes(DataType::parse(dtype));
       });

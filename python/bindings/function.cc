@@ -99,9 +99,19 @@ Module bind_constants(const Module& module, py::handle constants, py::handle fun
   return module.bind(bindings, function.is_none() ? "" : to_string(function, "bind: func_name"));
 }
 
-std::vector<Module> imported_modules(const Module& module) {
-  if (runtime::Device::parse(module.target()).is_cpu()) return {};
-  return {module};
+py::list imported_modules(const py::object& self) {
+  py::list modules;
+  const auto& module = self.cast<const Module&>();
+  if (!runtime::Device::parse(module.target()).is_cpu()) modules.append(self);
+  for (const py::handle other : py::getattr(self, "_imports", py::tuple())) modules.append(other);
+  return modules;
+}
+
+void import_module(const py::object& self, const py::object& other) {
+  if (!py::isinstance<Module>(other)) {
+    throw TypeError("import_module: module must be the result of build or module.load");
+  }
+  self.attr("_imports") = py::getattr(self, "_imports", py::tuple()) + py::make_tuple(other);
 }
 
 TimeEvaluator time_evaluator(const Module& module, py::handle name, py::handle device,
@@ -126,7 +136,7 @@ void bind_callables(py::module_& core) {
       core, "TimeEvaluator", made_by_tulle(call_slot<TimeEvaluator>),
       "Called like its function, it returns the seconds per call.");
 
-  py::class_<Module>(core, "Module", made_by_tulle(call_slot<Module>),
+  py::class_<Module>(core, "Module", made_by_tulle(call_slot<Module>), py::dynamic_attr(),
                      "One or more compiled functions. Calling the module calls the first.")
       .def_property_readonly("entry_name", &Module::entry_name)
       .def_property_readonly("entry_func", [](const Module& self) { return self.entry(); })
@@ -134,7 +144,9 @@ void bind_callables(py::module_& core) {
       .def_property_readonly("target", &Module::target)
       .def_property_readonly(
           "imported_modules", imported_modules,
-          "The modules of GPU code, as TVM has them: itself for cuda, else none.")
+          "As in TVM: itself if it holds GPU code, and then those given to `import_module`.")
+      .def("import_module", import_module, py::arg("module"),
+           "Add to `imported_modules`. A module holds all its code, so no call or export uses it.")
       .def("get_function", get_function, py::arg("name"))
       .def("__getitem__", get_function)
       .def(

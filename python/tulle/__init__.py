@@ -96,14 +96,13 @@ from tulle.ndarray import cl, context, cpu, gpu
 from tulle.schedule import create_schedule
 
 if _typing.TYPE_CHECKING:
-    from tulle import mpi as mpi
     from tulle import torch as torch
 else:
 
     def __getattr__(name: str) -> object:
-        """These packages import optional libraries, so they wait for their first use."""
-        if name in ("mpi", "torch"):
-            return _importlib.import_module(f"{__name__}.{name}")
+        """`tulle.torch` imports PyTorch, so it waits for its first use."""
+        if name == "torch":
+            return _importlib.import_module("tulle.torch")
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 

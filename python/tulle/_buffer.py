@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from tulle import _core, _expect, _operand, error
 from tulle._expect import DataType
 from tulle._operand import ShapeLike, Size
-from tulle.expr import Expr, Var
+from tulle.expr import Expr, Var, _same_shape
 from tulle.tensor import Tensor
 
 
@@ -30,10 +30,7 @@ class Buffer:
     def _check_describes(self, tensor: Tensor, where: str) -> None:
         if self.dtype != tensor.dtype:
             raise error.TypeError(f"{where} is {self.dtype}, but {tensor.name} is {tensor.dtype}")
-        if len(self.shape) != tensor.ndim or not all(
-            mine._handle.provably_equal(theirs._handle)
-            for mine, theirs in zip(self.shape, tensor.shape, strict=True)
-        ):
+        if not _same_shape(self.shape, tensor.shape):
             raise error.ValueError(
                 f"{where} has shape {self.shape}, but {tensor.name} has shape {tensor.shape}"
             )

@@ -9,6 +9,7 @@ from dataclasses import asdict, dataclass
 
 import tulle
 from tulle import _core
+from tulle._cli_text import aligned
 
 SUMMARY = "say which targets work here, what is missing and how to get it"
 
@@ -103,6 +104,4 @@ def run(arguments: argparse.Namespace) -> None:
         (f"Target {target}", f"needs {' and '.join(names)}" if names else "ready")
         for target, names in lacking.items()
     ]
-    width = max(len(title) for title, _ in rows)
-    for title, text in rows:
-        print(f"{title:{width}}  {text}")
+    print(aligned(rows))

@@ -88,9 +88,7 @@ def from_edges(
     `tulle.nd`. `weights` has a value for each edge, by default 1, and duplicate edges add.
     `target` follows the device of `edge_index` by default.
     """
-    count = _expect.integer(num_nodes, "from_edges: num_nodes", bits=64)
-    if count < 0:
-        raise error.ValueError(f"from_edges: num_nodes must not be negative, but is {count}")
+    count = _expect.count(num_nodes, "from_edges: num_nodes")
     index = arrays.shared(edge_index, "from_edges: edge_index")
     edges = Edges(_checked_pairs(index, count))
     place = _sparse_sources.place(target, index.ctx, "from_edges: target")

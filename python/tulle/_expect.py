@@ -1,4 +1,4 @@
-"""Checks on the arguments of the compiler's front end.
+"""Checks on the arguments of public functions.
 
 Each takes `where`, such as "split: factor", which starts the message.
 """
@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import contextlib
 import numbers
+import os
 from typing import Any, TypeVar
 
 import numpy as np
@@ -72,6 +73,26 @@ def integer(value: object, where: str, bits: int = 32) -> int:
     if not -(1 << bits - 1) <= result < 1 << bits - 1:
         raise error.ValueError(f"{where} is {shown(result)}, which does not fit in {bits} bits")
     return result
+
+
+def count(value: object, where: str) -> int:
+    """An integer of 64 bits that is not negative."""
+    result = integer(value, where, bits=64)
+    if result < 0:
+        raise error.ValueError(f"{where} must not be negative, but is {result}")
+    return result
+
+
+def path(value: Any, where: str) -> str:
+    try:
+        encoded = os.fsencode(value)
+    except TypeError:
+        raise mismatch(where, "a path", value) from None
+    except UnicodeError:
+        raise error.ValueError(f"{where} is no valid file name: {value!r}") from None
+    if b"\0" in encoded:
+        raise error.ValueError(f"{where} cannot hold a NUL byte")
+    return os.fsdecode(encoded)
 
 
 def flag(value: object, where: str) -> bool:

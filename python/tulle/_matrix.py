@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import importlib
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,8 +18,13 @@ from tulle._sparse_sources import Shape, Source
 from tulle.target import Target
 
 _NUMBERS = (int, float)
+_equal, _not_equal = operator("equal"), operator("not_equal")
 
 _matmul, _with_traced_values = operator("matmul"), operator("_with_values")
+
+
+def _has_elements(value: object) -> bool:
+    return isinstance(value, (*_NUMBERS, np.number, np.bool_)) or hasattr(type(value), "__dlpack__")
 
 
 class SparseMatrix(Arithmetic):
@@ -323,6 +328,22 @@ class SparseMatrix(Arithmetic):
 
     dot = matmat = matvec
     rmatmat = rmatvec
+
+    def __eq__(self, other: object) -> Any:
+        """By element against a number or an array. Two matrices compare by identity, as keys."""
+        return _equal(self, other) if _has_elements(other) else NotImplemented
+
+    def __ne__(self, other: object) -> Any:
+        return _not_equal(self, other) if _has_elements(other) else NotImplemented
+
+    __hash__ = object.__hash__
+
+    def __getitem__(self, subscripts: object) -> NoReturn:
+        raise error.TypeError(
+            "a SparseMatrix takes no subscripts. Use to_scipy() for its rows, columns and elements."
+        )
+
+    __iter__ = None  # Python would otherwise try __getitem__.
 
     def __array__(self, dtype: object = None, copy: object = None) -> NDArray[Any]:
         """Without this, NumPy would wrap the matrix in an array of objects."""

@@ -74,9 +74,15 @@ def requires_gradient(value: Any) -> bool:
     return is_torch(value) and bool(value.requires_grad)
 
 
+def records_gradients() -> bool:
+    """Whether PyTorch is imported, and this thread is outside `no_grad` and `inference_mode`."""
+    is_enabled = getattr(sys.modules.get("torch"), "is_grad_enabled", None)
+    return is_enabled is not None and bool(is_enabled())
+
+
 def needs_gradient(value: Any) -> bool:
     """Whether PyTorch expects the present use of `value` to be recorded."""
-    return requires_gradient(value) and bool(sys.modules["torch"].is_grad_enabled())
+    return requires_gradient(value) and records_gradients()
 
 
 def detached(value: Any) -> Any:

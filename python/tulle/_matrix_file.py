@@ -28,18 +28,6 @@ class MatrixFile(NamedTuple):
     symmetry: str = "general"
 
 
-def _path(path: Path, where: str) -> str:
-    try:
-        encoded = os.fsencode(path)
-    except TypeError:
-        raise _expect.mismatch(where, "a path", path) from None
-    except UnicodeError:
-        raise error.ValueError(f"{where} is no valid file name: {path!r}") from None
-    if b"\0" in encoded:
-        raise error.ValueError(f"{where} cannot hold a NUL byte")
-    return os.fsdecode(encoded)
-
-
 def _load(
     path: str,
     dtype: str | None,
@@ -80,7 +68,7 @@ def _to_matrix(path: str, stored: Stored, dtype: str | None) -> SparseMatrix:
 
 def read_arrays(path: Path, dtype: Any = None) -> MatrixFile:
     """As `read`, but gives plain arrays."""
-    path, dtype = _path(path, "read: path"), _dtype(dtype)
+    path, dtype = _expect.path(path, "read: path"), _dtype(dtype)
     stored = _load(path, dtype)
     _, data, (indices, indptr), shape = stored.source
     if shape is None or not stored.is_canonical or dtype not in (None, data.dtype.name):
@@ -107,7 +95,7 @@ def read(
 
     Whatever is not understood in full raises `tulle.Error`, which names the line and the cause.
     """
-    path, dtype = _path(path, "read: path"), _dtype(dtype)
+    path, dtype = _expect.path(path, "read: path"), _dtype(dtype)
     return _to_matrix(path, _load(path, dtype, member, columns, max_unpacked_bytes), dtype)
 
 
@@ -118,6 +106,6 @@ def write(path: Path, A: Any) -> None:
     """
     from tulle._files import writing
 
-    path = _path(path, "write: path")
+    path = _expect.path(path, "write: path")
     writer = writing.writer_for(path)
     writing.write(path, writer, A if isinstance(A, SparseMatrix) else sparse(A, prepare=False))

@@ -98,8 +98,11 @@ def _host_indices(value: Any, name: str) -> Indices:
     return numbers.astype(np.int64)
 
 
-def _from_blocks(blocks: Any, indices: Any, indptr: Any, shape: Shape, by_rows: bool) -> Source:
-    """BSR, or BSC. Zeros inside a block are stored entries, as in the source."""
+def from_blocks(blocks: Any, indices: Any, indptr: Any, shape: Shape, by_rows: bool) -> Source:
+    """BSR, or BSC. Zeros inside a block are stored entries, as in the source.
+
+    Unlike the extension's `matrix_from_bsr`, this runs no kernel, so it needs no llvm target.
+    """
     size = tuple(blocks.shape[1:])
     if len(size) != 2 or 0 in size or shape[0] % size[0] or shape[1] % size[1]:
         raise error.ValueError(
@@ -130,10 +133,10 @@ def _from_blocks(blocks: Any, indices: Any, indptr: Any, shape: Shape, by_rows: 
     return Source("coo", blocks.reshape(-1), (row.ravel(), column.ravel()), shape)
 
 
-def _from_diagonals(matrix: Any, shape: Shape) -> Source:
+def from_diagonals(diagonals: Any, offsets: Any, shape: Shape) -> Source:
     """The format cannot tell a stored zero from padding, so zeros are dropped, as by SciPy."""
-    data = arrays.to_numpy(matrix.data, "sparse: data")
-    offsets = _host_indices(matrix.offsets, "offsets")
+    data = arrays.to_numpy(diagonals, "sparse: data")
+    offsets = _host_indices(offsets, "offsets")
     if data.ndim != 2 or len(data) != len(offsets):
         raise error.ValueError(
             f"sparse: data must have a row for each of {len(offsets)} offsets, "
@@ -184,7 +187,7 @@ def _from_compressed(matrix: Any, shape: Shape) -> Source:
     if is_regular and indptr.size and indptr.dtype.kind == "i" and 0 <= indptr[-1] == indptr.max():
         data, indices = data[: indptr[-1]], indices[: indptr[-1]]
     if matrix.format == "bsr":
-        return _from_blocks(data, indices, indptr, shape, by_rows=True)
+        return from_blocks(data, indices, indptr, shape, by_rows=True)
     return Source(matrix.format, data, (indices, indptr), shape)
 
 
@@ -196,7 +199,7 @@ def _from_scipy(matrix: Any) -> Source:
         case "coo":
             return Source("coo", matrix.data, (matrix.row, matrix.col), shape)
         case "dia":
-            return _from_diagonals(matrix, shape)
+            return from_diagonals(matrix.data, matrix.offsets, shape)
         case "lil":
             return _from_lists(matrix, shape)
         case "dok":
@@ -218,7 +221,7 @@ def _from_torch(tensor: Any) -> Source:
         indices, indptr = tensor.row_indices(), tensor.ccol_indices()
     if form in ("csr", "csc"):
         return Source(form, tensor.values(), (indices, indptr), shape)
-    return _from_blocks(tensor.values(), indices, indptr, shape, by_rows)
+    return from_blocks(tensor.values(), indices, indptr, shape, by_rows)
 
 
 def _from_tuple(parts: tuple[Any, ...], shape: Shape | None) -> Source:

@@ -7,7 +7,7 @@ integer element. On integers `/` truncates, while `//` and `%` round down as in 
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, NoReturn
 
 from tulle import _core, _expect, _operand, error
@@ -229,6 +229,12 @@ class Select(Expr):
             arm(false_value, "select: the value if false"),
         ]
         super().__init__(_core.operate("select", operands))
+
+
+def _same_shape(a: Sequence[Expr], b: Sequence[Expr]) -> bool:
+    return len(a) == len(b) and all(
+        x._handle.provably_equal(y._handle) for x, y in zip(a, b, strict=True)
+    )
 
 
 def _axis(value: object, where: str) -> _core.Axis:

@@ -40,19 +40,6 @@ class Target:
         """The threads of a warp; 1 on a CPU."""
         return self._handle.warp_size
 
-    @property
-    def vector_registers(self) -> int:
-        return self._handle.vector_registers
-
-    @property
-    def l1_bytes(self) -> int:
-        """The size of one core's first-level data cache."""
-        return self._handle.l1_bytes
-
-    @property
-    def l2_bytes(self) -> int:
-        return self._handle.l2_bytes
-
     def vector_lanes(self, dtype: _expect.DataType = "float32") -> int:
         """How many values of `dtype` one vector register holds; on a GPU, one load."""
         return self._handle.vector_lanes(_expect.dtype(dtype, "vector_lanes: dtype"))
@@ -102,6 +89,12 @@ def current_target(allow_none: bool = True) -> Target | None:
     if allow_none:
         return None
     raise error.ValueError("there is no current target; use `with tulle.target.create(...):`")
+
+
+def _given(target: object, where: str) -> Target:
+    if not isinstance(target, (str, Target)):
+        raise _expect.mismatch(where, "a target such as 'llvm' or 'cuda'", target)
+    return create(target)
 
 
 def _chosen(target: str | Target | None = None) -> Target:

@@ -238,3 +238,20 @@ def test_tensors_that_do_not_fit():
     ):
         with raises(kind, message):
             mistake()
+
+
+def test_no_grad_inside_a_jit_function_stops_the_gradient():
+    def function(x, matrix):
+        doubled = x * 2
+        with torch.no_grad():
+            fixed = matrix.T @ doubled + x
+        return (fixed * (matrix @ x)).sum(), fixed
+
+    (matrix, values), x = trainable(), leaf(X)
+    total, fixed = tulle.jit(function)(x, matrix)
+    assert not fixed.requires_grad
+    total.backward()
+    dense, expected = leaf(DENSE), leaf(X)
+    function(expected, dense)[0].backward()
+    assert_close(x.grad, expected.grad)
+    assert_close(values.grad, dense.grad[STORED])

@@ -32,6 +32,17 @@ def test_lower_prints_the_loops(doubling):
         assert part in text
 
 
+def test_a_module_lists_those_imported_into_it(doubling):
+    first, second = (tulle.build(*doubling, name=name) for name in ("one", "two"))
+    first.import_module(second)
+    del second
+    assert [module.entry_name for module in first.imported_modules] == ["two"]
+    assert doubles(first)
+    assert doubles(first.imported_modules[0])
+    with raises(TypeError, "import_module: module must be"):
+        first.import_module("two.ptx")
+
+
 def test_a_module_of_several_functions(doubling, target):
     doubling = scheduled(doubling, target)
     functions = [tulle.lower(*doubling, name=name, target=target) for name in ("one", "two")]

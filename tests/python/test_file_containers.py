@@ -149,9 +149,9 @@ def test_reads_npz_with_duplicates_in_either_byte_order(read):
         ("csr", {"shape": [2**50, 6]}, "indptr"),
         ("csr", {"shape": [6]}, "1 axes"),
         ("csr", {"tulle_version": 2}, "version 2"),
-        ("csc", {"indptr": [0, 9, 3, 4, 5, 5, 6]}, "indptr must rise"),
+        ("csc", {"indptr": [0, 9, 3, 4, 5, 5, 6]}, r"indptr\[1\] is 9"),
         ("coo", {"shape": [2**40, 6]}, "too many"),
-        ("bsr", {"data": np.ones((6, 3, 1))}, "do not tile"),
+        ("bsr", {"data": np.ones((6, 3, 1))}, "no blocks that tile"),
         ("dia", {"offsets": [0]}, "1 offsets"),
     ],
 )

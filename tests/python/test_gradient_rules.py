@@ -113,7 +113,7 @@ def traced(function, arrays):
 
 
 def test_every_operator_has_rules_or_is_known_to_have_none():
-    assert {name for name in OPERATORS if not table.has_rules(name)} == WITHOUT_RULES
+    assert OPERATORS.keys() - table._RULES.keys() == WITHOUT_RULES
 
 
 @pytest.mark.llvm

@@ -276,3 +276,8 @@ def test_export_needs_arrays(tmp_path):
         tulle.jit(lambda: None).export(tmp_path / "f.so")
     with raises(TypeError, "returns a sparse matrix"):
         tulle.jit(lambda: A * 2).export(tmp_path / "f.so")
+
+
+def test_export_checks_its_path_before_it_traces():
+    with raises(TypeError, "export: path must be a path, but got ndarray"):
+        tulle.jit(lambda x: x @ x).export(np.ones((2, 2)), "f.so")

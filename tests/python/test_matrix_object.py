@@ -15,6 +15,21 @@ from support import raises
 DENSE = np.float32([[4, 2, 0], [1, 0, 3]])
 
 
+def test_equality_is_by_element_except_between_matrices():
+    matrix = tulle.sparse(DENSE)
+    assert np.array_equal((matrix != 0).toarray(), DENSE != 0)
+    assert np.array_equal((np.float32(2) == matrix).toarray(), DENSE == 2)
+    assert np.array_equal(matrix == 0, DENSE == 0)
+    assert np.array_equal(DENSE[0] != matrix, DENSE[0] != DENSE)
+    assert [None, "text", tulle.sparse(DENSE), matrix].index(matrix) == 3
+    assert {matrix: 1}[matrix] == 1
+
+
+def test_a_subscript_points_to_scipy():
+    with raises(TypeError, "no subscripts.*to_scipy"):
+        tulle.sparse(DENSE)[0]
+
+
 def test_attributes():
     matrix = tulle.sparse(DENSE)
     assert (matrix.shape, matrix.ndim, matrix.nnz, matrix.dtype) == ((2, 3), 2, 4, np.float32)

@@ -57,10 +57,6 @@ def define(operator: str, *rules: Rule | None) -> None:
     _RULES[operator] = rules
 
 
-def has_rules(operator: str) -> bool:
-    return operator in _RULES
-
-
 def missing(what: str) -> error.TypeError:
     return error.TypeError(
         f"{what} has no gradient, but an operand requires one. "

@@ -1,8 +1,10 @@
 """SciPy's .npz: a zip of arrays, as `scipy.sparse.save_npz` writes it. Nothing is unpickled."""
 
+import functools
 import io
 import math
 import zipfile
+from collections.abc import Callable
 from typing import IO, Any
 
 import numpy as np
@@ -12,7 +14,7 @@ from numpy.typing import NDArray
 from tulle import _core, error
 from tulle._files.stored import Request, Stored
 from tulle._matrix import SparseMatrix
-from tulle._sparse_sources import Shape, Source
+from tulle._sparse_sources import Shape, Source, from_blocks, from_diagonals
 
 Array = NDArray[Any]
 
@@ -31,6 +33,12 @@ class _Arrays:
 
     def fault(self, message: str) -> error.ValueError:
         return error.ValueError(f"{self._name}: {message}")
+
+    def expanded(self, expand: Callable[..., Source], *arguments: Any) -> Source:
+        try:
+            return expand(*arguments)
+        except error.ValueError as cause:
+            raise self.fault(str(cause).removeprefix("sparse: ")) from None
 
     def load(self, key: str, kinds: str, ndim: int) -> Array:
         if key not in self:
@@ -66,23 +74,8 @@ class _Arrays:
         return self.load(key, "iu", ndim)
 
 
-def _expand_offsets(arrays: _Arrays, lines: int, count: int) -> Array:
-    """The row or column of each of `count` positions."""
-    offsets = arrays.index("indptr").astype(np.int64)
-    if len(offsets) != lines + 1:
-        raise arrays.fault(f"indptr has {len(offsets)} offsets, but the shape needs {lines + 1}")
-    if offsets[0] != 0 or offsets[-1] != count or (offsets[1:] < offsets[:-1]).any():
-        raise arrays.fault(f"indptr must rise from 0 to {count}, the length of indices")
-    return np.repeat(np.arange(lines), np.diff(offsets))
-
-
-def _csr(arrays: _Arrays, shape: Shape) -> Source:
-    return Source("csr", arrays.data(), (arrays.index("indices"), arrays.index("indptr")), shape)
-
-
-def _csc(arrays: _Arrays, shape: Shape) -> Source:
-    rows = arrays.index("indices")
-    return Source("coo", arrays.data(), (rows, _expand_offsets(arrays, shape[1], len(rows))), shape)
+def _compressed(form: str, arrays: _Arrays, shape: Shape) -> Source:
+    return Source(form, arrays.data(), (arrays.index("indices"), arrays.index("indptr")), shape)
 
 
 def _coo(arrays: _Arrays, shape: Shape) -> Source:
@@ -95,31 +88,21 @@ def _coo(arrays: _Arrays, shape: Shape) -> Source:
 
 
 def _bsr(arrays: _Arrays, shape: Shape) -> Source:
-    blocks, indices = arrays.data(3), arrays.index("indices").astype(np.int64)
-    count, height, width = blocks.shape
-    if height == 0 or width == 0 or shape[0] % height or shape[1] % width:
-        raise arrays.fault(f"blocks of {height} x {width} do not tile the shape {shape}")
-    if len(indices) != count or ((indices < 0) | (indices >= shape[1] // width)).any():
-        raise arrays.fault(f"indices must be {count} block columns below {shape[1] // width}")
-    block_rows = _expand_offsets(arrays, shape[0] // height, count)
-    block, inside = np.divmod(np.arange(blocks.size), height * width)
-    rows = block_rows[block] * height + inside // width
-    return Source("coo", blocks.ravel(), (rows, indices[block] * width + inside % width), shape)
+    parts = arrays.data(3), arrays.index("indices"), arrays.index("indptr")
+    return arrays.expanded(from_blocks, *parts, shape, True)
 
 
 def _dia(arrays: _Arrays, shape: Shape) -> Source:
-    """As in SciPy, the zeros of a diagonal are padding and not entries."""
-    diagonals, offsets = arrays.data(2), arrays.load("offsets", "i", 1)
-    if len(offsets) != len(diagonals):
-        raise arrays.fault(f"it has {len(diagonals)} diagonals, but {len(offsets)} offsets")
-    diagonal, columns = np.nonzero(diagonals)
-    rows = columns - offsets[diagonal]
-    inside = (rows >= 0) & (rows < shape[0]) & (columns < shape[1])
-    values = diagonals[diagonal, columns][inside]
-    return Source("coo", values, (rows[inside], columns[inside]), shape)
+    return arrays.expanded(from_diagonals, arrays.data(2), arrays.load("offsets", "i", 1), shape)
 
 
-_FORMATS = {"csr": _csr, "csc": _csc, "coo": _coo, "bsr": _bsr, "dia": _dia}
+_FORMATS: dict[str, Callable[[_Arrays, Shape], Source]] = {
+    "csr": functools.partial(_compressed, "csr"),
+    "csc": functools.partial(_compressed, "csc"),
+    "coo": _coo,
+    "bsr": _bsr,
+    "dia": _dia,
+}
 
 
 def _written_type(arrays: _Arrays) -> str | None:

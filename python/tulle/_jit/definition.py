@@ -17,7 +17,7 @@ from tulle._jit.registry import OPERATORS, Value, define_nodes, stand_in
 from tulle._jit.sparse_tensor import Source, SparseTensor
 from tulle._matrix_product import Options
 from tulle._operand import Size
-from tulle.expr import Expr, Var
+from tulle.expr import Expr, Var, _same_shape
 from tulle.target import Target
 from tulle.tensor import Tensor
 
@@ -182,7 +182,7 @@ class Definition:
         for ref, value in self.values.items():
             if ref[0] != INPUT and isinstance(value, Tensor):
                 sizes = [self.size(variables.get(length, length)) for length in specs[ref].shape]
-                if not same_shape(value.shape, sizes):
+                if not _same_shape(value.shape, sizes):
                     raise error.ValueError(f"{value} does not have the shape {sizes}")
 
     def lower(self, name: str) -> _build.LoweredFunc:
@@ -192,12 +192,6 @@ class Definition:
 
     def build(self, name: str) -> _core.Module:
         return _build.build(self.lower(name), target=self.target)
-
-
-def same_shape(a: Sequence[Expr], b: Sequence[Expr]) -> bool:
-    return len(a) == len(b) and all(
-        x._handle.provably_equal(y._handle) for x, y in zip(a, b, strict=True)
-    )
 
 
 def _trusts_subscripts(graph: Graph) -> bool:

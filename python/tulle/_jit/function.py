@@ -14,7 +14,8 @@ from tulle import _expect, error
 from tulle._jit import context, explain, export, trees
 from tulle._jit.operands import is_array
 from tulle._jit.trace import Trace
-from tulle.target import Target, create
+from tulle._matrix_arrays import records_gradients
+from tulle.target import Target, _given
 
 
 class Jitted:
@@ -34,6 +35,7 @@ class Jitted:
                 return trace.add_array(leaf, f"{self._name}: an argument")
             return leaf
 
+        trace.heeds_no_grad = records_gradients()
         arguments = [trees.mapped(enter, argument) for argument in arguments]
         return trace.follow(self._function, arguments, keywords and trees.mapped(enter, keywords))
 
@@ -79,7 +81,7 @@ class Jitted:
         those of the example arguments, except the batch size.
         """
         export.write(
-            path,
+            _expect.path(path, "export: path"),
             self._name,
             lambda trace: self._follow(trace, arguments, keywords),
             _text(target, "export: target") or self._target,
@@ -90,11 +92,7 @@ class Jitted:
 
 
 def _text(target: object, where: str) -> str | None:
-    if target is None:
-        return None
-    if not isinstance(target, (str, Target)):
-        raise _expect.mismatch(where, "a target such as 'llvm' or 'cuda'", target)
-    return str(create(target))
+    return None if target is None else str(_given(target, where))
 
 
 @overload

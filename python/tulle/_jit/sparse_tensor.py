@@ -22,9 +22,7 @@ from tulle.expr import Expr
 from tulle.tensor import Tensor
 
 
-def product_shape(
-    matrix: Sequence[Size], dense: Sequence[Size], on_right: bool
-) -> tuple[Size, ...]:
+def product_shape(matrix: Sequence[int], dense: Sequence[int], on_right: bool) -> tuple[int, ...]:
     axis = max(len(dense) - (1 if on_right else 2), 0)
     return (*dense[:axis], matrix[1 if on_right else 0], *dense[axis + 1 :])
 
@@ -124,9 +122,20 @@ class SparseTensor:
             return _core.Lines(array("indptr")._handle, entries, None)
         return _core.Lines(array("column_offsets")._handle, entries, array("by_columns")._handle)
 
+    @property
+    def offsets(self) -> Tensor:
+        """Where each of its rows starts among the entries `in_row_order`."""
+        return self.source.array("column_offsets" if self.transposed else "indptr")
+
+    def in_row_order(self, entries: Tensor) -> Tensor:
+        """An element for each entry, row by row of the matrix as it is seen, transposed or not."""
+        if not self.transposed:
+            return entries
+        return Tensor(_core.take_or_zero(entries._handle, self.source.array("by_columns")._handle))
+
     def csr(self) -> tuple[Tensor, Tensor, Tensor]:
-        """The data, indices and indptr; those of `T` if it is `transposed`."""
-        return self.values, self.source.array("indices"), self.source.array("indptr")
+        """The data, indices and indptr."""
+        return self.in_row_order(self.values), self.in_row_order(self.coordinates(1)), self.offsets
 
     def as_filter(self, kernel: Sequence[int], groups: int, backward: bool) -> _core.SparseFilter:
         """Arranged for a convolution, or with `backward` for the gradient of its input."""

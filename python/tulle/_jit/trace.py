@@ -18,6 +18,7 @@ from tulle._jit.registry import infer
 from tulle._jit.run import run
 from tulle._jit.traced import Traced, leaked
 from tulle._matrix import SparseMatrix
+from tulle._matrix_arrays import records_gradients, requires_gradient
 from tulle._matrix_live import LiveMatrix
 from tulle.target import Target
 
@@ -33,10 +34,12 @@ _REF, _SPEC = operator.attrgetter("_ref"), operator.attrgetter("_spec")
 class Trace:
     """One call of a function: the graph so far, and the operand for each of its inputs."""
 
-    __slots__ = ("_inputs", "_known", "_nodes", "is_open", "operands")
+    __slots__ = ("_inputs", "_known", "_nodes", "heeds_no_grad", "is_open", "operands")
 
     def __init__(self) -> None:
         self.is_open = True
+        # Whether gradients are on at the call, and the function may turn them off for some steps.
+        self.heeds_no_grad = False
         self.operands: list[Any] = []
         self._inputs: list[Spec] = []
         self._nodes: dict[Node, int] = {}
@@ -103,6 +106,8 @@ class Trace:
 
     def record(self, name: str, operands: Sequence[Traced], **attributes: Any) -> Any:
         """The result of an operator of the registry, or a tuple of its several results."""
+        if self.heeds_no_grad and name != "detach" and not records_gradients():
+            operands = self._detached(operands)
         pairs = tuple(attributes.items())
         node = _make(Node, (name, tuple(map(_REF, operands)), pairs))
         specs = infer(name, tuple(map(_SPEC, operands)), pairs)
@@ -114,6 +119,16 @@ class Trace:
             if result._spec.kind == "matrix":
                 result._pattern = next(x._pattern for x in operands if x._pattern)
         return results[0] if len(results) == 1 else tuple(results)
+
+    def _detached(self, values: Sequence[Traced]) -> Sequence[Traced]:
+        if not any(map(requires_gradient, self.operands)):
+            return values
+        return [
+            self.record("detach", [x])
+            if x._ref[0] != INPUT or requires_gradient(self.operands[x._ref[1]])
+            else x
+            for x in values
+        ]
 
     def known_matrix(self, value: Traced) -> SparseMatrix | None:
         """The matrix, if the value is one among the inputs or its transpose."""

@@ -10,7 +10,7 @@ from tulle._reuse import direct
 
 # Operations for each element, where that is not 1. Fingerprinting or copying one counts as 1.
 _WEIGHTS = {
-    **dict.fromkeys(["reshape", "transpose", "expand_dims", "squeeze"], 0),
+    **dict.fromkeys(["reshape", "transpose", "expand_dims", "squeeze", "detach"], 0),
     **dict.fromkeys(["exp", "expm1", "log", "log1p", "sigmoid", "tanh", "sin", "cos", "erf"], 2),
     **dict.fromkeys(["softmax", "softmax_backward", "pool_backward"], 4),
     **dict.fromkeys(["entry_softmax", "entry_softmax_backward"], 4),

@@ -12,6 +12,7 @@ from tulle._jit import registry
 from tulle._jit.alignment import Join
 from tulle._jit.graph import INPUT, Attributes, Graph, Node, Ref, Spec
 from tulle._jit.matrices import number_type
+from tulle._jit.sparse_tensor import product_shape
 from tulle._matrix_product import Options
 
 ALIGN = "align_matrices"
@@ -75,9 +76,8 @@ def result_of(graph: Graph) -> Spec:
         matrix, dense = graph.inputs[:2]
         attributes = dict(graph.nodes[0].attributes)
         on_right = bool(attributes.get("on_right"))
-        shape = list(dense.shape)
-        shape[-1 if on_right or len(shape) == 1 else -2] = matrix.shape[on_right]
-        out = Spec("array", tuple(shape), arrays.dtype_name(attributes.get("dtype"), "dtype"))
+        shape = product_shape(matrix.shape, dense.shape, on_right)
+        out = Spec("array", shape, arrays.dtype_name(attributes.get("dtype"), "dtype"))
         if graph == multiplying(
             matrix, on_right, dense, out, len(kinds) == 5, Options.among(attributes)
         ):

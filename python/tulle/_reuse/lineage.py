@@ -106,14 +106,6 @@ def _lines(trace: Steps) -> Iterator[str]:
     yield f"return {names[trace.result]}"
 
 
-def _path(path: object, where: str) -> str:
-    if not isinstance(path, (str, bytes, os.PathLike)):
-        raise _expect.mismatch(f"{where}: path", "a path", path)
-    if "\0" in (text := os.fsdecode(path)):
-        raise error.ValueError(f"{where}: path has a null character")
-    return text
-
-
 class Lineage:
     """How a result was computed: operators, literals and the fingerprints of the inputs.
 
@@ -155,12 +147,12 @@ class Lineage:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the JSON, so that the file is either complete or untouched."""
-        writing.write(_path(path, "save"), _write, self)
+        writing.write(_expect.path(path, "save: path"), _write, self)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Lineage:
         """Reads what `save` wrote."""
-        name = _path(path, "load")
+        name = _expect.path(path, "load: path")
         try:
             with open(name, "rb") as file:
                 text = file.read()

@@ -18,7 +18,7 @@ from tulle._reuse import direct, history
 from tulle._reuse.history import Contents
 from tulle._reuse.lineage import Lineage, describe, input_name
 from tulle._reuse.trace_format import Steps
-from tulle.target import Target, create
+from tulle.target import Target, _given
 
 
 def _readable(value: Any, where: str) -> Any:
@@ -144,7 +144,5 @@ def replay(
     values = _checked(inputs, steps.inputs, _expect.flag(same_contents, "replay: same_contents"))
     if target is None:
         return _run(steps, values, None)
-    if not isinstance(target, (str, Target)):
-        raise _expect.mismatch("replay: target", "a target such as 'llvm' or 'cuda'", target)
-    place = choose(values, create(target))
+    place = choose(values, _given(target, "replay: target"))
     return _run(steps, [_moved(value, place) for value in values], place.target)

@@ -35,7 +35,7 @@ def canonical(value: Any) -> str:
     return json.dumps(value, sort_keys=True, separators=(",", ":"), allow_nan=False)
 
 
-def encode_graph(graph: Graph) -> dict[str, Any]:
+def _encode_graph(graph: Graph) -> dict[str, Any]:
     return {name: literals.encode(part) for name, part in graph._asdict().items()}
 
 
@@ -46,7 +46,7 @@ def _checksum(body: Any) -> str:
 def dumps(trace: Steps) -> str:
     body = {
         "inputs": [[literals.encode(spec), bits.hex()] for spec, bits in trace.inputs],
-        "graphs": [encode_graph(graph) for graph in trace.graphs],
+        "graphs": [_encode_graph(graph) for graph in trace.graphs],
         "steps": literals.encode(trace.steps),
         "result": literals.encode(trace.result),
     }

@@ -11,6 +11,7 @@ from tulle._jit.sparse_tensor import SparseTensor
 from tulle._jit.trace import current
 from tulle._jit.traced import Traced
 from tulle._matrix_product import USUAL, Options
+from tulle.expr import _same_shape
 from tulle.ops import _elementwise, _shapes
 from tulle.ops._sparse import cast, shape_of_first
 from tulle.tensor import Tensor
@@ -18,17 +19,8 @@ from tulle.tensor import Tensor
 REDUCTIONS = ("sum", "mean", "max", "min")
 
 
-def _offsets(matrix: SparseTensor) -> Tensor:
-    return matrix.source.array("column_offsets" if matrix.transposed else "indptr")
-
-
 def _by_rows(matrix: SparseTensor, dtype: str) -> list[_core.Tensor]:
-    """The data, indices and indptr of the matrix as it is seen, transposed or not."""
-    entries = [cast(matrix.values, dtype)._handle, matrix.coordinates(1)._handle]
-    if matrix.transposed:
-        order = matrix.source.array("by_columns")._handle
-        entries = [_core.take_or_zero(array, order) for array in entries]
-    return [*entries, _offsets(matrix)._handle]
+    return [x._handle for x in matrix.with_values(cast(matrix.values, dtype)).csr()]
 
 
 def _extreme_arguments(matrix: SparseTensor, x: Tensor, reduce: str, dtype: str) -> list[Any]:
@@ -42,7 +34,7 @@ def _extreme_arguments(matrix: SparseTensor, x: Tensor, reduce: str, dtype: str)
 
 @register("row_lengths", pins=shape_of_first)
 def _row_lengths(matrix: SparseTensor) -> Tensor:
-    return Tensor(_core.row_lengths(_offsets(matrix)._handle))
+    return Tensor(_core.row_lengths(matrix.offsets._handle))
 
 
 @register("extreme_matmul", pins=shape_of_first)
@@ -53,9 +45,7 @@ def _extreme_matmul(matrix: SparseTensor, x: Tensor, *, reduce: str, dtype: str)
 def _winners(matrix: SparseTensor, x: Tensor, dy: Tensor, reduce: str, dtype: str) -> _core.Tensor:
     winners = _core.extreme_columns(*_extreme_arguments(matrix, x, reduce, dtype))
     shape = Tensor(winners).shape
-    if len(shape) != dy.ndim or not all(
-        a._handle.provably_equal(b._handle) for a, b in zip(shape, dy.shape, strict=True)
-    ):
+    if not _same_shape(shape, dy.shape):
         raise error.ValueError(f"matmul: dy must have shape {list(shape)}, but has {dy.shape}")
     return winners
 

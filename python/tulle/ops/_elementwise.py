@@ -18,6 +18,7 @@ from tulle.ops._joins import merging
 from tulle.ops._sparse import cast
 from tulle.ops._typing_rules import Function, Rule
 from tulle.tensor import Tensor
+from tulle.topi._elementwise import _named
 
 
 def _keeps_zero(x: Any, *others: Any, **attributes: Any) -> Any:
@@ -29,8 +30,7 @@ def _moves_zero(x: Any) -> Any:
 
 
 def _publish(function: Function, name: str, doc: str) -> Function:
-    function.__name__, function.__qualname__, function.__doc__ = name, name, doc
-    return traceable(function)
+    return traceable(_named(function, name, doc))
 
 
 def _unary(

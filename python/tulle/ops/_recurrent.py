@@ -29,11 +29,7 @@ def _weight(weight: Value, dtype: str) -> _core.Tensor | _core.SparseWeight:
         return (matrix.T if transposed else matrix).product(Tensor(x), on_right, dtype)._handle
 
     def csr(transposed: bool) -> tuple[_core.Tensor, ...]:
-        if transposed == matrix.transposed:
-            return tuple(array._handle for array in matrix.csr())
-        order, offsets = (matrix.source.array(x)._handle for x in ("by_columns", "column_offsets"))
-        arrays = (matrix.values, matrix.source.array("rows"))
-        return (*(_core.take_or_zero(array._handle, order) for array in arrays), offsets)
+        return tuple(array._handle for array in (matrix.T if transposed else matrix).csr())
 
     shape = [_core.Expr(length) for length in matrix.shape]
     return _core.SparseWeight(shape, product, csr, lambda axis: matrix.coordinates(axis)._handle)

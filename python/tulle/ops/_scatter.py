@@ -38,8 +38,7 @@ def take_backward(dy: Any, indices: Any, length: int, axis: int = 0) -> Any:
     gradient, places = (_sparse.dense(x, "take_backward") for x in (dy, indices))
     if "int" not in places._spec.dtype:
         raise error.TypeError(f"take_backward: indices must be integers, not {places._spec.dtype}")
-    if (count := _expect.integer(length, "take_backward: length", bits=64)) < 0:
-        raise error.ValueError(f"take_backward: length must not be negative, but is {count}")
+    count = _expect.count(length, "take_backward: length")
     shape, taken = gradient._spec.shape, places._spec.shape
     first = _axes.one(axis, max(len(shape) - len(taken), 0) + 1, "take_backward: axis")
     before, after = shape[:first], shape[first + len(taken) :]

@@ -44,6 +44,8 @@ register("reshape")(lambda x, shape: topi.reshape(x, _sizes(shape, x)))
 register("broadcast_to")(lambda x, shape: topi.broadcast_to(x, _sizes(shape, x)))
 register("transpose")(topi.transpose)
 register("sparse_transpose")(lambda matrix: matrix.T)
+# A trace puts it before the steps that a function takes under `torch.no_grad()`.
+register("detach", is_elementwise=True)(lambda x: x)
 register("squeeze")(topi.squeeze)
 register("take", takes_indices=True)(topi.take)
 

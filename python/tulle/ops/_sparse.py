@@ -55,15 +55,11 @@ def _define_to_dense(matrix: SparseTensor) -> Tensor:
 @register("line_extremes", pins=shape_of_first)
 def _line_extremes(matrix: SparseTensor, which: str, axis: int) -> Tensor:
     """The "minimum" or "maximum" along an axis that has some length."""
-    source, values = matrix.source, matrix.values._handle
-    if bool(axis) != matrix.transposed:
-        offsets = source.array("indptr")
-    else:
-        values = _core.take_or_zero(values, source.array("by_columns")._handle)
-        offsets = source.array("column_offsets")
+    lines = matrix if axis else matrix.T
+    values, offsets = lines.in_row_order(lines.values), lines.offsets
     name = _expect.choice(which, ("minimum", "maximum"), "which")
     length = _core.Expr(matrix.shape[bool(axis)])
-    return Tensor(_core.row_extremes(name, values, offsets._handle, length))
+    return Tensor(_core.row_extremes(name, values._handle, offsets._handle, length))
 
 
 def dense(x: Any, user: str) -> Traced:

@@ -1,5 +1,14 @@
 """Sparse layers for PyTorch. Unlike the rest of Tulle, this package imports it."""
 
+try:
+    import torch as _torch  # noqa: F401
+except ModuleNotFoundError as _cause:
+    if _cause.name != "torch":
+        raise
+    raise ModuleNotFoundError(
+        "tulle.torch needs PyTorch. Add it with: pip install torch", name="torch"
+    ) from None
+
 from tulle.torch._linear import SparseLinear
 from tulle.torch._sparsify import Decision, Report, sparsify
 

@@ -28,8 +28,8 @@ class SparseLinear(nn.Module):  # type: ignore[misc]
         dtype: torch.dtype | None = None,
     ) -> None:
         super().__init__()
-        self.in_features = _count(in_features, "SparseLinear: in_features")
-        self.out_features = _count(out_features, "SparseLinear: out_features")
+        self.in_features = _expect.count(in_features, "SparseLinear: in_features")
+        self.out_features = _expect.count(out_features, "SparseLinear: out_features")
         if dtype is not None:
             _check_type(dtype, "SparseLinear: dtype")
         numbers = {"device": device, "dtype": dtype}
@@ -144,13 +144,6 @@ class SparseLinear(nn.Module):  # type: ignore[misc]
             f"in_features={self.in_features}, out_features={self.out_features}, "
             f"bias={self.bias is not None}, nnz={self.nnz}"
         )
-
-
-def _count(value: object, where: str) -> int:
-    count = _expect.integer(value, where, bits=64)
-    if count < 0:
-        raise error.ValueError(f"{where} must not be negative, but is {count}")
-    return count
 
 
 def _check_type(dtype: torch.dtype, where: str) -> None:

@@ -69,6 +69,7 @@ def _pad_value(s: Step) -> Any:
     return ops.where(filled, s.dy, 0)
 
 
+define("detach", None)
 define("full_like", None)
 define("broadcast_to", lambda s: s.dy)
 define("reshape", lambda s: ops.reshape(s.dy, s.x.shape))
