@@ -74,7 +74,7 @@ def batches():
     found = {}
     for entry in [*operator_list.entries(), *MORE]:
         is_spgemm = entry.name == "matmul" and len(entry.matrices) == 2
-        if entry.dtype != "float32" or entry.name in REFUSED:
+        if entry.dtype != "float32" or entry.name in REFUSED or not entry.differentiable:
             continue
         if entry.dense:
             found.setdefault(f"{entry.group}-dense", []).append(entry._replace(sparse=()))

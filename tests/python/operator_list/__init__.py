@@ -28,6 +28,8 @@ class Entry(NamedTuple):
     # False leaves out the run in which all operands are arrays.
     dense: bool = True
     dtype: str = "float32"
+    # False if it is a gradient that has none of its own, under the name of another operator.
+    differentiable: bool = True
 
     @property
     def matrices(self):

@@ -44,5 +44,6 @@ ENTRIES = [
         [(6, 7), (7, 5), (6, 5)],
         sparse=[0],
         dense=False,
+        differentiable=False,
     ),
 ]
