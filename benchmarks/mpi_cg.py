@@ -1,6 +1,6 @@
 """CG on a 3-D Poisson matrix: two ranks of one thread against one process of two threads.
 
-The one process has a plain SparseMatrix, and so pays nothing for MPI. A time is the least of several
+The one process has a plain SparseMatrix, and so pays nothing for MPI. A time is the least of a few
 solves of a fixed number of iterations, their true residual included. Memory is the growth of the
 resident set from making the matrix and multiplying it once, so it counts prepared layouts, the halo
 and its buffers; an equal matrix has been made and dropped before, so that no compiling counts.

@@ -8,6 +8,7 @@ import signal
 import sys
 import traceback
 from fractions import Fraction
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -82,7 +83,7 @@ def products():
     for rows, columns in [(60, 60), (45, 70), (70, 3)]:
         a = random(rows, columns)
         for d in (scatter(a, LAST), with_an_empty_rank(a)):
-            assert sum(comm.allgather(list(d.rows)), []) == list(range(rows))
+            assert [row for own in comm.allgather(d.rows) for row in own] == list(range(rows))
             for row_shape in [(), (5,), ()]:
                 check_product(d, a, integers(columns, *row_shape).astype("float64"))
 
@@ -184,6 +185,11 @@ def on_a_device():
     check_solve(cg, a, d)
 
 
+def manual():
+    page = (Path(__file__).parents[2] / "docs/mpi.md").read_text("utf-8")
+    exec(page.split("```py\n")[1].split("```")[0], {})
+
+
 def bad_matrices():
     make, good = tulle.mpi.from_local_rows, scipy.sparse.eye_array(2, 8)
     with fails(tulle.error.ValueError, "9"):
@@ -197,7 +203,7 @@ def bad_matrices():
     with pytest.raises(tulle.error.TypeError, match="comm"):
         make(good, "world")
     if SIZE > 1:
-        with pytest.raises(tulle.error.ValueError, match="rank 0 has 8 columns.*has 9 columns"):
+        with pytest.raises(tulle.error.ValueError, match=r"rank 0 has 8 columns.*has 9 columns"):
             make(on_last(scipy.sparse.eye_array(2, 9), good), comm)
         with fails(tulle.error.ValueError, "float32"):
             make(on_last(good.astype("float32"), good), comm)

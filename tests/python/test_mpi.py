@@ -32,7 +32,7 @@ EVERYWHERE = [
     "exceptions",
 ]
 # Ranks that outnumber the cores wait for the scheduler at every message.
-ON_TWO = ["odd_operands", "solver_options", "true_residual"]
+ON_TWO = ["odd_operands", "solver_options", "true_residual", "manual"]
 
 
 def launch(ranks, *arguments):

@@ -28,8 +28,8 @@ class Rows(NamedTuple):
     def matrix(self, data: Any, indices: Any, indptr: Any, shape: Shape) -> SparseMatrix:
         """Another matrix for the same target."""
         options = _core.MatrixOptions(None, self.target, self.device_id, True, self.is_pattern)
-        views = (arrays.view(array, "rows") for array in (data, indices, indptr))
-        return SparseMatrix._wrap(_core.Matrix.from_csr(*shape, *views, options))
+        data, indices, indptr = (arrays.view(array, "rows") for array in (data, indices, indptr))
+        return SparseMatrix._wrap(_core.Matrix.from_csr(*shape, data, indices, indptr, options))
 
     def selection(self, picked: NDArray[Any], length: int) -> SparseMatrix:
         """The matrix whose product with `x` is `x[picked]`."""
