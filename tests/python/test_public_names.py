@@ -47,6 +47,11 @@ def test_optional_libraries_are_imported_at_their_first_use():
     assert output.split() == ["set()", "False", "sparsify"]
 
 
+def test_the_archive_libraries_wait_for_a_file():
+    code = "import sys, tulle; print('tulle._files.writing' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", code], timeout=120).strip() == b"False"
+
+
 def test_without_pytorch_its_package_says_how_to_get_it():
     code = "import sys; sys.modules['torch'] = None; import tulle; tulle.torch"
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, timeout=120)

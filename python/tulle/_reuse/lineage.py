@@ -7,7 +7,6 @@ from collections.abc import Hashable, Iterator
 from typing import Any, NamedTuple, TypeVar
 
 from tulle import _expect, error
-from tulle._files import writing
 from tulle._jit.graph import INPUT, Graph, Ref, Spec
 from tulle._matrix import SparseMatrix
 from tulle._reuse import history, literals, trace_format
@@ -147,6 +146,8 @@ class Lineage:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the JSON, so that the file is either complete or untouched."""
+        from tulle._files import writing  # Its archive libraries would slow `import tulle`.
+
         writing.write(_expect.path(path, "save: path"), _write, self)
 
     @classmethod
