@@ -188,18 +188,19 @@ class Planner {
     // Enough rows to sort into even slices, and enough windows to share among threads.
     const double wanted =
         std::min((cuts ? 65536 : 32768) / rows_.mean, static_cast<double>(pattern_.rows) / 24);
-    return {{"sliced",
-             {{"lanes", lanes},
-              {"window", power_of_two_above(wanted, 64, cuts ? 2048 : 1024)},
-              {"panel", cuts ? panel : 0},
-              {"diagonal", diagonals ? least_on_diagonal : 0}}},
-            {},
-            kernel_widths(),
-            concat(job_.widths.is_vector() ? "One vector offers" : "A few long vectors offer",
-                   " nothing to reuse, so rows of similar length run side by side",
-                   diagonals ? concat(". At least ", std::lround(100 * share),
-                                      "% of the entries lie on diagonals, which need no gather.")
-                             : ".")};
+    return {
+        {"sliced",
+         {{"lanes", lanes},
+          {"window", power_of_two_above(wanted, 64, cuts ? 2048 : 1024)},
+          {"panel", cuts ? panel : 0},
+          {"diagonal", diagonals ? least_on_diagonal : 0}}},
+        {},
+        kernel_widths(),
+        concat(job_.widths.is_vector() ? "One vector offers" : "A few long vectors offer",
+               " nothing to reuse, so rows of similar length run side by side",
+               diagonals ? concat(". About ", std::lround(100 * share),
+                                  "% of the entries lie on long diagonals, which need no gather.")
+                         : ".")};
   }
 
   /// Rows share a dense load only where they share a column.

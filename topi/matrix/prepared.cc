@@ -17,7 +17,7 @@ PreparedProduct::PreparedProduct(const SparseMatrix& matrix, const ProductReques
       runs_transposed_(matrix.transposed_ != turns_values()),
       result_type_(request.result_type ? *request.result_type
                                        : matrix.result_type(request.dense_type)),
-      epoch_(matrix::tuning_epoch()) {
+      epoch_(plan_epoch()) {
   const matrix::Contents& contents = *matrix.contents_;
   value_type_ = request.takes_values ? sum_type(result_type_, result_type_)
                                      : contents.value_type(request.dense_type, result_type_);
@@ -45,7 +45,7 @@ std::string PreparedProduct::recipe() const {
   return text;
 }
 
-bool PreparedProduct::is_current() const { return epoch_ == matrix::tuning_epoch(); }
+bool PreparedProduct::is_current() const { return epoch_ == plan_epoch(); }
 
 const Target& PreparedProduct::target() const { return *matrix_.contents_->setting().target; }
 

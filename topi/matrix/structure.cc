@@ -89,13 +89,13 @@ const Selection& Structure::selected(const Request& request, bool may_run) const
                        job.widths.most, job.widths.step, job.nest, job.extended},
                       [] { return Selections(); });
   const Selection* current = selections.current.load();
-  if (current != nullptr && current->epoch.load() == tuning_epoch()) return *current;
+  if (current != nullptr && current->epoch.load() == plan_epoch()) return *current;
   return select(selections, request, may_run);
 }
 
 const Selection& Structure::select(const Selections& selections, const Request& request,
                                    bool may_run) const {
-  const uint64_t epoch = tuning_epoch();
+  const uint64_t epoch = plan_epoch();
   const Plan plan = choose(request, may_run);
   const Selection& selection = selections.by_plan.get(key_of(plan), [&] {
     const Inspection& inspection = inspected(plan.layout);

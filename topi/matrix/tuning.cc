@@ -77,13 +77,11 @@ TuningScope::~TuningScope() {
   newest_scope();
 }
 
-uint64_t plan_epoch() { return matrix::tuning_epoch(); }
-
-namespace matrix {
-
-uint64_t tuning_epoch() {
+uint64_t plan_epoch() {
   return uint64_t{scope_number} << 32 | records_made.load(std::memory_order_acquire);
 }
+
+namespace matrix {
 
 std::optional<Plan> tuned_plan(const Trial& trial) {
   const std::shared_ptr<TuningScope::State> scope = trial.may_run ? newest_scope() : nullptr;

@@ -3,8 +3,8 @@
 
 #include <algorithm>
 #include <cstring>
-#include <limits>
 
+#include "algebra/launcher.h"
 #include "matrix/kernels.h"
 #include "spgemm/phases.h"
 #include "tulle/base/error.h"
@@ -15,6 +15,7 @@
 namespace tulle::topi {
 namespace {
 
+using algebra::index_type_holding;
 using runtime::NDArray;
 using sparse::Pattern;
 
@@ -45,10 +46,6 @@ DataType summed_in(DataType result) { return sum_type(result, result); }
 
 NDArray as_type(const NDArray& array, DataType type) {
   return array.dtype() == type ? array : sparse::convert_values(array, type);
-}
-
-DataType index_type(int64_t largest) {
-  return DataType::signed_int(largest <= std::numeric_limits<int32_t>::max() ? 32 : 64);
 }
 
 /// Each array may fit the machine where all together do not. Memory that is never touched is free.
@@ -133,7 +130,7 @@ class Multiplication {
         phases_ ? phases_->count() : NDArray::empty({rows + 1}, DataType::signed_int(64));
     if (!phases_) std::fill_n(offsets.data<int64_t>(), rows + 1, 0);
     const int64_t entries = offsets.data<int64_t>()[rows];
-    const DataType index = index_type(std::max({rows, columns_, entries}));
+    const DataType index = index_type_holding({rows, columns_, entries});
     require_room(entries, bytes + int64_t{index.bytes()} * (used_columns_ ? 2 : 1), "");
     product_ = Pattern{rows, factors_.b.columns, as_type(offsets, index),
                        NDArray::empty({entries}, index)};
@@ -160,12 +157,12 @@ class Multiplication {
   void refuse_hopeless(int64_t bytes) const {
     if (!phases_ || phases_->terms() < kManyTerms) return;
     const int64_t entries = least_entries(factors_.a, factors_.b);
-    require_room(entries, bytes + index_type(entries).bytes(), "at least ");
+    require_room(entries, bytes + index_type_holding({entries}).bytes(), "at least ");
   }
 
   Pattern with_all_columns(const Pattern& pattern) const {
     if (!used_columns_) return pattern;
-    const DataType index = index_type(std::max({pattern.rows, columns_, pattern.entries()}));
+    const DataType index = index_type_holding({pattern.rows, columns_, pattern.entries()});
     return {pattern.rows, columns_, as_type(pattern.indptr, index),
             sparse::gather(as_type(*used_columns_, index), pattern.indices)};
   }

@@ -118,14 +118,14 @@ TEST_F(TuningTest, AnInterruptedSearchLeavesNothing) {
 }
 
 TEST_F(TuningTest, AScopeBelongsToItsThreadAndMayCloseOutOfTurn) {
-  const uint64_t outside = tuning_epoch();
+  const uint64_t outside = plan_epoch();
   std::optional<TuningScope> outer(std::in_place);
   std::optional<TuningScope> inner(std::in_place);
   std::thread([&] { EXPECT_FALSE(tuned_plan(trial())); }).join();
   outer.reset();
-  EXPECT_NE(tuning_epoch(), outside);
+  EXPECT_NE(plan_epoch(), outside);
   inner.reset();
-  EXPECT_EQ(tuning_epoch(), outside);
+  EXPECT_EQ(plan_epoch(), outside);
   EXPECT_EQ(prepared, 0);
 }
 
