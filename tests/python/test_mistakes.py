@@ -228,7 +228,9 @@ def test_a_list_that_contains_itself():
 
 
 def test_the_package_shows_only_its_public_names():
-    assert {name for name in vars(tulle) if not name.startswith("_")} == set(tulle.__all__)
+    # `torch` appears on its first use. It is not in __all__, or `import *` would need PyTorch.
+    shown = {name for name in vars(tulle) if not name.startswith("_")} - {"torch"}
+    assert shown == set(tulle.__all__)
     for name in tulle.__all__:
         value = getattr(tulle, name)
         assert not inspect.isfunction(value) or value.__doc__, name
