@@ -32,6 +32,7 @@ def test_lower_prints_the_loops(doubling):
         assert part in text
 
 
+@pytest.mark.llvm
 def test_a_module_lists_those_imported_into_it(doubling):
     first, second = (tulle.build(*doubling, name=name) for name in ("one", "two"))
     first.import_module(second)

@@ -178,7 +178,9 @@ def _takes_gradient(a: Any, b: Any) -> bool:
         return False
     if arrays.is_torch(dense):
         where = _matrix_product.DENSE
-        _matrix_product.check_device(matrix._structure._native, arrays.device_of(dense, where), where)
+        _matrix_product.check_device(
+            matrix._structure._native, arrays.device_of(dense, where), where
+        )
     return True
 
 
