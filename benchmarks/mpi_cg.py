@@ -1,9 +1,10 @@
 """CG on a 3-D Poisson matrix: two ranks of one thread against one process of two threads.
 
-The one process has a plain SparseMatrix, and so pays nothing for MPI. A time is the least of a few
-solves of a fixed number of iterations, their true residual included. Memory is the growth of the
-resident set from making the matrix and multiplying it once, so it counts prepared layouts, the halo
-and its buffers; an equal matrix has been made and dropped before, so that no compiling counts.
+The one process has a plain SparseMatrix, and so pays nothing for MPI. The two are launched in
+turns, and a time is the least of all their solves of a fixed number of iterations, the true
+residual included. Memory is the growth of the resident set from making the matrix and multiplying
+it once, so it counts prepared layouts, the halo and its buffers; an equal matrix has been made and
+dropped before, so that no compiling counts.
 """
 
 import argparse
@@ -90,11 +91,16 @@ def launch(ranks: int, threads: int, job: str) -> list[dict[str, float]]:
     return json.loads(done.stdout)
 
 
-def report() -> None:
-    [alone], pair = launch(1, 2, "solve"), launch(2, 1, "solve")
+def slowest(ranks: list[dict[str, float]]) -> float:
+    return max(rank["seconds"] for rank in ranks)
+
+
+def report(rounds: int) -> None:
+    turns = [(launch(1, 2, "solve"), launch(2, 1, "solve")) for _ in range(rounds)]
+    [alone], pair = (min(launches, key=slowest) for launches in zip(*turns, strict=True))
     if not np.isclose(alone["residual"], pair[0]["residual"], rtol=1e-6):
         raise ValueError(f"the residuals differ: {alone['residual']} and {pair[0]['residual']}")
-    seconds, memory = (max(rank[name] for rank in pair) for name in ("seconds", "memory"))
+    seconds, memory = slowest(pair), max(rank["memory"] for rank in pair)
     speed, share = alone["seconds"] / seconds, memory / alone["memory"]
     print(f"{alone['nnz']:,} entries in float64\n")
     rows = [
@@ -120,13 +126,14 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--side", type=positive, default=113, help="of the cube of points")
     parser.add_argument("--iterations", type=positive, default=50)
-    parser.add_argument("--repeats", type=positive, default=5)
+    parser.add_argument("--repeats", type=positive, default=5, help="solves in a launch")
+    parser.add_argument("--rounds", type=positive, default=7, help="launches of each contender")
     parser.add_argument("--job", choices=("solve", "count"), help=argparse.SUPPRESS)
     given = parser.parse_args()
     if given.job:
         measure(given.job, given.side, given.iterations, given.repeats)
         return 0
-    return exit_status("mpi_cg", report)
+    return exit_status("mpi_cg", lambda: report(given.rounds))
 
 
 if __name__ == "__main__":
