@@ -1,19 +1,23 @@
-"""ResNet-50's 1x1 and 3x3 layers, 90% pruned and dense, against PyTorch's dense convolution."""
+"""ResNet-50's 1x1 and 3x3 layers, 90% pruned and dense, against PyTorch.
+
+Its ways are the dense convolution in NCHW and in NHWC, and for the pruned layers embedding_bag on
+the unfolded images. Every call allocates its result.
+"""
 
 import argparse
 import ctypes
-from statistics import geometric_mean
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
 import tulle
+from speedups import Call, Times, race, speedup_table
 from tulle import ops
-from tulle._bench.markdown import duration, ratio, table, verdict
-from tulle._bench.timing import best_of_rounds
+from tulle._bench.pytorch import Product, bag_product
 
-BATCHES, DENSITY, TARGET_SPEEDUP = (1, 8), 0.1, 3.0
+BATCHES, DENSITY = (1, 8), 0.1
 
 
 class Layer(NamedTuple):
@@ -53,8 +57,29 @@ def keep_freed_memory() -> None:
     ctypes.CDLL(None).mallopt(most_mappings, 0)
 
 
-def times(layer: Layer, batch: int, rounds: int) -> list[float]:
-    """PyTorch's in NCHW and in NHWC, and Tulle's sparse and dense. Each allocates its result."""
+def by_unfolding(product: Product, x: torch.Tensor, layer: Layer) -> list[Call]:
+    """One product for each image, or one for the whole batch."""
+    margin, side = layer.kernel // 2, layer.side // layer.stride
+
+    def windows() -> torch.Tensor:
+        """A view of [images, channels, kernel, kernel, side, side]."""
+        padded = torch.nn.functional.pad(x, [margin] * 4) if margin else x
+        rows = padded.unfold(2, layer.kernel, layer.stride)
+        return rows.unfold(3, layer.kernel, layer.stride).permute(0, 1, 4, 5, 2, 3)
+
+    def each_image() -> torch.Tensor:
+        results = [product(image.reshape(-1, side * side).contiguous()) for image in windows()]
+        return torch.stack(results).unflatten(2, (side, side))
+
+    def whole_batch() -> torch.Tensor:
+        columns = windows().movedim(0, 3).reshape(-1, len(x) * side * side).contiguous()
+        return product(columns).unflatten(1, (len(x), side, side)).movedim(1, 0).contiguous()
+
+    return [whole_batch, each_image] if len(x) > 1 else [whole_batch]
+
+
+def times(layer: Layer, batch: int, rounds: int) -> tuple[Times, Times]:
+    """Those of the pruned layer, and of the same filters as a dense array."""
     rng = np.random.default_rng(0)
     shape = (layer.filters, layer.channels, layer.kernel, layer.kernel)
     w = torch.tensor(rng.standard_normal(shape, "float32") * (rng.random(shape) < DENSITY))
@@ -63,17 +88,23 @@ def times(layer: Layer, batch: int, rounds: int) -> list[float]:
     matrix = tulle.sparse(filters.reshape(layer.filters, -1))
     x_last, w_last = (t.contiguous(memory_format=torch.channels_last) for t in (x, w))
     geometry = (None, layer.stride, layer.kernel // 2)
-    calls = [
-        lambda: torch.nn.functional.conv2d(x, w, *geometry),
-        lambda: torch.nn.functional.conv2d(x_last, w_last, *geometry),
-        lambda: ops.conv2d(images, matrix, *geometry, kernel_size=layer.kernel),
-        lambda: ops.conv2d(images, filters, *geometry),
-    ]
-    expected, *results = (np.asarray(call()) for call in calls)
-    for result in results:
-        if not abs(result - expected).max() <= 1e-5 * abs(expected).max():
-            raise AssertionError(f"{layer}: the results differ")
-    return best_of_rounds(calls, rounds)
+    dense_peers = {
+        "dense NCHW": [partial(torch.nn.functional.conv2d, x, w, *geometry)],
+        "dense NHWC": [partial(torch.nn.functional.conv2d, x_last, w_last, *geometry)],
+    }
+    product = bag_product(*map(torch.tensor, (matrix.data, matrix.indices, matrix.indptr)))
+    peers = {**dense_peers, "embedding_bag": by_unfolding(product, x, layer)}
+    expected = torch.nn.functional.conv2d(x, w, *geometry).numpy()
+
+    def check(result: Any) -> None:
+        np.testing.assert_allclose(result, expected, rtol=0, atol=1e-5 * abs(expected).max())
+
+    sparse = partial(ops.conv2d, images, matrix, *geometry, kernel_size=layer.kernel)
+    dense = partial(ops.conv2d, images, filters, *geometry)
+    return (
+        race(str(layer), sparse, peers, check, rounds),
+        race(str(layer), dense, dense_peers, check, rounds),
+    )
 
 
 def main() -> None:
@@ -85,22 +116,9 @@ def main() -> None:
     keep_freed_memory()
     layers = resnet_layers()
     for batch in arguments.batches:
-        found = [times(layer, batch, arguments.rounds) for layer in layers]
-        peer, last, sparse, dense = np.transpose(found)
-        rows = [
-            [str(layer), duration(p), duration(s), ratio(p / s), ratio(c / s), ratio(p / d)]
-            for layer, (p, c, s, d) in zip(layers, found, strict=True)
-        ]
-        header = [f"Batch {batch}", "PyTorch", "Pruned", "Speed-up", "Over NHWC", "Dense"]
-        print(table(header, rows))
-        speedup = geometric_mean(peer / sparse)
-        print(
-            f"\nPruned: {ratio(speedup)}, worst {ratio(min(peer / sparse))}; target "
-            f"{ratio(TARGET_SPEEDUP)} {verdict(speedup >= TARGET_SPEEDUP)}. "
-            f"Over PyTorch in NHWC: {ratio(geometric_mean(last / sparse))}. "
-            f"Dense: {ratio(geometric_mean(peer / dense))}.\n",
-            flush=True,
-        )
+        found = zip(*(times(layer, batch, arguments.rounds) for layer in layers), strict=True)
+        for kind, each in zip(("Pruned", "Dense"), found, strict=True):
+            print(speedup_table(f"{kind}, batch {batch}", each), end="\n\n", flush=True)
 
 
 if __name__ == "__main__":

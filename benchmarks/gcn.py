@@ -1,12 +1,16 @@
-"""Times the sparse forward and backward pass of a GCN layer on graph files, against PyTorch's CSR.
+"""Times the sparse forward and backward pass of a GCN layer on graph files, against PyTorch.
 
 A step is `A @ x` in float32 and the gradient of `x`, for the symmetrically normalised adjacency
 matrix with self-loops. With `--values`, it is also the gradient of the matrix's values.
+
+PyTorch multiplies by CSR and by embedding_bag. Each runs with its own backward pass, and with one
+that multiplies by a transpose whose pattern was made beforehand.
 """
 
 import argparse
 import warnings
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,40 +20,81 @@ import torch
 
 import tulle
 from arguments import parse_with_graphs
+from speedups import Times, race, speedup_table
 from tulle._bench import report
-from tulle._bench.markdown import duration, table, verdict
-from tulle._bench.timing import best_of_rounds
+from tulle._bench.pytorch import Product, bag_product
 
-LEAST_SPEEDUP = 3
-
-Step = Callable[[], list[torch.Tensor]]
+# Makes a product from data, indices and indptr.
+Multiplier = Callable[[torch.Tensor, torch.Tensor, torch.Tensor], Product]
 
 
-def normalised(path: Path) -> tulle.SparseMatrix:
+def normalised(path: Path) -> Any:
     edges = tulle.read(path).to_scipy() != 0
     looped = (edges + scipy.sparse.eye_array(edges.shape[0], dtype=bool)).astype(np.float32)
     scales = scipy.sparse.diags_array(looped.sum(1) ** -0.5)
-    return tulle.sparse(scales @ looped @ scales, dtype="float32")
+    return (scales @ looped @ scales).astype(np.float32).tocsr().sorted_indices()
 
 
-def steps(A: tulle.SparseMatrix, width: int, trains_values: bool) -> tuple[Step, Step]:
-    """Tulle's and PyTorch's. Each gives the result and the gradients."""
+def square_csr(data: torch.Tensor, indices: torch.Tensor, indptr: torch.Tensor) -> torch.Tensor:
+    return torch.sparse_csr_tensor(indptr, indices, data, [len(indptr) - 1] * 2)
+
+
+def csr_product(*arrays: torch.Tensor) -> Product:
+    return partial(torch.sparse.mm, square_csr(*arrays))
+
+
+def pattern(A: Any) -> list[torch.Tensor]:
+    return [torch.tensor(array, dtype=torch.int32) for array in (A.indices, A.indptr)]
+
+
+def with_kept_transpose(A: Any, multiplier: Multiplier, values: torch.Tensor) -> Product:
+    """x -> A @ x, with a backward pass that only reorders the values, if they are trained."""
+    positions = scipy.sparse.csr_array((np.arange(A.nnz), A.indices, A.indptr), A.shape).T.tocsr()
+    order, transposed = torch.from_numpy(positions.data), pattern(positions)
+    data = values.detach()
+    forward, backward = multiplier(data, *pattern(A)), multiplier(data[order], *transposed)
+    mask = square_csr(data, *pattern(A))
+
+    class Function(torch.autograd.Function):
+        @staticmethod
+        def forward(context: Any, x: torch.Tensor, _values: torch.Tensor) -> torch.Tensor:
+            context.x = x.detach()
+            return forward(context.x)
+
+        @staticmethod
+        def backward(context: Any, dy: torch.Tensor) -> tuple[Any, Any]:
+            if not values.requires_grad:
+                return backward(dy), None
+            sampled = torch.sparse.sampled_addmm(mask, dy, context.x.T, beta=0)
+            return multiplier(data[order], *transposed)(dy), sampled.values()
+
+    return lambda x: Function.apply(x, values)
+
+
+def times(path: Path, width: int, trains_values: bool, rounds: int) -> Times:
+    A = normalised(path)
     generator = torch.Generator().manual_seed(0)
     x, dy = (torch.randn(A.shape[0], width, generator=generator) for _ in range(2))
     x.requires_grad_()
-    indptr, indices = (torch.from_numpy(array.copy()) for array in (A.indptr, A.indices))
-    values = A.torch_values().requires_grad_(trains_values)
-    csr = torch.sparse_csr_tensor(
-        indptr, indices, A.torch_values(), A.shape, requires_grad=trains_values
-    )
+    values = torch.tensor(A.data, requires_grad=trains_values)
+    csr = square_csr(values.detach(), *pattern(A)).requires_grad_(trains_values)
 
-    def step(product: Callable[[], Any], weights: torch.Tensor) -> list[torch.Tensor]:
-        y = product()
+    def step(product: Product, weights: torch.Tensor = values) -> list[torch.Tensor]:
+        y = product(x)
         gradients = torch.autograd.grad(y, [x, weights] if trains_values else [x], dy)
         return [y, *(g.values() if g.is_sparse_csr else g for g in gradients)]
 
-    W = A.with_values(values)
-    return lambda: step(lambda: W @ x, values), lambda: step(lambda: torch.sparse.mm(csr, x), csr)
+    W = tulle.sparse(A).with_values(values)
+    plain = partial(step, partial(torch.sparse.mm, csr), csr)
+    peers = {
+        "PyTorch CSR": [plain, partial(step, with_kept_transpose(A, csr_product, values))],
+        "embedding_bag": [
+            partial(step, bag_product(values, *pattern(A))),
+            partial(step, with_kept_transpose(A, bag_product, values)),
+        ],
+    }
+    check = partial(torch.testing.assert_close, expected=plain(), rtol=1e-4, atol=1e-3)
+    return race(path.name.split(".")[0], partial(step, lambda x: W @ x), peers, check, rounds)
 
 
 def main() -> None:
@@ -58,17 +103,10 @@ def main() -> None:
     arguments = parse_with_graphs(parser, rounds=3)
     warnings.filterwarnings("ignore", "Sparse")
     torch.set_num_threads(tulle.get_num_threads())
-    rows = []
-    for path in arguments.files:
-        A = normalised(path)
-        ours, theirs = steps(A, arguments.width, arguments.values)
-        torch.testing.assert_close(ours(), theirs(), rtol=1e-4, atol=1e-3)
-        own, peer = best_of_rounds([ours, theirs], arguments.rounds)
-        sizes = [path.name.split(".")[0], f"{A.shape[0]:,}", f"{A.nnz:,}"]
-        outcome = [f"{peer / own:.1f}×", verdict(peer / own >= LEAST_SPEEDUP)]
-        rows.append([*sizes, duration(own), duration(peer), *outcome])
-    print(f"{report.machine()}. Width {arguments.width}.\n")
-    print(table(["Graph", "Nodes", "Entries", "Tulle", "PyTorch", "Speedup", "Verdict"], rows))
+    found = [
+        times(path, arguments.width, arguments.values, arguments.rounds) for path in arguments.files
+    ]
+    print(f"{report.machine()}. Width {arguments.width}.\n\n{speedup_table('GCN step', found)}")
 
 
 if __name__ == "__main__":

@@ -1,12 +1,14 @@
-"""Times sddmm and attention in float32 on graph files, against PyTorch. Each allocates its result.
+"""Times sddmm, attention and aggregation in float32 on graph files, against PyTorch.
 
-PyTorch's attention is sampled_addmm on CSR, sparse.softmax on COO and a product with CSR, which is
-quicker than one with COO. The two conversions between them count.
+Every call allocates its result. PyTorch's attention starts with sampled_addmm on CSR. It goes on
+with sparse.softmax on COO and a product with CSR, or with segment_reduce and embedding_bag.
 """
 
 import argparse
 import warnings
-from collections.abc import Callable, Iterator
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,10 +16,12 @@ import torch
 
 import tulle
 from arguments import parse_with_graphs
+from speedups import Call, Times, race, speedup_table
 from tulle import ops
-from tulle._bench.timing import best_of_rounds
+from tulle._bench import report
+from tulle._bench.pytorch import bag_product
 
-Call = Callable[[], Any]
+CSR, BAG = "PyTorch CSR", "embedding_bag"
 
 
 def elements(result: Any) -> Any:
@@ -26,38 +30,66 @@ def elements(result: Any) -> Any:
     return result.values() if result.is_sparse_csr else result
 
 
-def speedup(ours: Call, theirs: Call, rounds: int) -> str:
-    """A cell of the table, after checking that the two agree."""
-    np.testing.assert_allclose(elements(ours()), elements(theirs()), rtol=1e-4, atol=1e-4)
-    own, peer = best_of_rounds([ours, theirs], rounds)
-    return f"{own * 1e3:.2f} ms, {peer / own:.1f}×"
+def check(expected: Any, result: Any) -> None:
+    np.testing.assert_allclose(elements(result), elements(expected), rtol=1e-4, atol=1e-4)
 
 
-def pairs(A: tulle.SparseMatrix, width: int) -> Iterator[tuple[Call, Call]]:
+def jobs(A: tulle.SparseMatrix, width: int) -> Iterator[tuple[str, Call, dict[str, list[Call]]]]:
+    """The name of each, Tulle's call, and the ways of each peer."""
     generator = torch.Generator().manual_seed(0)
     q, k, v = (torch.randn(A.shape[axis], width, generator=generator) for axis in (0, 1, 1))
-    indptr, indices = (torch.from_numpy(x.astype(np.int64)) for x in (A.indptr, A.indices))
-    csr = torch.sparse_csr_tensor(indptr, indices, torch.ones(A.nnz), A.shape)
+    indptr, indices = torch.tensor(A.indptr), torch.tensor(A.indices)
+    lengths = indptr.diff().long()
+    rows = torch.repeat_interleave(lengths)
+    # Which type of index is quicker depends on the operator.
+    csrs = [
+        torch.sparse_csr_tensor(indptr.to(kind), indices.to(kind), torch.ones(A.nnz), A.shape)
+        for kind in (torch.int32, torch.int64)
+    ]
 
-    def attention() -> Any:
-        scores = torch.sparse.sampled_addmm(csr, q, k.T, beta=0, alpha=width**-0.5)
-        weights = torch.sparse.softmax(scores.to_sparse_coo(), 1)
-        return weights.to_sparse_csr() @ v
+    def on_csr(function: Any, *operands: Any) -> list[Call]:
+        return [partial(function, csr, *operands) for csr in csrs]
 
-    yield lambda: ops.sddmm(A, q, k), lambda: torch.sparse.sampled_addmm(csr, q, k.T, beta=0)
-    yield lambda: ops.attention(A, q, k, v), attention
+    def sddmm(csr: Any, scale: float = 1) -> Any:
+        return torch.sparse.sampled_addmm(csr, q, k.T, beta=0, alpha=scale)
+
+    def attention_by_csr(csr: Any) -> Any:
+        return torch.sparse.softmax(sddmm(csr, width**-0.5).to_sparse_coo(), 1).to_sparse_csr() @ v
+
+    def attention_by_bags(csr: Any) -> Any:
+        by_row = partial(torch.segment_reduce, lengths=lengths, unsafe=True)
+        scores = sddmm(csr, width**-0.5).values()
+        weights = scores.sub_(by_row(scores, "max").index_select(0, rows)).exp_()
+        weights.div_(by_row(weights, "sum").index_select(0, rows))
+        return bag_product(weights, indices, indptr)(v)
+
+    def bags(mode: str) -> Call:
+        bag = torch.nn.functional.embedding_bag
+        return partial(bag, indices, v, indptr, mode=mode, include_last_offset=True)
+
+    mean_by_weights = partial(bag_product(1 / lengths[rows], indices, indptr), v)
+    yield "sddmm", partial(ops.sddmm, A, q, k), {CSR: on_csr(sddmm)}
+    peers = {CSR: on_csr(attention_by_csr), BAG: on_csr(attention_by_bags)}
+    yield "attention", partial(ops.attention, A, q, k, v), peers
+    peers = {CSR: on_csr(torch.sparse.mm, v, "mean"), BAG: [bags("mean"), mean_by_weights]}
+    yield "mean", partial(ops.matmul, A, v, reduce="mean"), peers
+    peers = {CSR: on_csr(torch.sparse.mm, v, "amax"), BAG: [bags("max")]}
+    yield "max", partial(ops.matmul, A, v, reduce="max"), peers
 
 
 def main() -> None:
-    arguments = parse_with_graphs(argparse.ArgumentParser(description=__doc__))
+    arguments = parse_with_graphs(argparse.ArgumentParser(description=__doc__), rounds=3)
     warnings.filterwarnings("ignore", "Sparse")
     torch.set_num_threads(tulle.get_num_threads())
-    print("| Graph | Nodes | Edges | `sddmm` | `attention` |\n" + "|---" * 5 + "|")
+    found: dict[str, list[Times]] = defaultdict(list)
     for path in arguments.files:
-        read = tulle.read(path)
+        read, name = tulle.read(path), path.name.split(".")[0]
         A = read.with_values(np.ones(read.nnz, np.float32))
-        cells = [speedup(*pair, arguments.rounds) for pair in pairs(A, arguments.width)]
-        print(f"| {path.name.split('.')[0]} | {A.shape[0]:,} | {A.nnz:,} | {' | '.join(cells)} |")
+        for job, ours, peers in jobs(A, arguments.width):
+            agrees = partial(check, peers[CSR][0]())
+            found[job].append(race(name, ours, peers, agrees, arguments.rounds))
+    tables = (speedup_table(job, times) for job, times in found.items())
+    print(f"{report.machine()}. Width {arguments.width}.", *tables, sep="\n\n")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""What an epilogue adds to a pruned layer, and a pruned network against PyTorch."""
+"""What an epilogue adds to a pruned layer, and a pruned network against PyTorch and NumPy."""
 
 import sys
 import warnings
@@ -13,16 +13,16 @@ import torch
 
 import tulle
 from arguments import run_on_matrices
+from speedups import Times, race, speedup_table
 from tulle import ops
 from tulle._bench import kernels, report
-from tulle._bench.markdown import duration, ratio, table, verdict
+from tulle._bench.markdown import duration, ratio, table
 from tulle._bench.matrices import Matrix
-from tulle._bench.problem import Contender, Role
-from tulle._bench.timing import best_of_rounds, best_times
+from tulle._bench.pytorch import bag_product
+from tulle._bench.timing import ROUNDS, best_of_rounds
 
 BATCH, DENSITY = 256, 0.1
 NETWORKS = ((1024, 1024, 1024, 1024), (512, 2048, 2048, 512), (784, 512, 256, 10))
-ALLOWED_COST, TARGET_SPEEDUP = 1.05, 5.0
 
 # A weight, with a row for each output, and a bias.
 Layer = tuple[Any, Any]
@@ -34,10 +34,8 @@ def aligned(array: Any) -> Any:
     return torch.from_numpy(array).clone().numpy()
 
 
-def check(name: str, actual: Any, expected: Any) -> None:
-    np.testing.assert_allclose(
-        actual, expected, rtol=1e-4, atol=1e-5 * abs(expected).max(), err_msg=name
-    )
+def check(actual: Any, expected: Any) -> None:
+    np.testing.assert_allclose(actual, expected, rtol=1e-4, atol=1e-5 * abs(expected).max())
 
 
 def epilogue_times(matrix: Matrix) -> list[float]:
@@ -48,8 +46,8 @@ def epilogue_times(matrix: Matrix) -> list[float]:
     bias = rng.standard_normal(matrix.shape[0], "float32")
     layer = tulle.jit(lambda x: ops.relu(x @ weight.T + bias))
     product = x.astype("float64") @ matrix.toarray().T
-    check("the product", x @ weight.T, product)
-    check("the layer", layer(x), np.maximum(product + bias, 0))
+    check(x @ weight.T, product)
+    check(layer(x), np.maximum(product + bias, 0))
     calls = [lambda: x @ weight.T, lambda: layer(x)]
     return best_of_rounds(calls)
 
@@ -73,52 +71,55 @@ def stacked(layers: Sequence[Layer], linear: Callable[..., Any], relu: Network) 
     return network
 
 
-def torch_networks(layers: Sequence[Layer]) -> dict[tuple[str, str], Network]:
-    """By format and way. With CSR, activations may stay transposed between the layers."""
+def torch_networks(layers: Sequence[Layer]) -> dict[str, list[Network]]:
+    """The ways of each peer. The sparse ones may keep activations transposed between layers."""
     dense = [(torch.from_numpy(w).clone(), torch.from_numpy(b)) for w, b in layers]
+    wide, csr, bags = [], [], []
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)  # "Sparse CSR tensor support is in beta".
-        wide = [(w.to_sparse_csr(), b) for w, b in dense]
-        csr = [
-            (
-                torch.sparse_csr_tensor(
-                    w.crow_indices().int(), w.col_indices().int(), w.values(), w.shape
-                ),
-                b[:, None],
-            )
-            for w, b in wide
-        ]
+        for weight, bias in dense:
+            w = weight.to_sparse_csr()
+            indptr, indices, data = w.crow_indices().int(), w.col_indices().int(), w.values()
+            wide.append((w, bias))
+            csr.append((torch.sparse_csr_tensor(indptr, indices, data, w.shape), bias[:, None]))
+            bags.append((bag_product(data, indices, indptr), bias[:, None]))
 
-    def by_columns(linear: Callable[..., Any]) -> Network:
-        network = stacked(csr, linear, torch.relu_)
+    def by_columns(weights: Sequence[Layer], linear: Callable[..., Any]) -> Network:
+        network = stacked(weights, linear, torch.relu_)
         return lambda x: network(x.T.contiguous()).T.contiguous()
 
     return {
-        ("dense", "linear"): stacked(dense, torch.nn.functional.linear, torch.relu_),
-        ("CSR", "linear"): stacked(wide, torch.nn.functional.linear, torch.relu_),
-        ("CSR", "addmm"): by_columns(lambda x, w, b: torch.addmm(b, w, x)),
-        ("CSR", "reduce"): by_columns(lambda x, w, b: torch.sparse.mm(w, x, "sum").add_(b)),
+        "dense": [stacked(dense, torch.nn.functional.linear, torch.relu_)],
+        "PyTorch CSR": [
+            stacked(wide, torch.nn.functional.linear, torch.relu_),
+            by_columns(csr, lambda x, w, b: torch.addmm(b, w, x)),
+            by_columns(csr, lambda x, w, b: torch.sparse.mm(w, x, "sum").add_(b)),
+        ],
+        "embedding_bag": [by_columns(bags, lambda x, product, b: product(x).add_(b))],
     }
 
 
-def network_times(widths: Sequence[int]) -> list[float]:
-    """Those of Tulle, and of PyTorch: dense, `linear` with CSR, and its best way with CSR."""
+def numpy_network(layers: Sequence[Layer]) -> Network:
+    def linear(x: Any, weight: Any, bias: Any) -> Any:
+        product = x @ weight.T
+        return np.add(product, bias, out=product)
+
+    return stacked(layers, linear, lambda h: np.maximum(h, 0, out=h))
+
+
+def network_times(widths: Sequence[int]) -> Times:
     layers = pruned_layers(widths)
     x = aligned(np.random.default_rng(1).standard_normal((BATCH, widths[0]), "float32"))
-    tensor = torch.from_numpy(x)
-
-    def linear(x: Any, weight: Any, bias: Any) -> Any:
-        return x @ weight.T + bias
-
-    ours = tulle.jit(stacked([(tulle.sparse(w), b) for w, b in layers], linear, ops.relu))
-    contenders = [Contender("Tulle", "", lambda: ours(x), Role.TULLE)]
-    for (name, way), network in torch_networks(layers).items():
-        contenders.append(Contender(name, way, partial(network, tensor)))
-    expected = stacked(layers, linear, lambda h: np.maximum(h, 0))(x.astype("float64"))
-    for contender in contenders:
-        check(contender.name, contender.call(), expected)
-    tulle_time, dense_time, *csr_times = best_times(contenders)
-    return [tulle_time, dense_time, csr_times[0], min(csr_times)]
+    sparse = [(tulle.sparse(w), b) for w, b in layers]
+    ours = tulle.jit(stacked(sparse, lambda x, w, b: x @ w.T + b, ops.relu))
+    peers = {
+        peer: [partial(network, torch.from_numpy(x)) for network in networks]
+        for peer, networks in torch_networks(layers).items()
+    }
+    by_numpy = numpy_network(layers)
+    peers["dense"].append(partial(by_numpy, x))
+    agrees = partial(check, expected=by_numpy(x.astype("float64")))
+    return race("-".join(map(str, widths)), partial(ours, x), peers, agrees, ROUNDS)
 
 
 def report_epilogues(matrices: list[Matrix]) -> None:
@@ -128,19 +129,8 @@ def report_epilogues(matrices: list[Matrix]) -> None:
         costs.append(fused / bare)
         rows.append([matrix.name, duration(bare), duration(fused), ratio(fused / bare)])
     print(table(["Matrix", "x @ W.T", "relu(x @ W.T + b)", "Cost"], rows))
-    cost = geometric_mean(costs)
-    print(f"\nMean cost {ratio(cost)}, against {ALLOWED_COST}x: {verdict(cost <= ALLOWED_COST)}\n")
-
-
-def report_networks() -> None:
-    rows = []
-    for widths in NETWORKS:
-        ours, *peers = network_times(widths)
-        speedups = [peer / ours for peer in peers]
-        cells = [f"{ratio(speedup)}, {verdict(speedup >= TARGET_SPEEDUP)}" for speedup in speedups]
-        rows.append(["-".join(map(str, widths)), duration(ours), *cells])
-    print(f"Networks, {1 - DENSITY:.0%} pruned. Target: {TARGET_SPEEDUP}x over PyTorch.\n")
-    print(table(["Widths", "Tulle", "Over dense", "Over linear with CSR", "Over best CSR"], rows))
+    extremes = f"from {ratio(min(costs))} to {ratio(max(costs))}"
+    print(f"\nMean cost {ratio(geometric_mean(costs))}, {extremes}\n")
 
 
 def run(matrices: list[Matrix]) -> None:
@@ -148,7 +138,8 @@ def run(matrices: list[Matrix]) -> None:
     print(f"{report.machine()}, PyTorch {torch.__version__}, batch {BATCH}\n")
     report_epilogues(matrices)
     with torch.inference_mode():
-        report_networks()
+        found = [network_times(widths) for widths in NETWORKS]
+    print(speedup_table(f"Widths, {1 - DENSITY:.0%} pruned", found))
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Draws the README's chart from the figures that `prepared.py --json` wrote."""
+"""Draws the README's chart from the figures that `products.py --json` wrote."""
 
 import argparse
 import json
@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from tulle import _plot
-from tulle._bench.kernels import PREPARED, TUNED
+from tulle._bench.kernels import ALLOCATING, PREPARED, TUNED
+from tulle._bench.report import peer_title
 from tulle._cli import exit_status
 
 # On a transparent ground, this grey has a contrast of over 4 to 1 on light and on dark pages.
@@ -21,7 +22,11 @@ STYLE = {
     "svg.fonttype": "path",
     "font.size": 10,
 }
-WAYS = {PREPARED: ("Without tuning", _plot.BLUE), TUNED: ("With tuning", _plot.ORANGE)}
+WAYS = {
+    ALLOCATING: ("A new result", _plot.GREEN),
+    PREPARED: ("Into a given array", _plot.BLUE),
+    TUNED: ("Into a given array, tuned", _plot.ORANGE),
+}
 SUITES = {"linear": "Pruned layers", "spmm": "Pruned layers", "graph": "Graphs"}
 
 
@@ -36,17 +41,18 @@ def draw(figures: dict[str, Any], path: Path) -> None:
     if not cases:
         raise ValueError("no peer ran, so there are no speed-ups to draw")
     ways = [way for way in WAYS if all(way in case for case in cases.values())]
-    peers = ", ".join(name for name in figures["peers"] if name != "dense")
+    raced = (name for case in cases.values() for name in case[PREPARED]["speedup_over"])
+    peers = ", ".join(map(peer_title, dict.fromkeys(raced)))
     places, thickness = np.arange(len(cases)), 0.76 / len(ways)
 
-    with _plot.figure(path, (7.6, 1 + 0.42 * len(cases)), STYLE) as figure:
+    with _plot.figure(path, (7.6, 1.15 + 0.42 * len(cases)), STYLE) as figure:
         axes = figure.subplots()
         for number, way in enumerate(ways):
             title, colour = WAYS[way]
             lengths = [case[way]["speedup"] for case in cases.values()]
             centres = places + (number + 0.5) * thickness - 0.38
             bars = axes.barh(centres, lengths, 0.9 * thickness, color=colour, label=title)
-            axes.bar_label(bars, fmt="%.1f×", padding=3, fontsize=9)
+            axes.bar_label(bars, fmt="%.2f×", padding=3, fontsize=9)
         axes.axvline(1, color=INK, linewidth=0.8, linestyle="--", zorder=0)
         axes.set_xticks([1], ["1×"], color=INK)
         axes.set_yticks(places, map(label, cases))
@@ -54,9 +60,11 @@ def draw(figures: dict[str, Any], path: Path) -> None:
         axes.margins(x=0.1)
         axes.tick_params(length=0)
         axes.spines[:].set_visible(False)
-        figure.suptitle(f"Speed-up over the fastest of {peers}", fontweight="bold", fontsize=11)
+        figure.suptitle(
+            "Speed-up over the fastest peer on each matrix", fontweight="bold", fontsize=11
+        )
         setting = f"{figures['processor']}, {figures['threads']} threads, float32"
-        figure.supxlabel(f"Geometric means. {setting}", fontsize=8)
+        figure.supxlabel(f"Peers: {peers}.\nGeometric means. {setting}", fontsize=8)
         if len(ways) > 1:
             axes.legend(loc="lower right", frameon=False)
 
@@ -66,7 +74,7 @@ def run(source: Path, output: Path) -> None:
     try:
         draw(json.loads(source.read_text()), output)
     except (json.JSONDecodeError, KeyError, TypeError) as error:
-        raise ValueError(f"{source}: these are not the figures of prepared.py: {error}") from None
+        raise ValueError(f"{source}: these are not the figures of products.py: {error}") from None
 
 
 def main() -> int:

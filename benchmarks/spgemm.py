@@ -14,12 +14,11 @@ import scipy.sparse
 import tulle
 from arguments import run_on_matrices
 from tulle._bench import mkl
-from tulle._bench.markdown import duration, ratio, table, verdict
+from tulle._bench.markdown import duration, ratio, table
 from tulle._bench.matrices import Matrix
 from tulle._bench.problem import TOLERANCE, Contender, Role
 from tulle._bench.timing import best_times
 
-TARGET = 1.5
 ROUNDS = 3
 SORTED, UNSORTED = "sorted", "unsorted"
 
@@ -75,7 +74,7 @@ def checked_contenders(matrix: Matrix) -> Iterator[Contender]:
         check("Tulle", call().to_scipy())
         yield Contender("Tulle", variant, call, Role.TULLE)
     # An unsorted result is another job, and is shown for scale.
-    roles = {SORTED: Role.PEER, UNSORTED: Role.DENSE}
+    roles = {SORTED: Role.PEER, UNSORTED: Role.FOR_SCALE}
     for order, role in roles.items():
         yield Contender("SciPy", order, partial(by_scipy, theirs, order), role)
     if (library := mkl._library()) is not None:
@@ -108,7 +107,7 @@ def run(matrices: list[Matrix]) -> None:
     peer = f"the faster of SciPy and MKL {version}" if version else "SciPy (MKL is not installed)"
     print(
         f"\nfloat32, {threads} threads. Geometric mean over {peer}, sorted: {ratio(mean)}, at "
-        f"worst {ratio(min(speedups[SORTED]))}; target {ratio(TARGET)}: {verdict(mean >= TARGET)}. "
+        f"worst {ratio(min(speedups[SORTED]))}. "
         f"Over their unsorted results: {ratio(other)}."
     )
 

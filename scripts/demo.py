@@ -12,10 +12,11 @@ from tulle._bench.markdown import duration, ratio, table
 from tulle._bench.matrices import load, pruned_layer
 from tulle._bench.peers import Peers
 from tulle._bench.problem import TOLERANCE, Problem
-from tulle._bench.race import WrongResultError, run_race
+from tulle._bench.race import Suite, WrongResultError, run_race
 from tulle._cli import exit_status
 
 BATCH = 256
+ROUNDS = 5
 
 
 def run(file: Path | None) -> None:
@@ -39,17 +40,23 @@ def run(file: Path | None) -> None:
         raise WrongResultError(f"the result differs from SciPy's by {error:.1e}")
     print(f"Check against SciPy: passed (error {error:.1e}, allowed {TOLERANCE:.0e})")
 
-    race = run_race(problem, [kernels.prepared(problem), *peers.contenders(problem)])
+    ours = kernels.contenders(problem, [kernels.PREPARED, kernels.ALLOCATING])
+    race = run_race(problem, [*ours, *peers.contenders(problem)], ROUNDS)
     print(f"Plan: {race.tulle.plan}\n\nEach further product with the same matrix:\n")
 
-    timings = [timing for name in ("Tulle", *peers.versions) if (timing := race.fastest(name))]
+    timings = [*race.timings[: len(ours)], *filter(None, map(race.fastest, peers.names))]
     lines = [
-        [timing.name, duration(timing.seconds), ratio(race.speedup(timing.library))]
+        [timing.name, duration(timing.seconds), ratio(timing.seconds / race.tulle.seconds)]
         for timing in timings
     ]
-    print(table(["Fastest way in each library", "Time", "Relative to Tulle"], lines))
+    print(table(["Contender", "Time", "Relative to Tulle"], lines), end="\n\n")
     if race.peer:
-        print(f"\nSpeed-up: {ratio(race.speedup())} over the best peer ({race.peer.name})")
+        print(
+            f"Speed-up: {ratio(race.speedup())} over the best peer that raced ({race.peer.name}), "
+            f"and {ratio(race.led_by(kernels.ALLOCATING).speedup())} when Tulle allocates Y"
+        )
+    field = report.field([Suite(problem.case, [race])], peers)
+    print(field, *report.left_out([race], peers), sep="\n")
 
 
 def main() -> int:

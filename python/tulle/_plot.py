@@ -9,7 +9,7 @@ from typing import Any
 
 from tulle._cli_text import check_output_path
 
-BLUE, ORANGE, GREY = "#2f7fd6", "#e07b20", "#8a8f98"
+BLUE, ORANGE, GREEN, GREY = "#2f7fd6", "#e07b20", "#2e9e6b", "#8a8f98"
 
 _SUFFIXES = (".png", ".svg", ".pdf")
 _STYLE = {

@@ -26,6 +26,7 @@ pytestmark = pytest.mark.llvm
 
 ROOT = Path(__file__).parents[2]
 INSTALLED = {distribution.name for distribution in importlib.metadata.distributions()}
+CASES = ["linear-9", "linear-1", "spmm-3", "graph-1"]
 
 
 def output_of(*arguments):
@@ -51,20 +52,22 @@ def layer(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def report(layer):
-    return json.loads(bench("--json", "--case=linear-9", "--case=spmm-3", "--case=graph-1", layer))
+    return json.loads(bench("--json", *(f"--case={name}" for name in CASES), layer))
 
 
-def test_json_compares_tulle_with_the_fastest_sparse_peer(report):
-    assert list(report["cases"]) == ["linear-9", "spmm-3", "graph-1"]
+def test_json_compares_tulle_with_the_fastest_peer(report):
+    assert list(report["cases"]) == CASES
     for case in report["cases"].values():
         [race] = case["matrices"]
         seconds = race["seconds"]
-        peers = {name: seconds[name] for name in seconds.keys() - {"Tulle", "Tulle raw", "dense"}}
+        peers = {name: seconds[name] for name in seconds if not name.startswith("Tulle")}
         assert (race["matrix"], race["shape"], race["disqualified"]) == ("layer.mtx", [37, 50], [])
         assert race["best_peer"] == min(peers, key=peers.get)
         assert case["speedup"] == pytest.approx(min(peers.values()) / seconds["Tulle"])
-        raw = case["ways"]["Tulle raw"]["speedup"]
-        assert raw == pytest.approx(min(peers.values()) / seconds["Tulle raw"])
+        for way in ("Tulle allocating", "Tulle raw"):
+            assert case["ways"][way]["speedup"] == pytest.approx(min(peers.values()) / seconds[way])
+        assert case["speedup_over"]["dense"] == pytest.approx(seconds["dense"] / seconds["Tulle"])
+        assert ("PyTorch embedding_bag" in peers) == ("torch" in INSTALLED)
         assert list(race["plans"]) == ["Tulle"]
         assert case["share_of_peak"] == pytest.approx(case["gflops"] / report["peak"]["gflops"])
 
@@ -74,7 +77,7 @@ def test_json_compares_tulle_with_the_fastest_sparse_peer(report):
     [
         ("scipy", "SciPy", [""]),
         ("numpy", "dense", [""]),
-        ("torch", "PyTorch", ["addmm", "reduce, transposes"]),
+        ("torch", "PyTorch", ["CSR addmm", "CSR reduce", "embedding_bag", "dense"]),
         ("mkl", "MKL", ["plain", "optimized", "plain, transposes", "optimized, transposes"]),
     ],
 )
@@ -94,6 +97,20 @@ def test_tables_cover_a_folder_and_only_the_peers_asked_for(layer):
     assert "### linear-256: X[256,K] @ A.T" in text
     assert "| SciPy" in text
     assert "| dense" not in text
+    assert "Raced: SciPy. " in text
+    assert "Not asked for: MKL, PyTorch, dense." in text
+
+
+def test_a_graph_too_large_to_be_dense_is_named_and_gives_no_speedup(tmp_path, capsys):
+    pytest.importorskip("matplotlib")
+    graph, plot = tmp_path / "large.mtx", tmp_path / "plot.svg"
+    scipy.io.mmwrite(graph, scipy.sparse.eye(20_000))
+    options = ["--rounds=1", "--case=graph-1", "--peer=dense", f"--plot={plot}"]
+    assert main(["bench", str(graph), *options]) == 0
+    text = capsys.readouterr().out
+    assert "Too large for a dense product: large.mtx." in text
+    assert "Raced: no peer." in text
+    assert "GFLOP/s" in svg_text(plot)
 
 
 def svg_text(path):
@@ -108,15 +125,15 @@ def test_a_plot_shows_each_way_on_an_edge_list(tmp_path, capsys, peer):
     options = ["--rounds=1", "--case=graph-4", "--tune=0.05", f"--peer={peer}", f"--plot={plot}"]
     assert main(["bench", str(edges), *options]) == 0
     assert "| Tulle tuned | Tulle " in capsys.readouterr().out
-    measure = "GFLOP/s" if peer == "dense" else "Speed-up over the best peer"
-    assert {edges.name, "tuned", "prepared", "raw CSR", measure} <= svg_text(plot)
+    ways = {"tuned", "prepared", "allocating", "raw CSR"}
+    assert {edges.name, *ways, "Speed-up over the best peer"} <= svg_text(plot)
 
 
 def test_only_the_tuned_contender_sees_the_tuning_record(monkeypatch, tmp_path):
     monkeypatch.setenv("TULLE_CACHE_DIR", str(tmp_path))
     monkeypatch.setattr(kernels, "plan_summary", lambda plan: plan.reason)
     problem = Problem(pruned_layer((64, 64)), Case.parse("spmm-1"))
-    tuned, untuned = kernels.contenders(problem, [kernels.PREPARED], tune_seconds=0.2)
+    tuned, untuned = kernels.contenders(problem, [kernels.PREPARED], tune_seconds=1)
     later = kernels.prepared(problem)
     assert ["tuning" in one.plan.lower() for one in (tuned, untuned, later)] == [True, False, True]
 
@@ -151,28 +168,61 @@ def test_the_demo_checks_and_times_a_file(layer):
     text = output_of(ROOT / "scripts/demo.py", layer)
     assert "Check against SciPy: passed" in text
     assert "Speed-up: " in text
+    assert ("| PyTorch embedding_bag " in text) == ("torch" in INSTALLED)
 
 
-def test_the_raw_csr_table_holds_a_figure_against_its_target(layer):
-    script = ROOT / "benchmarks/raw_csr.py"
-    text = output_of(script, layer.parents[1], "--case=linear-32", "--rounds=1")
-    cells = [cell.strip() for cell in text.splitlines()[-1].strip("|").split("|")]
-    assert (cells[0], cells[-2]) == ("linear-32", "2.30x")
-    assert cells[-1] in ("met", "MISSED")
+def test_without_pytorch_the_demo_races_dense_and_names_what_is_absent(layer):
+    run_demo = "sys.argv.pop(0); runpy.run_path(sys.argv[0], run_name='__main__')"
+    program = f"import runpy, sys; sys.modules['torch'] = None; {run_demo}"
+    text = output_of("-c", program, ROOT / "scripts/demo.py", layer)
+    assert "| dense " in text
+    assert "| Tulle allocating " in text
+    assert "| PyTorch" not in text
+    assert "Not installed: PyTorch (pip install torch), whose embedding_bag" in text
 
 
-def test_the_prepared_table_holds_both_figures_against_their_targets(layer, tmp_path):
+def table_rows(text):
+    return [[cell.strip() for cell in line.split("|")[1:-1]] for line in text.splitlines()]
+
+
+def test_the_product_table_and_the_chart_show_the_figures_of_one_race(layer, tmp_path):
     figures, chart = tmp_path / "figures.json", tmp_path / "chart.svg"
-    options = ["--case=linear-32", "--rounds=1", "--tune=0.05", f"--json={figures}"]
-    text = output_of(ROOT / "benchmarks/prepared.py", layer.parents[1], *options)
-    rows = [[cell.strip() for cell in line.split("|")[1:-1]] for line in text.splitlines()[-2:]]
-    assert [(row[2], row[-3]) for row in rows] == [("prepared", "3.42x"), ("tuned", "3.80x")]
+    options = ["--case=linear-32", "--rounds=1", f"--json={figures}"]
+    text = output_of(ROOT / "benchmarks/products.py", layer.parents[1], *options)
+    ways = json.loads(figures.read_text())["cases"]["linear-32"]["ways"]
+    speedups = [ways[way]["speedup"] for way in ("Tulle", "Tulle allocating", "Tulle raw")]
+    cells = ["`linear-32`", *(f"{speedup:.2f}x ({speedup:.2f}x)" for speedup in speedups)]
+    assert cells in [row[:4] for row in table_rows(text)]
 
     pytest.importorskip("matplotlib")
     output_of(ROOT / "benchmarks/speedup_chart.py", figures, chart)
-    ways = json.loads(figures.read_text())["cases"]["linear-32"]["ways"]
-    for way in ("Tulle", "Tulle tuned"):
-        assert f"{ways[way]['speedup']:.1f}×" in chart.read_text("utf-8")
+    for label in (f"{speedups[0]:.2f}×", f"{speedups[1]:.2f}×", "NumPy dense"):
+        assert label in chart.read_text("utf-8")
+
+
+@pytest.fixture(scope="module")
+def mesh(tmp_path_factory):
+    """Positive definite, with a diagonal that varies."""
+    path = tmp_path_factory.mktemp("data") / "science" / "mesh.mtx"
+    path.parent.mkdir()
+    scipy.io.mmwrite(path, scipy.sparse.diags([-1, np.arange(3.0, 63), -1], [-1, 0, 1], (60, 60)))
+    return path
+
+
+@pytest.mark.parametrize(
+    ("script", "options", "peer", "jobs"),
+    [
+        ("gcn.py", ["--values", "--width=4"], "embedding_bag", ["GCN step"]),
+        ("graphs.py", ["--width=4"], "embedding_bag", ["attention", "mean", "max"]),
+        ("solvers.py", [], "a loop on PyTorch CSR", ["cg", "bicgstab"]),
+    ],
+)
+def test_the_strong_peers_of_whole_jobs_pass_their_checks(mesh, script, options, peer, jobs):
+    if "torch" not in INSTALLED:
+        pytest.skip("torch is not installed")
+    source = mesh.parents[1] if script == "solvers.py" else mesh
+    text = output_of(ROOT / "benchmarks" / script, source, "--rounds=1", *options)
+    assert [row[0] for row in table_rows(text) if f"Over {peer}" in row] == jobs
 
 
 def test_the_preparation_table_measures_a_folder(layer):

@@ -8,7 +8,8 @@ import pytest
 
 from tulle._bench import timing
 from tulle._bench.cases import Case
-from tulle._bench.matrices import pruned_layer
+from tulle._bench.matrices import Matrix, pruned_layer
+from tulle._bench.peers import Peers
 from tulle._bench.problem import Contender, Problem, Role
 from tulle._bench.race import Race, Suite, Timing, WrongResultError, run_race
 
@@ -83,23 +84,33 @@ def test_a_turn_leaves_out_the_call_that_wakes_the_threads(monkeypatch):
 
 
 def race_of(matrix, **seconds):
-    roles = {"Tulle": Role.TULLE, "dense": Role.DENSE}
     timings = [
-        Timing(name, name, roles.get(name, Role.PEER), value, 0, 0)
+        Timing(name, name, Role.TULLE if name == "Tulle" else Role.PEER, value, 0, 0)
         for name, value in seconds.items()
     ]
     return Race(matrix, (10, 10), 10**8, CASE, timings, [])
 
 
-def test_a_figure_is_the_geometric_mean_over_the_best_sparse_peer_of_each_matrix():
-    first = race_of("first", Tulle=1, MKL=8, SciPy=9, dense=0.1)
+def test_a_figure_is_the_geometric_mean_over_the_best_peer_of_each_matrix():
+    first = race_of("first", Tulle=1, MKL=32, SciPy=9, dense=8)
     second = race_of("second", Tulle=4, MKL=72, SciPy=8)
     suite = Suite(CASE, [first, second])
     assert suite.speedup() == pytest.approx(4)
-    assert suite.speedup("MKL") == pytest.approx(12)
+    assert suite.speedup("MKL") == pytest.approx(24)
     assert suite.speedup("PyTorch") is None
     assert suite.worst is second
     assert suite.gflops == pytest.approx(0.5)
+
+
+@pytest.mark.parametrize(
+    ("side", "row_length", "is_raced"),
+    [(100, 1, True), (6000, 1, False), (6000, 200, True), (17_000, 400, False)],
+)
+def test_dense_is_raced_where_it_is_quick_or_has_a_chance_and_fits(side, row_length, is_raced):
+    indices = np.tile(np.arange(row_length, dtype="int32"), side)
+    indptr = np.arange(side + 1, dtype="int32") * row_length
+    matrix = Matrix("", (side, side), np.ones(len(indices), "float32"), indices, indptr)
+    assert len(Peers(1, ["dense"]).contenders(Problem(matrix, CASE))) == is_raced
 
 
 @pytest.mark.parametrize("name", ["linear", "linear-0", "linear-x", "conv-3"])

@@ -8,11 +8,12 @@ import numpy as np
 
 from tulle import _plot
 from tulle._bench import report
-from tulle._bench.kernels import PREPARED, RAW, TUNED
+from tulle._bench.kernels import ALLOCATING, PREPARED, RAW, TUNED
 from tulle._bench.markdown import ratio
+from tulle._bench.peers import Peers
 from tulle._bench.race import Suite
 
-_COLOURS = {RAW: _plot.GREY, PREPARED: _plot.BLUE, TUNED: _plot.ORANGE}
+_COLOURS = {RAW: _plot.GREY, ALLOCATING: _plot.GREEN, PREPARED: _plot.BLUE, TUNED: _plot.ORANGE}
 _INCHES_PER_BAR = 0.16
 # Thousands of matrices would otherwise ask for more pixels than matplotlib can hold.
 _MAX_INCHES = 100
@@ -44,7 +45,7 @@ def _draw_suite(axes: Any, suite: Suite, ways: Sequence[str]) -> None:
     axes.margins(x=0.18)
 
 
-def draw(path: Path, suites: Sequence[Suite]) -> None:
+def draw(path: Path, suites: Sequence[Suite], peers: Peers) -> None:
     ways = [way for way in _COLOURS if way in suites[0].ways]
     names = [race.matrix for race in suites[0].races]
     width = 3 * len(suites) + 1.5 + 0.07 * max(map(len, names))
@@ -53,6 +54,7 @@ def draw(path: Path, suites: Sequence[Suite]) -> None:
         [panels] = figure.subplots(1, len(suites), sharey=True, squeeze=False)
         for axes, suite in zip(panels, suites, strict=True):
             _draw_suite(axes, suite, ways)
-        figure.suptitle(report.machine())
+        against = ", ".join(map(report.peer_title, report.raced(suites, peers))) or "none"
+        figure.suptitle(f"{report.machine()}. Peers: {against}", wrap=True)
         handles = panels[0].get_legend_handles_labels()
         figure.legend(*handles, loc="outside lower center", ncols=len(ways), frameon=False)

@@ -8,7 +8,7 @@ import tulle
 from tulle import _plot
 from tulle._bench import chart, report
 from tulle._bench.cases import Case
-from tulle._bench.kernels import PREPARED, RAW
+from tulle._bench.kernels import UNTUNED_WAYS
 from tulle._bench.matrices import find_files
 from tulle._bench.peak import measure_peak
 from tulle._bench.peers import LIBRARIES, Peers
@@ -62,11 +62,11 @@ def run(arguments: argparse.Namespace) -> None:
     names = [name for name in LIBRARIES if not arguments.peer or name.lower() in arguments.peer]
     peers = Peers(tulle.get_num_threads(), names)
     peak = measure_peak(arguments.rounds)
-    suites = run_suites(files, cases, peers, (PREPARED, RAW), arguments.rounds, arguments.tune)
+    suites = run_suites(files, cases, peers, UNTUNED_WAYS, arguments.rounds, arguments.tune)
     peak = max(peak, measure_peak(arguments.rounds))
     if arguments.json:
         print(json.dumps(report.as_json(suites, peers, peak), indent=2))
     else:
         print(report.as_markdown(suites, peers, peak))
     if arguments.plot:
-        chart.draw(arguments.plot, suites)
+        chart.draw(arguments.plot, suites, peers)

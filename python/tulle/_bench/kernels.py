@@ -6,6 +6,7 @@ import tempfile
 import time
 from collections.abc import Collection, Iterator
 from functools import partial
+from typing import Any
 
 import tulle
 from tulle import ops, topi
@@ -17,7 +18,8 @@ from tulle._cli_text import plan_summary
 TARGET = "llvm"
 
 # The names of Tulle's contenders.
-PREPARED, TUNED, RAW = "Tulle", "Tulle tuned", "Tulle raw"
+PREPARED, ALLOCATING, TUNED, RAW = "Tulle", "Tulle allocating", "Tulle tuned", "Tulle raw"
+UNTUNED_WAYS = (PREPARED, ALLOCATING, RAW)
 
 
 def compile_product(
@@ -58,12 +60,19 @@ def contender(
     return Contender("Tulle", variant, call, Role.TULLE, preparation_seconds=seconds)
 
 
+def _factors(problem: Problem) -> tuple[tulle.SparseMatrix, tuple[Any, Any]]:
+    """A new SparseMatrix, and the left and right factor of the product with it."""
+    matrix = tulle.sparse(problem.matrix.arrays, problem.matrix.shape, target=TARGET)
+    if problem.case.operator is Operator.LINEAR:
+        return matrix, (problem.operand, matrix.T)
+    return matrix, (matrix, problem.operand)
+
+
 def prepared(problem: Problem, tune_seconds: float | None = None) -> Contender:
     """`ops.matmul` on a SparseMatrix. Its preparation lasts until the first product is done."""
     is_linear = problem.case.operator is Operator.LINEAR
     started = time.perf_counter()
-    matrix = tulle.sparse(problem.matrix.arrays, problem.matrix.shape, target=TARGET)
-    factors = (problem.operand, matrix.T) if is_linear else (matrix, problem.operand)
+    matrix, factors = _factors(problem)
     call = partial(ops.matmul, *factors, out=problem.output)
     if tune_seconds:
         with tulle.tuning(seconds=tune_seconds, progress=False):
@@ -73,6 +82,21 @@ def prepared(problem: Problem, tune_seconds: float | None = None) -> Contender:
     plan = plan_summary(matrix._plan("float32", is_linear, problem.case.width))
     variant = "tuned" if tune_seconds else ""
     return Contender("Tulle", variant, call, Role.TULLE, preparation_seconds=seconds, plan=plan)
+
+
+def allocating(problem: Problem) -> Contender:
+    """`A @ B` on a SparseMatrix, which allocates its result as several of the peers must."""
+    started = time.perf_counter()
+    _, (left, right) = _factors(problem)
+
+    def call() -> object:
+        return left @ right
+
+    call()
+    seconds = time.perf_counter() - started
+    return Contender(
+        "Tulle", "allocating", call, Role.TULLE, returns_result=True, preparation_seconds=seconds
+    )
 
 
 @contextlib.contextmanager
@@ -95,10 +119,12 @@ def contenders(
 ) -> list[Contender]:
     """Those of the named ways, and before them the tuned one if there is time to tune."""
     found = [prepared(problem, tune_seconds)] if tune_seconds else []
-    if PREPARED in ways:
-        # It would take up the tuned plan if it saw the record, or if a search came after it.
-        with fresh_cache() if tune_seconds else contextlib.nullcontext():
+    # These would take up the tuned plan if they saw the record, or if a search came after them.
+    with fresh_cache() if tune_seconds else contextlib.nullcontext():
+        if PREPARED in ways:
             found.append(prepared(problem))
+        if ALLOCATING in ways:
+            found.append(allocating(problem))
     if RAW in ways:
         found.append(contender(problem, "raw"))
     return found

@@ -35,7 +35,7 @@ def aligned_copy(array: Array, dtype: DTypeLike | None = None) -> Array:
 
 @dataclass(frozen=True)
 class Matrix:
-    """CSR arrays with float32 values, each aligned."""
+    """CSR arrays. This module makes them aligned, and with float32 values."""
 
     name: str
     shape: tuple[int, int]

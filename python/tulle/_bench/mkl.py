@@ -7,7 +7,7 @@ import os
 import time
 import weakref
 from collections.abc import Callable, Iterator
-from ctypes import byref, c_char, c_float, c_int, c_size_t, c_void_p
+from ctypes import byref, c_char, c_double, c_float, c_int, c_size_t, c_void_p
 from functools import cache, partial
 from pathlib import Path
 
@@ -90,12 +90,38 @@ class _Handle:
         self._matrix = matrix
         self._as_parameter_ = c_void_p()
         arrays = (matrix.indptr, matrix.indptr[1:], matrix.indices, matrix.data)
-        status = library.mkl_sparse_s_create_csr(
+        is_wide = matrix.data.dtype == np.float64
+        create = library.mkl_sparse_d_create_csr if is_wide else library.mkl_sparse_s_create_csr
+        status = create(
             byref(self._as_parameter_), _ZERO_BASED, *matrix.shape, *map(_pointer, arrays)
         )
         # A null handle makes each product fail, and the check of its result then reports that.
         if status == 0:
             weakref.finalize(self, library.mkl_sparse_destroy, self._as_parameter_)
+
+
+def _optimized(library: ctypes.CDLL, matrix: Matrix, layout: c_int, width: c_int) -> _Handle | None:
+    """A handle that MKL has prepared for many products of that width, if it can."""
+    handle = _Handle(library, matrix)
+    if width.value == 1:
+        library.mkl_sparse_set_mv_hint(handle, _NON_TRANSPOSE, _GENERAL, _EXPECTED_CALLS)
+    else:
+        library.mkl_sparse_set_mm_hint(
+            handle, _NON_TRANSPOSE, _GENERAL, layout, width, _EXPECTED_CALLS
+        )
+    library.mkl_sparse_set_memory_hint(handle, _MEMORY_AGGRESSIVE)
+    return handle if library.mkl_sparse_optimize(handle) == 0 else None
+
+
+def float64_spmv(matrix: Matrix) -> Callable[[int, int], object] | None:
+    """The optimized y = matrix @ x, as a function of the addresses of x and y, if MKL has one."""
+    library = _library()
+    if library is None or matrix.indices.dtype != np.int32:
+        return None
+    handle = _optimized(library, matrix, _ROW_MAJOR, c_int(1)) or _Handle(library, matrix)
+    product = partial(library.mkl_sparse_d_mv, _NON_TRANSPOSE, c_double(1), handle, _GENERAL)
+    zero = c_double(0)
+    return lambda x, y: product(c_void_p(x), zero, c_void_p(y))
 
 
 def _products(
@@ -123,15 +149,7 @@ def _products(
     yield "plain", bind(_Handle(library, matrix)), 0.0
 
     started = time.perf_counter()
-    handle = _Handle(library, matrix)
-    if width.value == 1:
-        library.mkl_sparse_set_mv_hint(handle, _NON_TRANSPOSE, _GENERAL, _EXPECTED_CALLS)
-    else:
-        library.mkl_sparse_set_mm_hint(
-            handle, _NON_TRANSPOSE, _GENERAL, layout, width, _EXPECTED_CALLS
-        )
-    library.mkl_sparse_set_memory_hint(handle, _MEMORY_AGGRESSIVE)
-    if library.mkl_sparse_optimize(handle) == 0:
+    if handle := _optimized(library, matrix, layout, width):
         yield "optimized", bind(handle), time.perf_counter() - started
 
 

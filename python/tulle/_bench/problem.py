@@ -2,6 +2,7 @@
 
 import enum
 import importlib.util
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -18,11 +19,17 @@ TOLERANCE = 1e-5
 # Finite, because a library may compute 0 * output where beta is 0.
 _POISON = 1e30
 
+# A dense product is tried where it is quick, or where the matrix is full enough for it to have a
+# chance, and never on more than a gibibyte.
+_QUICK_DENSE_ELEMENTS, _QUICK_DENSE_FLOPS = 2**25, 2e10
+_PROMISING_DENSITY = 0.02
+_MOST_DENSE_ELEMENTS = 2**28
+
 
 class Role(enum.Enum):
     TULLE = enum.auto()
     PEER = enum.auto()
-    DENSE = enum.auto()  # Shown for scale; it does a different job, so it is never the peer.
+    FOR_SCALE = enum.auto()  # It does a different job, so it is never the peer.
 
 
 @dataclass(frozen=True)
@@ -60,6 +67,20 @@ class Problem:
         if self.case.operator is Operator.LINEAR:
             return dense.T
         return dense.reshape(len(dense), self.case.width)
+
+    @cached_property
+    def dense_factors(self) -> tuple[Array, Array] | None:
+        """The left and right factor of the same product with A dense, unless that is too large."""
+        elements = math.prod(self.matrix.shape)
+        flops = 2 * elements * self.case.width
+        is_quick = elements <= _QUICK_DENSE_ELEMENTS and flops <= _QUICK_DENSE_FLOPS
+        is_promising = self.matrix.nnz >= _PROMISING_DENSITY * elements
+        if elements > _MOST_DENSE_ELEMENTS or not (is_quick or is_promising):
+            return None
+        dense = self.matrix.toarray()
+        if self.case.operator is Operator.SPMM:
+            return dense, self.operand
+        return self.operand, dense.T
 
     def error_of(self, contender: Contender) -> float:
         """Runs a contender once. Gives its largest error, on the scale of TOLERANCE."""

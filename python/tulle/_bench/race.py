@@ -43,7 +43,7 @@ class Race:
     disqualified: list[str]
 
     def fastest(self, library: str) -> Timing | None:
-        """The fastest variant of one library."""
+        """The fastest variant of one peer."""
         return _fastest(timing for timing in self.timings if timing.library == library)
 
     def led_by(self, way: str) -> "Race":
@@ -59,7 +59,7 @@ class Race:
         return _fastest(timing for timing in self.timings if timing.role is Role.PEER)
 
     def speedup(self, library: str | None = None) -> float | None:
-        """Over one library, or by default over the best peer."""
+        """Over one peer, or by default over the best."""
         other = self.fastest(library) if library else self.peer
         return other.seconds / self.tulle.seconds if other else None
 

@@ -7,20 +7,19 @@ from dataclasses import asdict
 from pathlib import Path
 
 import tulle
-from tulle._bench.kernels import PREPARED, RAW, TUNED
+from tulle._bench.kernels import ALLOCATING, PREPARED, RAW, TUNED
 from tulle._bench.markdown import ABSENT, duration, ratio, table
 from tulle._bench.peak import Peak
-from tulle._bench.peers import Peers
+from tulle._bench.peers import DENSE_PEERS, Peers
 from tulle._bench.race import Race, Suite
 
-WAY_TITLES = {TUNED: "tuned", PREPARED: "prepared", RAW: "raw CSR"}
+WAY_TITLES = {TUNED: "tuned", PREPARED: "prepared", ALLOCATING: "allocating", RAW: "raw CSR"}
 
-SUMMARY_HEADER = (
+_SUMMARY_HEADER = (
     "Case",
     "Work",
     "Tulle",
     "Over best peer",
-    "Over MKL",
     "Worst matrix",
     "GFLOP/s",
     "Of peak",
@@ -37,16 +36,44 @@ def machine() -> str:
     return f"{_processor()}, {tulle.get_num_threads()} threads"
 
 
-def setting(peers: Peers, peak: Peak) -> str:
-    """What a reader needs to know to compare these figures with others."""
+def peer_title(name: str) -> str:
+    return "NumPy dense" if name == "dense" else name
+
+
+def raced(suites: Sequence[Suite], peers: Peers) -> list[str]:
+    """The peers that were timed on some matrix."""
+    return [name for name in peers.names if any(suite.speedup(name) for suite in suites)]
+
+
+def field(suites: Sequence[Suite], peers: Peers) -> str:
+    """Who took part and who did not, without which a speed-up means nothing."""
     versions = ", ".join(f"{name} ({version})" for name, version in peers.versions.items())
-    lines = [
-        f"{machine()}, float32. Peak: {peak.gflops:.0f} GFLOP/s, by {peak.measured_by}.",
-        f"Against: {versions or 'nothing'}. Dense GEMM is shown for scale, and is never the peer.",
-    ]
-    if peers.missing:
-        lines.append(f"Not installed: {', '.join(peers.missing)}. The best of the rest stands in.")
+    names = ", ".join(map(peer_title, raced(suites, peers)))
+    lines = [f"Raced: {names}. Versions: {versions}." if names else "Raced: no peer."]
+    lines += [f"Not installed: {absence}." for absence in peers.absences]
+    if peers.unwanted:
+        lines.append(f"Not asked for: {', '.join(peers.unwanted)}.")
+    if peers.missing or peers.unwanted:
+        lines.append("A peer that did not race may be faster than those that did.")
     return "\n".join(lines)
+
+
+def left_out(races: Sequence[Race], peers: Peers) -> list[str]:
+    """A sentence for each reason why a peer that is installed has no time."""
+    notes = [
+        f"Left out for a wrong result on {race.matrix}: {'; '.join(race.disqualified)}."
+        for race in races
+        if race.disqualified
+    ]
+    if dense := set(DENSE_PEERS).intersection(peers.names):
+        too_large = [
+            race.matrix
+            for race in races
+            if not any(race.fastest(name) or name in race.disqualified for name in dense)
+        ]
+        if too_large:
+            notes.append(f"Too large for a dense product: {', '.join(too_large)}.")
+    return notes
 
 
 def _race_row(race: Race, ways: Sequence[str], libraries: Sequence[str]) -> list[str]:
@@ -79,7 +106,7 @@ def _plan_rows(suite: Suite) -> list[list[str]]:
 
 def details(suite: Suite, peers: Peers) -> str:
     """One row per matrix, with the fastest variant of each library."""
-    libraries = list(peers.versions)
+    libraries = peers.names
     header = ["Matrix", "Shape", "Entries", *suite.ways, *libraries, "Best peer"]
     header += ["Speed-up", "GFLOP/s"]
     parts = [
@@ -88,22 +115,16 @@ def details(suite: Suite, peers: Peers) -> str:
     ]
     if plans := _plan_rows(suite):
         parts.append(table(["Matrix", "Tulle", "Speed-up", "Preparation", "Plan"], plans))
-    parts += [
-        f"Left out for a wrong result on {race.matrix}: {'; '.join(race.disqualified)}."
-        for race in suite.races
-        if race.disqualified
-    ]
-    return "\n\n".join(parts)
+    return "\n\n".join([*parts, *left_out(suite.races, peers)])
 
 
-def summary_row(suite: Suite, peak: Peak) -> list[str]:
+def _summary_row(suite: Suite, peak: Peak) -> list[str]:
     worst = suite.worst
     return [
         suite.case.name,
         suite.case.work,
         WAY_TITLES[suite.ways[0]],
         ratio(suite.speedup()),
-        ratio(suite.speedup("MKL")),
         f"{ratio(worst.speedup())} {worst.matrix}" if worst else ABSENT,
         f"{suite.gflops:.1f}",
         f"{suite.gflops / peak.gflops:.0%}",
@@ -111,16 +132,26 @@ def summary_row(suite: Suite, peak: Peak) -> list[str]:
     ]
 
 
+def summary(suites: Sequence[Suite], peers: Peers, peak: Peak) -> str:
+    """The geometric means, and what a reader needs to know to compare them with others."""
+    led = [suite.led_by(way) for suite in suites for way in suite.ways]
+    parts = [
+        "### Geometric means",
+        f"{machine()}, float32. Peak: {peak.gflops:.0f} GFLOP/s, by {peak.measured_by}.\n"
+        + field(suites, peers),
+        table(_SUMMARY_HEADER, (_summary_row(suite, peak) for suite in led)),
+    ]
+    if names := raced(suites, peers):
+        rows = (
+            [suite.case.name, WAY_TITLES[suite.ways[0]], *map(ratio, map(suite.speedup, names))]
+            for suite in led
+        )
+        parts += ["Over each peer, where it ran:", table(["Case", "Tulle", *names], rows)]
+    return "\n\n".join(parts)
+
+
 def as_markdown(suites: Sequence[Suite], peers: Peers, peak: Peak) -> str:
-    rows = (summary_row(suite.led_by(way), peak) for suite in suites for way in suite.ways)
-    return "\n\n".join(
-        [
-            setting(peers, peak),
-            *(details(suite, peers) for suite in suites),
-            "### Geometric means",
-            table(SUMMARY_HEADER, rows),
-        ]
-    )
+    return "\n\n".join([*(details(suite, peers) for suite in suites), summary(suites, peers, peak)])
 
 
 def _race_as_json(race: Race) -> dict[str, object]:
@@ -138,11 +169,12 @@ def _race_as_json(race: Race) -> dict[str, object]:
     }
 
 
-def _figures(suite: Suite, peak: Peak) -> dict[str, object]:
+def _figures(suite: Suite, peers: Peers, peak: Peak) -> dict[str, object]:
     worst = suite.worst
     return {
         "speedup": suite.speedup(),
         "speedup_over_mkl": suite.speedup("MKL"),
+        "speedup_over": {name: suite.speedup(name) for name in raced([suite], peers)},
         "worst_matrix": worst.matrix if worst else None,
         "worst_speedup": worst.speedup() if worst else None,
         "gflops": suite.gflops,
@@ -161,8 +193,8 @@ def as_json(suites: Sequence[Suite], peers: Peers, peak: Peak) -> dict[str, obje
         "cases": {
             suite.case.name: {
                 "work": suite.case.work,
-                **_figures(suite, peak),
-                "ways": {way: _figures(suite.led_by(way), peak) for way in suite.ways},
+                **_figures(suite, peers, peak),
+                "ways": {way: _figures(suite.led_by(way), peers, peak) for way in suite.ways},
                 "matrices": [_race_as_json(race) for race in suite.races],
             }
             for suite in suites
