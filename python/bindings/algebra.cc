@@ -20,10 +20,17 @@ topi::Join join_of(bool intersects) {
   return intersects ? topi::Join::kIntersection : topi::Join::kUnion;
 }
 
+/// PyTorch writes through any view, whatever its flags say. So none reaches a matrix's own memory.
+runtime::NDArray unshared(const runtime::NDArray& array) {
+  if (array.access() != runtime::Access::kReadOnly) return array;
+  const auto copy = std::make_shared<runtime::NDArray>(array.copy(array.device()));
+  return runtime::NDArray::borrow(copy->tensor(), copy, runtime::Access::kReadOnly);
+}
+
 template <typename Format>
 Arrays listed(const Format& format) {
   const auto& [data, first, second] = format;
-  return {data, first, second};
+  return {unshared(data), unshared(first), unshared(second)};
 }
 
 void bind_algebra(py::module_& core) {
@@ -56,6 +63,7 @@ void bind_conversions(py::module_& core) {
         return listed(topi::to_bsr(a, height, width));
       },
       without_gil);
+  core.def("unshared", unshared, without_gil);
   core.def("matrix_to_dense", &topi::to_dense, without_gil);
   core.def("matrix_from_bsr", &topi::from_bsr, without_gil);
 }

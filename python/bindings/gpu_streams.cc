@@ -34,8 +34,18 @@ Stream cupy_stream(const py::object& cupy, int id) {
   return from_handle(cupy.attr("cuda").attr("get_current_stream")(id).attr("ptr"));
 }
 
+/// A tracer would record the tensors around a call, but not the call.
+void refuse_tracers() {
+  const py::handle detect = PyDict_GetItemString(PyImport_GetModuleDict(), "tulle._tracers.detect");
+  if (!detect || !detect.attr("is_recording")().cast<bool>()) return;
+  throw ValueError(
+      "PyTorch is tracing, and would not see this use of a tensor. Make the call outside the "
+      "traced function; products and tulle.ops without out= can be traced.");
+}
+
 std::optional<GpuOrigin> find_origin(py::handle object) {
   if (const py::object torch = library_of(object, "torch", "Tensor")) {
+    refuse_tracers();
     if (!object.attr("is_cuda").cast<bool>()) return {};
     const int id = object.attr("get_device")().cast<int>();
     return GpuOrigin{Device::cuda(id), torch_stream(torch, id)};

@@ -43,7 +43,7 @@ DLTensor outline(Shape& shape, DataType dtype, runtime::Device device) {
 /// PyTorch keep it.
 DataType numpy_result_type(const SparseMatrix& matrix, DataType dense) {
   const DataType result = matrix.result_type(dense);
-  if (matrix.dtype().is_float() == dense.is_float()) return result;
+  if (!result.is_float() || matrix.dtype().is_float() == dense.is_float()) return result;
   const DataType integer = dense.is_float() ? matrix.dtype() : dense;
   const auto bits = static_cast<uint8_t>(std::min(2 * integer.bits, 64));
   return bits > result.bits ? DataType::floating(bits) : result;
@@ -109,6 +109,7 @@ void bind_construction(py::module_& core, py::class_<SparseMatrix>& matrix) {
       .def_static("from_dense", SparseMatrix::from_dense, without_gil)
       .def("transposed", &SparseMatrix::transposed)
       .def("with_values", &SparseMatrix::with_values, without_gil)
+      .def("without_zeros", &SparseMatrix::without_zeros, without_gil)
       .def("to", &SparseMatrix::to, without_gil)
       .def(
           "astype",

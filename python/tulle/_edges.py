@@ -2,60 +2,45 @@
 
 from __future__ import annotations
 
-import functools
 from typing import Any
 
 import numpy as np
 
 from tulle import _core, _expect, _sparse_sources, error, ops
 from tulle import _matrix_arrays as arrays
+from tulle._edge_list import EdgeList, Edges
 from tulle._jit import context
-from tulle._jit.matrices import placed
-from tulle._jit.place import Place
 from tulle._matrix import SparseMatrix
+from tulle._matrix_live import LiveMatrix, View, is_live
 from tulle.target import Target
 
 
-class Edges:
-    """A checked copy of an edge list."""
-
-    def __init__(self, pairs: np.ndarray[Any, Any]) -> None:
-        self.sources, self.targets = pairs
-
-    @functools.cached_property
-    def _merger(self) -> SparseMatrix:
-        """Ones at [entry, edge]. Its product adds duplicates, and has a gradient like any other."""
-        order = np.lexsort((self.sources, self.targets))
-        is_first = np.ones(len(order) + 1, bool)
-        is_first[1:-1] = (np.diff(self.sources[order]) != 0) | (np.diff(self.targets[order]) != 0)
-        offsets = np.flatnonzero(is_first)
-        shape = (len(offsets) - 1, len(order))
-        return SparseMatrix._from_csr(None, order, offsets, shape, prepare=False)
-
-    def with_values(self, matrix: SparseMatrix, values: Any, where: str) -> SparseMatrix:
-        if not context.is_traced(values) and not hasattr(values, "__dlpack__"):
-            values = arrays.to_numpy(values, where)
-        if tuple(values.shape) != self.sources.shape:
-            raise error.ValueError(
-                f"{where} must have shape {self.sources.shape}, one value for each edge, "
-                f"but has shape {tuple(values.shape)}"
-            )
-        dtype = arrays.dtype_name(values.dtype, f"{where}: its dtype")
-        if dtype == "bool":
-            values, dtype = ops.astype(values, "float32"), "float32"
-        merger = placed(
-            self._typed_merger(dtype), Place(matrix.target, matrix._structure._native.device)
+def with_edge_values(matrix: SparseMatrix, values: Any, where: str) -> SparseMatrix:
+    structure, known = matrix._structure, matrix._edges
+    if known is None or known.list is None or not known.list.is_given:
+        raise error.ValueError(
+            "with_edge_values: this matrix has no edge list. What tulle.from_edges gives has one, "
+            "and keeps it for as long as it keeps its pattern."
         )
-        return matrix.with_values(merger @ values)
-
-    def _typed_merger(self, dtype: str) -> SparseMatrix:
-        """Integer ones keep the type of integers, as a pattern keeps that of floating values."""
-        if "int" not in dtype:
-            return self._merger
-        if dtype not in self._merger._derived:
-            self._merger._derived[dtype] = self._merger.astype(dtype)
-        merger: SparseMatrix = self._merger._derived[dtype]
-        return merger
+    edges, is_turned = known.list, known.is_turned
+    if not context.is_traced(values) and not hasattr(values, "__dlpack__"):
+        values = arrays.to_numpy(values, where)
+    if tuple(values.shape) != edges.rows.shape:
+        raise error.ValueError(
+            f"{where} must have shape {edges.rows.shape}, one value for each edge, "
+            f"but has shape {tuple(values.shape)}"
+        )
+    if arrays.dtype_name(values.dtype, f"{where}: its dtype") == "bool":
+        values = ops.astype(values, "float32")
+    merger = edges.part("merger", is_turned, structure)
+    if is_live(values):
+        result: SparseMatrix = LiveMatrix(structure, values, View(merger=merger))
+    else:
+        result = structure.with_values(merger @ values)
+    if len(edges.rows) > structure.nnz:
+        terms = edges.part("list", False, structure).with_values(values)
+        result._edges = Edges(edges, is_turned, terms)
+    return result
 
 
 def _checked_pairs(edge_index: _core.NDArray, num_nodes: int) -> np.ndarray[Any, Any]:
@@ -85,14 +70,17 @@ def from_edges(
     """The matrix A[target, source] of a graph, so that `A @ x` sums what reaches each node.
 
     `edge_index` is [2, edges], the sources and then the targets, in NumPy, PyTorch, CuPy or
-    `tulle.nd`. `weights` has a value for each edge, by default 1, and duplicate edges add.
+    `tulle.nd`. `weights` has a value for each edge, by default 1. Parallel edges add in the
+    matrix's elements, and are separate terms of a mean, an extreme, a softmax and attention.
     `target` follows the device of `edge_index` by default.
     """
     count = _expect.count(num_nodes, "from_edges: num_nodes")
     index = arrays.shared(edge_index, "from_edges: edge_index")
-    edges = Edges(_checked_pairs(index, count))
+    sources, targets = _checked_pairs(index, count)
     place = _sparse_sources.place(target, index.ctx, "from_edges: target")
-    pattern = SparseMatrix._from_coo(None, edges.targets, edges.sources, (count, count))
+    pattern = SparseMatrix._from_coo(None, targets, sources, (count, count))
     matrix = SparseMatrix._wrap(pattern._native.to(*place))
-    matrix._derived["edges"] = edges
-    return matrix if weights is None else edges.with_values(matrix, weights, "from_edges: weights")
+    edges = EdgeList(targets, sources, (count, count), is_given=True)
+    are_parallel = len(targets) > matrix.nnz
+    matrix._edges = Edges(edges, terms=edges.part("list", False, matrix) if are_parallel else None)
+    return matrix if weights is None else with_edge_values(matrix, weights, "from_edges: weights")

@@ -3,18 +3,32 @@
 from __future__ import annotations
 
 import importlib
+import numbers
+import weakref
 from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tulle import _core, _expect, _matrix_product, _matrix_state, _sparse_sources, _spgemm, error
+from tulle import (
+    _core,
+    _edge_list,
+    _expect,
+    _matrix_product,
+    _matrix_state,
+    _sparse_sources,
+    _spgemm,
+    error,
+)
 from tulle import _matrix_arrays as arrays
 from tulle import _matrix_formats as formats
+from tulle._edge_list import Edges
 from tulle._jit import context
 from tulle._jit.methods import Arithmetic, operator
 from tulle._matrix_product import Explanation
 from tulle._sparse_sources import Shape, Source
+from tulle._tracers.detect import is_compiling, is_recording, visible
+from tulle._tracers.tensor_operators import TorchFunction
 from tulle.target import Target
 
 _NUMBERS = (int, float)
@@ -24,7 +38,11 @@ _matmul, _with_traced_values = operator("matmul"), operator("_with_values")
 
 
 def _has_elements(value: object) -> bool:
-    return isinstance(value, (*_NUMBERS, np.number, np.bool_)) or hasattr(type(value), "__dlpack__")
+    return (
+        isinstance(value, (*_NUMBERS, np.number, np.bool_, list, Arithmetic))
+        or hasattr(type(value), "__dlpack__")
+        or arrays.is_scipy_sparse(value)
+    )
 
 
 class SparseMatrix(Arithmetic):
@@ -47,6 +65,7 @@ class SparseMatrix(Arithmetic):
 
     # NumPy and CuPy then leave `array @ matrix` to __rmatmul__.
     __array_ufunc__ = None
+    __torch_function__ = TorchFunction()
 
     # What is worked out once for this matrix, by those who need it.
     _derived: dict[Any, Any]
@@ -73,11 +92,34 @@ class SparseMatrix(Arithmetic):
         matrix._hold(native)
         return matrix
 
-    def _alike(self, native: _core.Matrix) -> SparseMatrix:
-        """For a matrix with the same pattern, which then knows the same edges."""
+    @property
+    def _edges(self) -> Edges | None:
+        if "edges" not in self._derived:
+            self._derived["edges"] = _edge_list.counted(self) if self._is_pattern else None
+        edges: Edges | None = self._derived["edges"]
+        return edges
+
+    @_edges.setter
+    def _edges(self, edges: Edges | None) -> None:
+        self._derived["edges"] = edges
+
+    def _kept_with(self, partner: SparseMatrix) -> dict[Any, Any]:
+        """A place for what is worked out for two matrices, which lasts while both live."""
+        by_partner, key = self._derived.setdefault("partners", {}), id(partner)
+        if key not in by_partner:
+            owner = weakref.ref(self)
+
+            def forget(_: object) -> None:
+                if (alive := owner()) is not None:
+                    alive._derived["partners"].pop(key, None)
+
+            by_partner.setdefault(key, (weakref.ref(partner, forget), {}))
+        kept: dict[Any, Any] = by_partner[key][1]
+        return kept
+
+    def _alike(self, native: _core.Matrix, edges: Edges | None) -> SparseMatrix:
         matrix = self._wrap(native)
-        if (edges := self._structure._derived.get("edges")) is not None:
-            matrix._derived["edges"] = edges
+        matrix._edges = edges
         return matrix
 
     @classmethod
@@ -100,6 +142,10 @@ class SparseMatrix(Arithmetic):
         target: object = None,
         prepare: bool = True,
     ) -> SparseMatrix:
+        if dtype is not None and (is_pattern or source.data is None):
+            # By way of a pattern, whose counts tell of parallel edges.
+            pattern = _sparse_sources.build(source, "float32", target, prepare, is_pattern=True)
+            return cls._wrap(pattern).astype(dtype)
         return cls._wrap(_sparse_sources.build(source, dtype, target, prepare, is_pattern))
 
     @property
@@ -113,6 +159,7 @@ class SparseMatrix(Arithmetic):
         return False
 
     @property
+    @visible
     def shape(self) -> tuple[int, int]:
         native = self._structure._native
         return native.rows, native.columns
@@ -122,13 +169,18 @@ class SparseMatrix(Arithmetic):
         return 2
 
     @property
+    @visible
     def nnz(self) -> int:
         """The number of stored entries, stored zeros included."""
         return self._structure._native.entries
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        return arrays.numpy_dtype(self._native.dtype)
+        return arrays.numpy_dtype(self._dtype_name)
+
+    @property
+    def _dtype_name(self) -> str:
+        return self._native.dtype
 
     @property
     def target(self) -> str:
@@ -140,25 +192,39 @@ class SparseMatrix(Arithmetic):
         return self._native.is_pattern
 
     @property
+    def _csr(self) -> list[NDArray[Any]]:
+        """The matrix's own `data`, `indices` and `indptr`, which no user may get hold of."""
+        return [np.asarray(array) for array in self._native.csr_arrays()]
+
+    def _shown(self, position: int) -> NDArray[Any]:
+        """A copy, because PyTorch writes through any view, even of a read-only array."""
+        derived = self._derived
+        if ("shown", position) not in derived:
+            derived["shown", position] = _core.unshared(self._native.csr_arrays()[position])
+        return np.asarray(derived["shown", position])
+
+    @property
     def data(self) -> NDArray[Any]:
         """The values, row by row. Like `indices` and `indptr`, a read-only array on the host."""
-        return np.asarray(self._native.csr_arrays()[0])
+        return self._shown(0)
 
     @property
     def indices(self) -> NDArray[Any]:
         """The column of each value."""
-        return np.asarray(self._structure._native.csr_arrays()[1])
+        return self._structure._shown(1)
 
     @property
     def indptr(self) -> NDArray[Any]:
         """Row i has the positions from `indptr[i]` up to `indptr[i + 1]`."""
-        return np.asarray(self._structure._native.csr_arrays()[2])
+        return self._structure._shown(2)
 
     @property
+    @visible
     def T(self) -> SparseMatrix:
         """The transpose. Taking it copies nothing."""
         if self._transpose is None:
-            turned = self._wrap(self._native.transposed())
+            edges = self._edges
+            turned = self._alike(self._native.transposed(), edges and edges.T)
             turned._shared_notes, turned._is_transpose = self._shared_notes, not self._is_transpose
             self._transpose = turned
         return self._transpose
@@ -168,7 +234,7 @@ class SparseMatrix(Arithmetic):
         return self.T
 
     def to_csr(self) -> formats.CSR:
-        """`tulle.nd` arrays on the matrix's device. Those that it shares are read-only."""
+        """Copies of the CSR arrays, as `tulle.nd` arrays on the matrix's device."""
         return formats.CSR(*_core.matrix_to_csr(self._native), self.shape)
 
     def to_csc(self) -> formats.CSC:
@@ -202,49 +268,58 @@ class SparseMatrix(Arithmetic):
             return np.asarray(self._native.diagonal())
         return _core.matrix_diagonal(self._native, offset).asnumpy()
 
+    @visible
     def to(self, target: str | Target | _core.Context) -> SparseMatrix:
         """The same matrix for another target. A context such as `tulle.gpu(1)` picks a device."""
         if target is None:
             raise _expect.mismatch("to: target", "a target or a context", target)
         place = _sparse_sources.place(target, self._native.device, "to: target")
-        return self._alike(self._native.to(*place))
+        edges = self._edges
+        return self._alike(self._native.to(*place), edges and edges.mapped("to", target))
 
+    @visible
     def astype(self, dtype: Any) -> SparseMatrix:
-        """The values in another type. One that an integer type cannot hold raises."""
-        return self._alike(self._native.astype(arrays.dtype_name(dtype, "astype: dtype")))
+        """The values in another type. One that is beyond its range raises."""
+        name, edges = arrays.dtype_name(dtype, "astype: dtype"), self._edges
+        native = self._native.astype(name)
+        if edges is not None:
+            edges = edges.without_terms() if name == "bool" else edges.mapped("astype", name)
+        return self._alike(native, edges)
 
+    @visible
     def with_values(self, data: Any) -> SparseMatrix:
         """The same pattern with other values, in the order of `data`. It reuses the inspection.
 
-        They are copied, except a tensor that requires a gradient: that is read at each use.
+        They are copied, except an `nn.Parameter` or a tensor that requires a gradient: that is read
+        at each use. Each entry is then one term, whatever parallel edges it stood for.
         """
         if context.is_traced(data):
             return _with_traced_values(self._structure, data)  # type: ignore[no-any-return]
-        if arrays.requires_gradient(data):
-            from tulle._matrix_live import LiveMatrix  # That module imports this one.
+        structure = self._structure
+        if arrays.is_torch(data):
+            from tulle._matrix_live import LiveMatrix, is_live  # That module imports this one.
 
-            return LiveMatrix(self._structure, data)
-        values = arrays.shared(data, "with_values: data")
-        return self._alike(self._structure._native.with_values(values))
+            if is_live(data):
+                return LiveMatrix(structure, data)
+        values, edges = arrays.shared(data, "with_values: data"), structure._derived.get("edges")
+        return self._alike(structure._native.with_values(values), edges and edges.without_terms())
 
     def torch_values(self) -> Any:
         """`data` as a PyTorch tensor, through which gradients flow back to what it was made of."""
-        values = self.to_csr().data
-        return importlib.import_module("torch").from_dlpack(values.copyto(values.ctx))
+        native = self._native
+        values = native.csr_arrays()[0]
+        return importlib.import_module("torch").from_dlpack(values.copyto(native.device))
 
     def detach(self) -> SparseMatrix:
         """The matrix with its present values, which neither change nor take gradients."""
         return self
 
+    @visible
     def with_edge_values(self, values: Any) -> SparseMatrix:
-        """As `with_values`, in the order of the edges that `from_edges` got. Duplicates add."""
-        if (edges := self._structure._derived.get("edges")) is None:
-            raise error.ValueError(
-                "with_edge_values: this matrix has no edge list. Only what tulle.from_edges gives "
-                "has one, and keeps it through to, astype and new values."
-            )
-        matrix: SparseMatrix = edges.with_values(self, values, "with_edge_values: values")
-        return matrix
+        """As `with_values`, with a value for each edge that `from_edges` got, in that order."""
+        from tulle._edges import with_edge_values  # That module imports this one.
+
+        return with_edge_values(self, values, "with_edge_values: values")
 
     def explain(
         self, dense: Any, *, side: str = "left", extended: bool = False, schedule: str | None = None
@@ -277,7 +352,8 @@ class SparseMatrix(Arithmetic):
         return arrays.needs_gradient(dense)
 
     def _multiply(self, on_right: bool, dense: Any) -> Any:
-        if context.trace.get() is not None or context.interceptor.get() is not None:
+        is_watched = type(dense) is not np.ndarray and (is_compiling() or is_recording())
+        if is_watched or context.trace.get() is not None or context.interceptor.get() is not None:
             return _matmul(dense, self) if on_right else _matmul(self, dense)
         if type(dense) is np.ndarray or not self._takes_gradient(dense):
             return self._multiply_now(on_right, dense)
@@ -294,6 +370,7 @@ class SparseMatrix(Arithmetic):
         beta: Any = 0,
         options: _matrix_product.Options = _matrix_product.USUAL,
     ) -> Any:
+        native = self._native
         # The usual call needs no conversion, and may take less time than the checks for one.
         if (
             self._on_host
@@ -304,13 +381,13 @@ class SparseMatrix(Arithmetic):
             and dense.flags.aligned
         ):
             if out is None and beta == 0:
-                out = self._native.numpy_result(on_right, dense)
+                out = native.numpy_result(on_right, dense)
             if type(out) is np.ndarray:
-                self._native.multiply(on_right, (dense, out, alpha, beta), options)
+                native.multiply(on_right, (dense, out, alpha, beta), options)
                 return out
         if isinstance(dense, SparseMatrix):
             return _spgemm.multiply(*((dense, self) if on_right else (self, dense)))
-        return _matrix_product.multiply(self._native, on_right, dense, out, alpha, beta, options)
+        return _matrix_product.multiply(native, on_right, dense, out, alpha, beta, options)
 
     def __matmul__(self, dense: Any) -> Any:
         return self._multiply(False, dense)
@@ -326,17 +403,30 @@ class SparseMatrix(Arithmetic):
         """`self.T @ x`, under a name that SciPy's solvers look for."""
         return self.T._multiply(False, x)
 
-    dot = matmat = matvec
-    rmatmat = rmatvec
+    matmat, rmatmat = matvec, rmatvec
 
+    def dot(self, other: Any) -> Any:
+        """`self @ other`, or as in SciPy, `self * other` for a number."""
+        return self * other if isinstance(other, numbers.Number) else self._multiply(False, other)
+
+    @visible
     def __eq__(self, other: object) -> Any:
-        """By element against a number or an array. Two matrices compare by identity, as keys."""
+        """By element. As the key of a dict, a matrix still counts by its identity."""
         return _equal(self, other) if _has_elements(other) else NotImplemented
 
+    @visible
     def __ne__(self, other: object) -> Any:
         return _not_equal(self, other) if _has_elements(other) else NotImplemented
 
     __hash__ = object.__hash__
+
+    def __bool__(self) -> bool:
+        if self.shape != (1, 1):
+            raise error.ValueError(
+                "the truth of a SparseMatrix is ambiguous. Use any() or all() for its elements, "
+                "nnz for its entries, or `is` to tell matrices apart."
+            )
+        return bool(self.any())
 
     def __getitem__(self, subscripts: object) -> NoReturn:
         raise error.TypeError(
@@ -368,7 +458,7 @@ class SparseMatrix(Arithmetic):
         return self
 
     def __getstate__(self) -> dict[str, Any]:
-        return _matrix_state.save(self._native)
+        return _matrix_state.save(self)
 
     def __setstate__(self, state: object) -> None:
-        self._hold(_matrix_state.restore(state))
+        _matrix_state.restore(self, state)

@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from tulle import _core, _expect, error
+from tulle._tracers.detect import is_recording
 
 HOST = _core.context("cpu", 0)
 
@@ -95,9 +96,15 @@ def converted(tensor: Any, dtype: str) -> Any:
 
 def differentiable(tensor: Any, where: str) -> Any:
     """As `readable`, for a PyTorch tensor that may go on requiring a gradient."""
-    forward_mode = sys.modules["torch"].autograd.forward_ad
-    if forward_mode.unpack_dual(tensor).tangent is not None:
+    torch = sys.modules["torch"]
+    if torch.autograd.forward_ad.unpack_dual(tensor).tangent is not None:
         raise error.ValueError(f"{where} has a tangent, but Tulle has no forward-mode gradients")
+    if (
+        type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__
+        and not is_recording()
+    ):
+        # A wrapper, such as PyTorch Geometric's EdgeIndex, has no memory of its own.
+        return torch.empty(tensor.shape, dtype=tensor.dtype, device=tensor.device).copy_(tensor)
     return tensor.resolve_neg()  # DLPack cannot say that a view is negated.
 
 
@@ -109,6 +116,24 @@ def refuse_gradient(tensor: Any, where: str) -> None:
         )
 
 
+def _with_exact_integers(
+    numbers: Any, rounded: np.ndarray[Any, Any], where: str
+) -> np.ndarray[Any, Any]:
+    """NumPy makes float64 of a list that has integers of both int64 and uint64."""
+    if not (np.abs(rounded) >= 2**53).any():
+        return rounded
+    objects = np.array(numbers, object)
+    if not all(isinstance(number, (int, np.integer)) for number in objects.flat):
+        return rounded
+    if rounded.min() >= 0:
+        return objects.astype(np.uint64)
+    if objects.max() < 2**63:
+        return objects.astype(np.int64)
+    raise error.ValueError(
+        f"{where} has both {objects.min()} and {objects.max()}, which no integer type holds"
+    )
+
+
 def to_numpy(value: Any, where: str) -> np.ndarray[Any, Any]:
     """A plain array of aligned numbers in this machine's byte order; a copy only if it must be."""
     if _is_instance(value, "numpy.ma", "MaskedArray") and value.mask.any():
@@ -117,6 +142,8 @@ def to_numpy(value: Any, where: str) -> np.ndarray[Any, Any]:
         array = np.asarray(value)
     except (TypeError, ValueError, RuntimeError) as cause:
         raise error.ValueError(f"{where} cannot be made into an array: {cause}") from None
+    if array.dtype == np.float64 and isinstance(value, (list, tuple)):
+        array = _with_exact_integers(value, array, where)
     if array.dtype.name not in _expect.DATA_TYPES:
         if array.ndim == 0 and not isinstance(value, np.ndarray):
             raise _expect.mismatch(where, "an array", value)

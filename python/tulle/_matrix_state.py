@@ -7,28 +7,52 @@ little-endian bytes. Layouts and kernels are left out: they depend on the machin
 from __future__ import annotations
 
 import warnings
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from tulle import _core, error
+from tulle._edge_list import MERGED, EdgeList, Edges
 from tulle._matrix_arrays import HOST
 
-VERSION = 1
+if TYPE_CHECKING:
+    from tulle._matrix import SparseMatrix
+
+# Version 1 has no booleans and no "edges".
+VERSION = 2
 
 
-def save(matrix: _core.Matrix) -> dict[str, Any]:
-    data, indices, indptr = matrix.csr_bytes()
+def _save_edges(edges: Edges) -> dict[str, Any] | str:
+    if edges.list is None:
+        return "merged"
+    ends = (edges.list.rows, edges.list.columns)[:: -1 if edges.is_turned else 1]
+    terms = None if edges.terms is None else edges.terms._native
+    return {
+        "index_dtype": ends[0].dtype.name,
+        "rows": ends[0].tobytes(),
+        "columns": ends[1].tobytes(),
+        "is_given": edges.list.is_given,
+        "dtype": terms and terms.dtype,
+        "data": terms and terms.csr_bytes()[0],
+    }
+
+
+def save(matrix: SparseMatrix) -> dict[str, Any]:
+    native, edges = matrix._native, matrix._edges
+    data, indices, indptr = native.csr_bytes()
     return {
         "version": VERSION,
-        "shape": (matrix.rows, matrix.columns),
-        "dtype": matrix.dtype,
-        "index_dtype": matrix.csr_arrays()[1].dtype,
+        "shape": matrix.shape,
+        "dtype": native.dtype,
+        "index_dtype": native.csr_arrays()[1].dtype,
         "data": data,
         "indices": indices,
         "indptr": indptr,
-        "is_pattern": matrix.is_pattern,
-        "target": matrix.target,
-        "device_id": matrix.device.device_id,
-        "prepare": matrix.prepares,
+        "is_pattern": native.is_pattern,
+        "target": native.target,
+        "device_id": native.device.device_id,
+        "prepare": native.prepares,
+        "edges": edges and _save_edges(edges),
     }
 
 
@@ -50,18 +74,35 @@ def _place_here(target: str, device_id: int) -> tuple[str, int]:
     return "llvm", HOST.device_id
 
 
-def restore(state: Any) -> _core.Matrix:
-    """Checks the arrays like any other source's."""
+def _restore_edges(matrix: SparseMatrix, state: Any) -> Edges:
+    if state == "merged":
+        return MERGED
+    rows, columns = (
+        np.asarray(_core.array_from_bytes(state[name], state["index_dtype"]))
+        for name in ("rows", "columns")
+    )
+    pattern = matrix._from_coo(None, rows, columns, matrix.shape)._native
+    if pattern.csr_bytes()[1:] != matrix._native.csr_bytes()[1:]:
+        raise ValueError("its edges are not those of its entries")
+    edges = EdgeList(rows, columns, matrix.shape, bool(state["is_given"]))
+    if state["data"] is None:
+        return Edges(edges)
+    values = _core.array_from_bytes(state["data"], state["dtype"])
+    return Edges(edges, terms=edges.part("list", False, matrix).with_values(values))
+
+
+def restore(matrix: SparseMatrix, state: Any) -> None:
+    """Fills a new object. The arrays are checked like any other source's."""
     version = state.get("version") if isinstance(state, dict) else None
-    if version != VERSION:
+    if version not in (1, VERSION):
         raise error.ValueError(
             f"the pickled matrix has format version {version!r}, but Tulle {_core.version} reads "
-            f"version {VERSION}. A later Tulle may read it."
+            f"up to version {VERSION}. A later Tulle may read it."
         )
     try:
         rows, columns = state["shape"]
         place = _place_here(state["target"], state["device_id"])
-        return _core.Matrix.from_csr(
+        native = _core.Matrix.from_csr(
             rows,
             columns,
             _core.array_from_bytes(state["data"], state["dtype"]),
@@ -69,6 +110,9 @@ def restore(state: Any) -> _core.Matrix:
             _core.array_from_bytes(state["indptr"], state["index_dtype"]),
             _core.MatrixOptions(None, *place, state["prepare"], state["is_pattern"]),
         )
+        matrix._hold(native)
+        if state.get("edges") is not None:
+            matrix._edges = _restore_edges(matrix, state["edges"])
     except (KeyError, TypeError, ValueError) as cause:
         # The extension's own refusal goes on to print all its arguments.
         detail = f"it lacks {cause}" if isinstance(cause, KeyError) else str(cause).split("\n")[0]

@@ -15,7 +15,7 @@ from tulle.target import Target
 
 def _from_file(
     path: Any, shape: Shape | None, dtype: str | None, target: object, prepare: bool
-) -> _core.Matrix:
+) -> SparseMatrix:
     from tulle._matrix_file import read_arrays  # That module imports this one.
 
     file = read_arrays(path, dtype)
@@ -27,22 +27,27 @@ def _from_file(
         indptr[: rows + 1], indptr[rows + 1 :] = file.indptr, file.indptr[-1]
         rows, columns = shape
     source = Source("csr", file.data, (file.indices, indptr), (rows, columns))
-    return _sparse_sources.build(source, dtype, target, prepare, file.is_pattern and dtype is None)
+    return SparseMatrix._from_source(
+        source, dtype=dtype, is_pattern=file.is_pattern, target=target, prepare=prepare
+    )
 
 
 def _from_matrix(
-    matrix: _core.Matrix, dtype: str | None, target: object, prepare: bool
-) -> _core.Matrix:
-    place = (matrix.target, matrix.device.device_id)
-    if target is not None:
-        place = _sparse_sources.place(target, matrix.device, "sparse: target")
+    source: SparseMatrix, dtype: str | None, target: object, prepare: bool
+) -> SparseMatrix:
+    matrix = source._alike(source._native, source._edges and source._edges.mapped("detach"))
     if dtype is not None:
         matrix = matrix.astype(dtype)
-    if matrix.prepares == prepare:
-        return matrix.to(*place)
-    data, indices, indptr = matrix.csr_arrays()
-    options = _core.MatrixOptions(None, *place, prepare, matrix.is_pattern)
-    return _core.Matrix.from_csr(matrix.rows, matrix.columns, data, indices, indptr, options)
+    native = matrix._native
+    place = (native.target, native.device.device_id)
+    if target is not None:
+        place = _sparse_sources.place(target, native.device, "sparse: target")
+    if native.prepares == prepare:
+        return matrix._alike(native.to(*place), matrix._edges)
+    data, indices, indptr = native.csr_arrays()
+    options = _core.MatrixOptions(None, *place, prepare, native.is_pattern)
+    copy = _core.Matrix.from_csr(native.rows, native.columns, data, indices, indptr, options)
+    return matrix._alike(copy, matrix._edges)
 
 
 def sparse(
@@ -59,8 +64,8 @@ def sparse(
     `to_csc`, `to_coo` or `to_bsr` gives. Entries may come in any order, and duplicates add.
 
     `shape` is by default the least that holds a tuple's entries. It may enlarge a file's matrix,
-    and must equal any other source's. `dtype` is by default the source's, with float32 for
-    booleans and patterns. `target` follows the source's device by default. `prepare=False` keeps
+    and must equal any other source's. `dtype` is by default the source's, or float32 if that has
+    no values. `target` follows the source's device by default. `prepare=False` keeps
     plain CSR, for a matrix that is used once.
     """
     shape = None if shape is None else _sparse_sources.checked_shape(shape, "sparse: shape")
@@ -69,11 +74,10 @@ def sparse(
     if isinstance(source, (str, bytes, os.PathLike)):
         matrix = _from_file(source, shape, dtype, target, prepare)
     elif isinstance(source, SparseMatrix):
-        matrix = _from_matrix(source._native, dtype, target, prepare)
+        matrix = _from_matrix(source, dtype, target, prepare)
     else:
         found = _sparse_sources.read_source(source, shape)
-        matrix = _sparse_sources.build(found, dtype, target, prepare)
-    actual = (matrix.rows, matrix.columns)
-    if shape is not None and shape != actual:
-        raise error.ValueError(f"sparse: shape is {shape}, but the source has shape {actual}")
-    return SparseMatrix._wrap(matrix)
+        matrix = SparseMatrix._from_source(found, dtype=dtype, target=target, prepare=prepare)
+    if shape is not None and shape != matrix.shape:
+        raise error.ValueError(f"sparse: shape is {shape}, but the source has shape {matrix.shape}")
+    return matrix

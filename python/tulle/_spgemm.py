@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import weakref
 from typing import TYPE_CHECKING, Any
 
 from tulle import _core, _matrix_product, error
@@ -29,12 +28,10 @@ def kept_product(a: SparseMatrix, b: SparseMatrix) -> SparseMatrix:
     """For a function that is traced at each call. The product is kept while both factors live."""
     if b._structure is not b:  # Its values may change.
         return multiply(a, b)
-    kept: weakref.WeakKeyDictionary[SparseMatrix, SparseMatrix] = a._derived.setdefault(
-        "sparse_products", weakref.WeakKeyDictionary()
-    )
-    if b not in kept:
-        kept[b] = multiply(a, b)
-    return kept[b]
+    kept: dict[str, SparseMatrix] = a._kept_with(b)
+    if "product" not in kept:
+        kept["product"] = multiply(a, b)
+    return kept["product"]
 
 
 def refuse_output(out: Any, beta: Any) -> None:

@@ -310,8 +310,7 @@ Compressed compress_dense(const NDArray& dense, DataType dtype) {
   const NDArray indptr = uninitialised<int64_t>(rows + 1);
   return visit_bits(dense.dtype(), [&](auto zero) {
     using Bits = decltype(zero);
-    // Minus zero is zero.
-    const Bits mask = std::numeric_limits<Bits>::max() >> (dense.dtype().is_float() ? 1 : 0);
+    const auto mask = magnitude_bits<Bits>(dense.dtype());
     const auto* element = elements.data<const Bits>();
     auto* offset = indptr.data<int64_t>();
     std::vector<int64_t> indices;

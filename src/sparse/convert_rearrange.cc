@@ -47,6 +47,40 @@ NDArray scatter(const NDArray& data, const NDArray& positions) {
   });
 }
 
+Compressed without_zeros(const Compressed& matrix) {
+  const Pattern& pattern = matrix.pattern;
+  return visit_bits(matrix.data.dtype(), [&](auto zero) {
+    using Bits = decltype(zero);
+    const auto* values = matrix.data.data<const Bits>();
+    const auto stays = [mask = magnitude_bits<Bits>(matrix.data.dtype())](Bits value) {
+      return (value & mask) != 0;
+    };
+    const int64_t count = std::count_if(values, values + pattern.entries(), stays);
+    if (count == pattern.entries()) return matrix;
+    return pattern.visit([&](const auto* indptr, const auto* indices) {
+      using Index = std::decay_t<decltype(*indices)>;
+      Compressed result{
+          {pattern.rows, pattern.columns, zeros({pattern.rows + 1}, pattern.indptr.dtype()),
+           uninitialised<Index>(count)},
+          NDArray::empty({count}, matrix.data.dtype())};
+      auto* const offsets = result.pattern.indptr.template data<Index>();
+      auto* const coordinates = result.pattern.indices.template data<Index>();
+      auto* const kept = result.data.template data<Bits>();
+      Index next = 0;
+      for (int64_t row = 0; row < pattern.rows; ++row) {
+        // Every entry is written, and a zero then overwritten, so that no branch depends on it.
+        for (Index i = indptr[row]; i < indptr[row + 1] && next < count; ++i) {
+          coordinates[next] = indices[i];
+          kept[next] = values[i];
+          next += stays(values[i]);
+        }
+        offsets[row + 1] = next;
+      }
+      return result;
+    });
+  });
+}
+
 Transposition transpose(const Pattern& pattern) {
   return pattern.visit([&](const auto* indptr, const auto* indices) {
     using Index = std::decay_t<decltype(*indices)>;

@@ -80,55 +80,68 @@ void load(const NDArray& data, int64_t first, int64_t count, Wide* wide) {
   }
 }
 
+/// The least magnitude that a floating type rounds to infinity.
+double end_of(DataType dtype) {
+  if (dtype == DataType::bfloat16()) return 0x1.ffp127;
+  return dtype.bits == 16 ? 0x1.ffep15 : dtype.bits == 32 ? 0x1.ffffffp127 : HUGE_VAL;
+}
+
 template <typename Wide>
-void store(const Wide* wide, int64_t first, int64_t count, const NDArray& result) {
+void store(const Wide* wide, int64_t first, int64_t count, const NDArray& result,
+           Overflow overflow) {
   const DataType dtype = result.dtype();
   const auto write = [&](const auto& narrow) {
     std::transform(wide, wide + count, result.data<decltype(narrow(Wide{}))>() + first, narrow);
   };
+  const auto require = [&](const auto& fits) {
+    const Wide* misfit = std::find_if_not(wide, wide + count, fits);
+    if (misfit == wide + count) return;
+    throw ValueError("sparse: data[", first + (misfit - wide), "] is ", *misfit, ", which ", dtype,
+                     " cannot hold");
+  };
+  if (dtype.is_bool()) return write([](Wide value) -> uint8_t { return value != 0; });
   if (!dtype.is_float()) {
-    visit_integer(dtype, [&](auto zero) {
+    return visit_integer(dtype, [&](auto zero) {
       using Integer = decltype(zero);
-      const Wide* misfit = std::find_if_not(wide, wide + count, holds<Integer, Wide>);
-      if (misfit != wide + count) {
-        throw ValueError("sparse: data[", first + (misfit - wide), "] is ", *misfit, ", which ",
-                         dtype, " cannot hold");
-      }
+      require(holds<Integer, Wide>);
       write([](Wide value) { return static_cast<Integer>(value); });
     });
-  } else if (dtype.bits == 64) {
-    write([](Wide value) { return static_cast<double>(value); });
-  } else if (dtype.bits == 32) {
-    write([](Wide value) { return static_cast<float>(value); });
-  } else {
-    write([format = ShortFloat(dtype)](Wide value) {
-      return format.encode(static_cast<double>(value));
+  }
+  if (dtype.bits == 64) return write([](Wide value) { return static_cast<double>(value); });
+  if (overflow == Overflow::kRefuse) {
+    require([end = end_of(dtype)](Wide value) {
+      const double magnitude = std::abs(static_cast<double>(value));
+      return magnitude < end || !std::isfinite(magnitude);
     });
   }
+  if (dtype.bits == 32) return write([](Wide value) { return static_cast<float>(value); });
+  write([format = ShortFloat(dtype)](Wide value) {
+    return format.encode(static_cast<double>(value));
+  });
 }
 
 template <typename Wide>
-void convert_through(const NDArray& data, const NDArray& result) {
+void convert_through(const NDArray& data, const NDArray& result, Overflow overflow) {
   constexpr int64_t kChunk = 1024;
   std::array<Wide, kChunk> wide{};
   for (int64_t first = 0; first < data.size(); first += kChunk) {
     const int64_t count = std::min(kChunk, data.size() - first);
     load(data, first, count, wide.data());
-    store(wide.data(), first, count, result);
+    store(wide.data(), first, count, result, overflow);
   }
 }
 
 }  // namespace
 
-NDArray convert_values(const NDArray& data, DataType dtype) {
+NDArray convert_values(const NDArray& data, DataType dtype, Overflow overflow) {
   if (data.dtype() == dtype) return data.copy(runtime::Device::cpu());
   NDArray result = NDArray::empty(data.shape(), dtype);
   if (data.dtype().is_float()) {
-    convert_through<double>(readable(data), result);
+    convert_through<double>(readable(data), result, overflow);
   } else if (data.dtype().is_signed()) {
-    convert_through<int64_t>(readable(data), result);
+    convert_through<int64_t>(readable(data), result, overflow);
   } else {
-    convert_through<uint64_t>(readable(data), result);
+    convert_through<uint64_t>(readable(data), result, overflow);
   }
   return result;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <limits>
 
 #include "tulle/runtime/ndarray.h"
 #include "tulle/runtime/operands.h"
@@ -19,6 +20,12 @@ inline runtime::NDArray readable(const runtime::NDArray& array) {
 template <typename Element>
 runtime::NDArray uninitialised(int64_t count) {
   return runtime::NDArray::empty({count}, runtime::data_type_of<Element>());
+}
+
+/// The bits of which one is set in any element but zero. Minus zero is zero.
+template <typename Bits>
+Bits magnitude_bits(DataType dtype) {
+  return std::numeric_limits<Bits>::max() >> (dtype.is_float() ? 1 : 0);
 }
 
 // Each gives `visitor` a zero of the C++ type that it finds.

@@ -137,7 +137,7 @@ def test_joins_inside_a_function(rng, target):
 def test_other_operators_that_keep_zero(rng):
     a, b, c = random(rng), random(rng), random(rng)
     A, B, C = map(tulle.sparse, (a, b, c))
-    assert_stores(A > B, np.float32(a > b), np.logical_or(a, b))
+    assert_stores(A > B, a > b, a > b)
     assert_stores(ops.where(A, B, C), np.where(a, b, c), np.any([a, b, c], 0))
     assert_stores(tulle.jit(lambda: (A * 2).T * A.T)(), 2 * a.T * a.T, a.T != 0)
     assert_stores(tulle.jit(lambda: A + tulle.sparse(0 * a))(), a, a != 0)

@@ -18,7 +18,7 @@ from tulle._jit.trace import Trace
 DISCRETE = """all any argmax argmin bitwise_and bitwise_or bitwise_xor equal greater greater_equal
 invert isfinite isinf isnan left_shift less less_equal logical_and logical_not logical_or
 logical_xor not_equal right_shift"""
-WITHOUT_RULES = {"lstm_backward", "extreme_matmul_backward", *DISCRETE.split()}
+WITHOUT_RULES = {"lstm_backward", "extreme_matmul_backward", "line_positions", *DISCRETE.split()}
 
 # They raise, which test_autograd.py checks.
 REFUSED = ("lstm_backward", "max_pool2d_backward", "adaptive_max_pool2d_backward")
@@ -57,6 +57,7 @@ MORE = [
             ((2, 1, 4, 3), (5, 3, 2)),
         ]
     ),
+    more("masks", lambda A: A * (A > 0), M, sparse=[0]),
     more("factors", lambda A, x, y: (A @ x, y @ A, x @ A.T), M, (7,), (2, 3, 6), sparse=[0]),
     more("factors", lambda A, x: ops.sin(A).T @ x, M, (2, 6, 3), sparse=[0]),
     more(

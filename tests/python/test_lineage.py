@@ -180,7 +180,7 @@ def test_damaged_text():
         ("[" * 100_000, "not JSON"),
         (b"\xff\x00\x01", "not JSON"),
         ("[]", 'lacks "format"'),
-        (text.replace('"version":1', '"version":2'), "version 2, but Tulle .* reads version 1"),
+        (text.replace('"version":1', '"version":3'), "version 3, but Tulle .* up to version 2"),
         (text.replace("0.5", "0.6"), "checksum does not match"),
         (text.replace("0.5", "NaN"), "damaged"),
     ]:
@@ -219,3 +219,19 @@ def test_forged_text_is_refused_or_is_a_valid_trace():
         tulle.Lineage.from_json(forged(("graphs", 2, "nodes", 0, 2, 1, 1), None))
     with raises(ValueError, "there is no operator 'exec'"):
         tulle.Lineage.from_json(forged(("graphs", -1, "nodes", 0, 0), "exec"))
+
+
+@pytest.mark.llvm
+def test_version_1_still_counts_with_a_comparison():
+    """Its matrices turned booleans into float32, so that this sum of two masks has twos."""
+    text = (FIXTURE.parent / "lineage-of-masks-version-1.json").read_text()
+    result = tulle.replay(text, [tulle.sparse(np.float32([[0, 2, 5], [1, 0, 3]])), np.ones(3, "f")])
+    np.testing.assert_array_equal(result, np.float32([3, 2]), strict=True)
+
+
+@pytest.mark.llvm
+def test_a_comparison_and_a_vector_routine_replay_from_text():
+    matrix, x = tulle.sparse(np.float32([[0, 2, 5], [1, 0, 3]])), np.ones(3, "f")
+    with tulle.reuse():
+        y = tulle.jit(lambda v: tulle.linalg.scale(2, v))((matrix > 1) @ x)
+    assert tulle.replay(tulle.lineage(y).to_json(), [matrix, x]).tolist() == [4, 2]

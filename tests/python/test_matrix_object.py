@@ -15,13 +15,13 @@ from support import raises
 DENSE = np.float32([[4, 2, 0], [1, 0, 3]])
 
 
-def test_equality_is_by_element_except_between_matrices():
+def test_equality_is_by_element():
     matrix = tulle.sparse(DENSE)
     assert np.array_equal((matrix != 0).toarray(), DENSE != 0)
     assert np.array_equal((np.float32(2) == matrix).toarray(), DENSE == 2)
     assert np.array_equal(matrix == 0, DENSE == 0)
     assert np.array_equal(DENSE[0] != matrix, DENSE[0] != DENSE)
-    assert [None, "text", tulle.sparse(DENSE), matrix].index(matrix) == 3
+    assert [None, "text", matrix].index(matrix) == 2
     assert {matrix: 1}[matrix] == 1
 
 
@@ -159,7 +159,7 @@ def test_a_pickle_for_an_absent_target_opens_on_the_cpu(place):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"version": 2}, "format version 2.*reads version 1"),
+        ({"version": 3}, "format version 3.*up to version 2"),
         ({"shape": (2, 2)}, r"damaged.*indices\[3\] is 2"),
         ({"data": b"123"}, "damaged.*3 bytes"),
         ({"indptr": None}, "damaged"),

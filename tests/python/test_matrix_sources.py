@@ -31,7 +31,7 @@ def assert_holds(matrix, dense, dtype=None):
 def test_every_scipy_format(form, kind, dtype):
     dense = DENSE.astype(dtype)
     source = getattr(scipy.sparse, f"{form}_{kind}")(dense)
-    assert_holds(tulle.sparse(source), dense, "float32" if dtype == "bool" else dtype)
+    assert_holds(tulle.sparse(source), dense, dtype)
 
 
 @pytest.mark.parametrize("form", FORMATS)
@@ -163,7 +163,7 @@ def test_dtype_converts(dtype):
 
 
 def test_another_matrix_keeps_its_target():
-    first = tulle.sparse(DENSE != 0, target="cuda -arch=sm_80")
+    first = tulle.sparse((None, DENSE.nonzero()), DENSE.shape, target="cuda -arch=sm_80")
     for prepare in (True, False):
         second = tulle.sparse(first.T, prepare=prepare)
         assert_holds(second, DENSE.T != 0, "float32")

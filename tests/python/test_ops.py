@@ -276,7 +276,7 @@ def test_functions_that_keep_zero_stay_sparse(rng):
         assert result.nnz == A.nnz
     other = random_matrix(rng, (6, 7), 0.3)
     fill = check(
-        lambda lib, A, B: {"cos": lib.cos(A), "+": A + 1, "/": A / 0, "**": A**0, "B": A - B + 1},
+        lambda lib, A, B: {"cos": lib.cos(A), "+": A + 1, "/": 1 / A, "**": A**0, "B": A - B + 1},
         A,
         other,
     )
@@ -284,7 +284,7 @@ def test_functions_that_keep_zero_stay_sparse(rng):
     twice = A + ops.relu(A)
     assert isinstance(twice, tulle.SparseMatrix)
     assert_same(twice, A.toarray() + A.toarray().clip(0))
-    assert_same(A > 0, np.float32(A.toarray() > 0))
+    assert_same(A > 0, A.toarray() > 0)
 
 
 @pytest.mark.llvm

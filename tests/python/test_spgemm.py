@@ -140,7 +140,7 @@ def test_long_rows_with_64_bit_indices(rng, mean):
         ("int8", "int8", "int32"),
         ("bool", "float16", "float16"),
         ("float16", "bool", "float16"),
-        ("bool", "bool", "float32"),
+        ("bool", "bool", "bool"),
     ],
 )
 def test_types(target, rng, left, right, result):
@@ -172,7 +172,7 @@ def test_a_symbolic_product_takes_new_values(target, rng):
     assert_is_product(first, a, b)
     assert_is_product(second, 3 * a, -b)
     assert second.dtype == "float64"
-    assert np.shares_memory(first.indices, second.indices)
+    assert first._native.shares_pattern(second._native)
     with raises(ValueError, "b must have the pattern that the symbolic product was made for"):
         product(A, *on(target, b[:, ::-1]))
     with raises(TypeError, "SymbolicProduct: a must be a SparseMatrix"):

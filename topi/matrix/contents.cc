@@ -36,7 +36,11 @@ const NDArray& Contents::data(bool transposed) const {
 }
 
 DataType Contents::result_type(DataType dense) const {
-  if (is_pattern_ && dense.is_float()) return dense;
+  if (is_pattern_) {
+    if (dense.is_float()) return dense;
+    return dense == DataType::unsigned_int(64) ? dense : DataType::signed_int(64);
+  }
+  if (dtype().is_bool() && dense.is_bool()) return dense;
   return result_types_.get(dense, [&] { return product_type(dtype(), dense); });
 }
 
@@ -48,7 +52,8 @@ DataType Contents::value_type(DataType dense, DataType result) const {
                       dense, " needs ", natural, " or a wider dtype");
     }
     const DataType sum = sum_type(result, result);
-    return !is_pattern_ && sum_type(dtype(), dense) == sum ? dtype() : sum;
+    const bool only_counts = is_pattern_ || dtype().is_bool();
+    return !only_counts && sum_type(dtype(), dense) == sum ? dtype() : sum;
   });
 }
 

@@ -44,6 +44,10 @@ Value checked_factor(const Value& factor, const char* name, DataType result) {
     throw ValueError("matmul: ", name, " is ", factor.describe(), ", which is too large for ",
                      result);
   }
+  if (result.is_bool() && number != 0 && number != 1) {
+    throw TypeError("matmul: ", name, " is ", factor.describe(),
+                    ", but must be 0 or 1, because the result has dtype bool");
+  }
   if (number != std::trunc(number)) {
     throw TypeError("matmul: ", name, " is ", factor.describe(),
                     ", but must be whole, because the ", "result has dtype ", result);

@@ -14,17 +14,16 @@ using runtime::Device;
 using runtime::NDArray;
 
 DataType checked_dtype(DataType dtype) {
-  if (dtype.is_bool() || dtype.is_index() || dtype.is_vector()) {
-    throw TypeError("sparse: dtype must be a floating or an integer type, but is ", dtype);
+  if (dtype.is_index() || dtype.is_vector()) {
+    throw TypeError("sparse: dtype must be a floating type, an integer type or bool, but is ",
+                    dtype);
   }
   return dtype;
 }
 
-bool only_counts(const std::optional<NDArray>& data) { return !data || data->dtype().is_bool(); }
-
 DataType dtype_for(const std::optional<NDArray>& data, std::optional<DataType> wanted = {}) {
   if (wanted) return checked_dtype(*wanted);
-  return !data || data->dtype().is_bool() ? DataType::floating(32) : data->dtype();
+  return data ? data->dtype() : DataType::floating(32);
 }
 
 matrix::Placement placement_for(const std::string& target, std::optional<int> device_id,
@@ -46,7 +45,7 @@ std::shared_ptr<const Contents> contents_of(const sparse::Compressed& compressed
   if (data && source.is_cpu()) source = data->device();
   return std::make_shared<Contents>(
       structures_of(compressed.pattern), compressed.data, false,
-      options.is_pattern || (only_counts(data) && !options.dtype),
+      options.is_pattern || (!data && !options.dtype),
       placement_for(options.target.value_or(source.is_cpu() ? "llvm" : "cuda"), options.device_id,
                     source, options.prepare));
 }
@@ -167,6 +166,13 @@ SparseMatrix SparseMatrix::with_values(const NDArray& data) const {
 SparseMatrix SparseMatrix::astype(DataType dtype) const {
   if (dtype == this->dtype() && !is_pattern()) return *this;
   return {contents_->with_dtype(checked_dtype(dtype)), transposed_};
+}
+
+SparseMatrix SparseMatrix::without_zeros() const {
+  const sparse::Compressed kept = sparse::without_zeros(as_given(*contents_));
+  if (kept.pattern.entries() == entries()) return *this;
+  const SparseMatrix result = with_entries(kept.pattern, kept.data);
+  return is_stored_by_columns() ? result.transposed() : result;
 }
 
 SparseMatrix SparseMatrix::to(const std::string& target, std::optional<int> device_id) const {

@@ -45,7 +45,8 @@ DataType result_type(const SparseMatrix& a, const SparseMatrix& b) {
 DataType summed_in(DataType result) { return sum_type(result, result); }
 
 NDArray as_type(const NDArray& array, DataType type) {
-  return array.dtype() == type ? array : sparse::convert_values(array, type);
+  return array.dtype() == type ? array
+                               : sparse::convert_values(array, type, sparse::Overflow::kInfinity);
 }
 
 /// Each array may fit the machine where all together do not. Memory that is never touched is free.

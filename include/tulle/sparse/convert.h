@@ -45,9 +45,19 @@ Transposition transpose(const Pattern& pattern);
 runtime::NDArray expand(const Compressed& matrix, bool transposed);
 runtime::NDArray diagonal(const Compressed& matrix);
 
-/// A compact copy on the host, of a numeric `dtype`. Floating types round to nearest. Integer types
-/// cut fractions off, and throw ValueError for a value that they cannot hold.
-runtime::NDArray convert_values(const runtime::NDArray& data, DataType dtype);
+/// The entries whose value is not zero.
+Compressed without_zeros(const Compressed& matrix);
+
+/// What becomes of a finite value that is beyond the range of a floating type.
+enum class Overflow : uint8_t {
+  kRefuse,    ///< For values that the user gave.
+  kInfinity,  ///< For the result of arithmetic, which would overflow in that type too.
+};
+
+/// A compact copy on the host. Floating types round to nearest, integer types cut fractions off,
+/// and all but zero is true. Throws ValueError for a value that `dtype` cannot hold.
+runtime::NDArray convert_values(const runtime::NDArray& data, DataType dtype,
+                                Overflow overflow = Overflow::kRefuse);
 
 // For compact host arrays, and int32 or int64 `positions` that are in range.
 

@@ -19,7 +19,7 @@ class Contents;
 }
 
 struct MatrixOptions {
-  /// Of the values. Absent: that of the source, with float32 for booleans and for no values.
+  /// Of the values. Absent: that of the source, or float32 if that has no values.
   std::optional<DataType> dtype;
   /// Absent: "llvm" or "cuda", after the device of the source.
   std::optional<std::string> target;
@@ -27,8 +27,8 @@ struct MatrixOptions {
   std::optional<int> device_id;
   /// False keeps plain CSR, for a matrix that is used once.
   bool prepare = true;
-  /// The values only count entries, so a product takes a floating operand's type. Booleans and
-  /// absent values imply it, unless `dtype` is given.
+  /// The values only count entries, so a product takes a floating operand's type, and has 64-bit
+  /// integers for any other. Absent values imply it, unless `dtype` is given.
   bool is_pattern = false;
 };
 
@@ -126,15 +126,17 @@ class SparseMatrix {
   SparseMatrix transposed() const;
   /// Other values in the order of data(), whose type the result takes. It shares the inspections.
   SparseMatrix with_values(const runtime::NDArray& data) const;
-  /// Throws ValueError for a value that an integer `dtype` cannot hold; fractions are cut off.
+  /// Throws ValueError for a value beyond the range of `dtype`. Integer types cut fractions off.
   SparseMatrix astype(DataType dtype) const;
+  /// The same elements, without the entries that store a zero.
+  SparseMatrix without_zeros() const;
   SparseMatrix to(const std::string& target, std::optional<int> device_id = {}) const;
 
   /// New arrays on the host.
   runtime::NDArray diagonal() const;
   runtime::NDArray to_dense() const;
 
-  /// The type of a product with an operand of type `dense`.
+  /// The type of a product with an operand of type `dense`. That of two boolean factors is bool.
   DataType result_type(DataType dense) const;
   /// Throws ValueError if the operand's shape does not fit.
   runtime::Shape result_shape(Side side, const DLTensor& dense) const;

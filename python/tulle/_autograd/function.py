@@ -10,12 +10,12 @@ import torch
 
 from tulle import _matrix_arrays as arrays
 from tulle._autograd.backward import Backward, backward_of
-from tulle._jit.definition import survey
+from tulle._jit.definition import ResultPattern, survey
 from tulle._jit.graph import Graph, Node
 from tulle._jit.place import Place
 from tulle._jit.run import run_at
 from tulle._matrix import SparseMatrix
-from tulle._matrix_live import LiveMatrix
+from tulle._matrix_live import LiveMatrix, View
 
 
 class _Call(NamedTuple):
@@ -82,7 +82,7 @@ class PlainProduct(torch.autograd.Function):  # type: ignore[misc]
         return None, None, ctx.matrix.T._multiply(ctx.on_right, gradient)
 
 
-def _as_tensor(array: Any) -> Any:
+def as_tensor(array: Any) -> Any:
     """Another library's array is copied, because autograd could not see it change."""
     if isinstance(array, torch.Tensor):
         return array
@@ -91,7 +91,7 @@ def _as_tensor(array: Any) -> Any:
 
 
 @functools.lru_cache(maxsize=1024)
-def _densely(graph: Graph) -> tuple[Graph, list[tuple[int, bool] | None]]:
+def densely(graph: Graph) -> tuple[Graph, list[ResultPattern | None]]:
     """The graph that gives the values of each sparse output instead, and their patterns."""
     patterns, nodes, outputs = survey(graph).patterns, list(graph.nodes), list(graph.outputs)
     for position, pattern in enumerate(patterns):
@@ -101,13 +101,26 @@ def _densely(graph: Graph) -> tuple[Graph, list[tuple[int, bool] | None]]:
     return Graph(graph.inputs, tuple(nodes), tuple(outputs)), patterns
 
 
-def _matrix(base: SparseMatrix, is_turned: bool, values: Any) -> SparseMatrix:
-    return LiveMatrix(base, _as_tensor(values), is_turned)
+def _matrix(pattern: ResultPattern, operands: Sequence[Any], values: Any) -> SparseMatrix:
+    tensor = as_tensor(values)
+    if not tensor.is_floating_point():
+        return pattern.matrix(operands, tensor)
+    return LiveMatrix(operands[pattern.position], tensor, View(is_turned=pattern.transposed), ())
+
+
+def sparse_results(
+    results: Sequence[Any], patterns: Sequence[ResultPattern | None], operands: Sequence[Any]
+) -> list[Any]:
+    """The outputs of a graph, from those that it gives `densely`."""
+    return [
+        result if pattern is None else _matrix(pattern, operands, result)
+        for result, pattern in zip(results, patterns, strict=True)
+    ]
 
 
 def _record(graph: Graph, operands: Sequence[Any], place: Place) -> Sequence[Any]:
     tensors = [
-        _as_tensor(x) if spec.kind == "array" else x
+        as_tensor(x) if spec.kind == "array" else x
         for spec, x in zip(graph.inputs, operands, strict=True)
     ]
     wanted = tuple([i for i, x in enumerate(tensors) if arrays.requires_gradient(x)])
@@ -118,12 +131,9 @@ def _record(graph: Graph, operands: Sequence[Any], place: Place) -> Sequence[Any
 
 def run_recorded(graph: Graph, operands: Sequence[Any], place: Place) -> list[Any]:
     """As `run_at`, where an operand requires a gradient. Sparse results hold their tensors."""
-    dense, patterns = _densely(graph)
+    dense, patterns = densely(graph)
     if torch.is_grad_enabled():
         results = _record(dense, operands, place)
     else:
         results = run_at(dense, list(map(arrays.detached, operands)), place)
-    return [
-        result if pattern is None else _matrix(operands[pattern[0]], pattern[1], result)
-        for result, pattern in zip(results, patterns, strict=True)
-    ]
+    return sparse_results(results, patterns, operands)

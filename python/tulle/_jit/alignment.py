@@ -5,7 +5,6 @@ That depends on their patterns alone, so it is worked out while tracing, and kep
 
 from __future__ import annotations
 
-import weakref
 from typing import NamedTuple
 
 from tulle import _core
@@ -44,10 +43,7 @@ def aligned(first: SparseMatrix, second: SparseMatrix, join: Join) -> list[Spars
     Their values say which entry of `first` and of `second` lies there, from 1 on, or are 0 for
     none. They are kept while both live.
     """
-    by_partner = first._derived.get("alignments")
-    if by_partner is None:
-        by_partner = first._derived["alignments"] = weakref.WeakKeyDictionary()
-    kept: dict[Join, list[SparseMatrix]] = by_partner.setdefault(second, {})
+    kept: dict[Join, list[SparseMatrix]] = first._kept_with(second)
     if join not in kept:
         kept[join] = _align(first, second, join)
     return kept[join]

@@ -15,6 +15,7 @@ from tulle._jit.operands import Order
 from tulle._jit.products import PreparedProduct
 from tulle._jit.registry import OPERATORS, Value, define_nodes, stand_in
 from tulle._jit.sparse_tensor import Source, SparseTensor
+from tulle._matrix import SparseMatrix
 from tulle._matrix_product import Options
 from tulle._operand import Size
 from tulle.expr import Expr, Var, _same_shape
@@ -41,13 +42,27 @@ def sketch(graph: Graph, orders: tuple[Order, ...], variables: Mapping[int, Vari
     return Sketch(graph._replace(inputs=tuple(map(abstract, graph.inputs))), orders)
 
 
+class ResultPattern(NamedTuple):
+    """A sparse output has the pattern of the input at `position`, or of its transpose."""
+
+    position: int
+    transposed: bool
+    sheds_zeros: bool
+
+    def matrix(self, operands: Sequence[Any], values: Any) -> SparseMatrix:
+        result: SparseMatrix = operands[self.position].with_values(values)
+        if self.sheds_zeros and type(result) is SparseMatrix:
+            result = result._wrap(result._native.without_zeros())
+        return result.T if self.transposed else result
+
+
 class Survey(NamedTuple):
     """What a graph asks of the matrices among its inputs."""
 
     # The position of an input and a request, in the order of the function's parameters.
     requests: list[tuple[int, Request]]
-    # For each output that is sparse, the input whose pattern it has, and whether transposed.
-    patterns: list[tuple[int, bool] | None]
+    # None for each output that is dense.
+    patterns: list[ResultPattern | None]
 
 
 def survey(graph: Graph) -> Survey:
@@ -62,7 +77,7 @@ def survey(graph: Graph) -> Survey:
     return Survey(
         [(i, request) for source, i in positions.items() for request in source.requests],
         [
-            (positions[output.source], output.transposed)
+            ResultPattern(positions[output.source], output.transposed, output.sheds_zeros)
             if isinstance(output, SparseTensor)
             else None
             for output in outputs

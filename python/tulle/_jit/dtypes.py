@@ -37,16 +37,17 @@ def _promote(a: str, b: str) -> str:
     return _promote("float32", other)
 
 
-def _level(dtype: str) -> int:
+def kind(dtype: str) -> int:
+    """0 for bool, 1 for integers and 2 for floating types."""
     return 2 if is_floating(dtype) else int(dtype != "bool")
 
 
 def _common(*types: str | type) -> str:
     """What operands are converted to. `bool`, `int` and `float` stand for Python's numbers."""
-    fixed = [kind for kind in types if isinstance(kind, str)]
+    fixed = [name for name in types if isinstance(name, str)]
     result = functools.reduce(_promote, fixed, "bool")
-    adapting = [_DEFAULTS[kind] for kind in types if not isinstance(kind, str)]
-    return max([result, *adapting], key=_level)
+    adapting = [_DEFAULTS[number] for number in types if not isinstance(number, str)]
+    return max([result, *adapting], key=kind)
 
 
 common: Callable[..., str] = functools.lru_cache(maxsize=1024)(_common)

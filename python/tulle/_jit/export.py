@@ -59,6 +59,10 @@ class _ExportTrace(Trace):
         self.arguments = len(self.operands)
         return super().follow(function, arguments, keywords)
 
+    def known_number(self, value: Traced) -> Any:
+        """The module takes other values for its arguments."""
+        return None if value._ref[1] < self.arguments else super().known_number(value)
+
     def _note_use(self) -> None:
         self.uses_batch = True
 

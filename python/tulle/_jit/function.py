@@ -12,9 +12,12 @@ import numpy as np
 
 from tulle import _expect, error
 from tulle._jit import context, explain, export, trees
+from tulle._jit.blame import located
 from tulle._jit.operands import is_array
 from tulle._jit.trace import Trace
+from tulle._jit.watch import Trusted, Watch
 from tulle._matrix_arrays import records_gradients
+from tulle._tracers.detect import is_compiling, is_recording
 from tulle.target import Target, _given
 
 
@@ -26,29 +29,56 @@ class Jitted:
         self._function = function
         self._name: str = getattr(function, "__name__", type(function).__name__)
         self._target = _text(target, "jit: target")
+        self._trusted = Trusted()
 
     def _follow(self, trace: Trace, arguments: Any, keywords: Any) -> Any:
         """Each array among the arguments is an input of its own, even if it is met again."""
 
         def enter(leaf: Any) -> Any:
             if type(leaf) is np.ndarray or is_array(leaf):
-                return trace.add_array(leaf, f"{self._name}: an argument")
+                value = trace.add_array(leaf, f"{self._name}: an argument")
+                watch.note(value._ref[1], trace.operands[-1], is_argument=True)
+                return value
             return leaf
 
         trace.heeds_no_grad = records_gradients()
-        arguments = [trees.mapped(enter, argument) for argument in arguments]
-        return trace.follow(self._function, arguments, keywords and trees.mapped(enter, keywords))
+        trace.watch = watch = Watch(self._trusted)
+        copies: list[trees.Copy] = []
+        arguments = [trees.mapped(enter, argument, copies) for argument in arguments]
+        keywords = keywords and {
+            name: trees.mapped(enter, x, copies) for name, x in keywords.items()
+        }
+        result = trace.follow(self._function, arguments, keywords)
+        if copies and not all(copy.is_unchanged() for copy in copies):
+            raise located(
+                error.ValueError(
+                    f"{self._name} has changed a list or a dict among its arguments, but a jit "
+                    "function gets a copy of any that holds arrays. Return the new one."
+                )
+            )
+        return result
 
     def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
+        if is_compiling():
+            from tulle._tracers import compiling  # That imports PyTorch.
+
+            return compiling.call_jitted(self, arguments, keywords)
         if context.is_tracing():
             return self._function(*arguments, **keywords)
+        if is_recording():
+            from tulle._tracers import recording  # That imports PyTorch.
+
+            follow = functools.partial(self._follow, arguments=arguments, keywords=keywords)
+            return recording.evaluate(follow, self._target, repeats=False)
         trace = Trace()
         return trace.evaluate(self._follow(trace, arguments, keywords), self._target)
 
     def __get__(self, instance: object, owner: type | None = None) -> Jitted:
         if instance is None:
             return self
-        return Jitted(types.MethodType(self._function, instance), self._target)
+        bound = Jitted(types.MethodType(self._function, instance), self._target)
+        bound._trusted = self._trusted
+        return bound
 
     def __reduce__(self) -> Any:
         if isinstance(self._function, types.FunctionType):

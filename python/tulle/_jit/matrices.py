@@ -21,8 +21,27 @@ _CSR = ("data", "indices", "indptr")
 
 
 # An array of CSR; the row of each entry; the offsets of CSC; or each of CSC's entries' number in
-# CSR, counted from 1.
-ArrayName = Literal["data", "indices", "indptr", "rows", "column_offsets", "by_columns"]
+# CSR, counted from 1; or the factors of `Shrinking`.
+ArrayName = Literal[
+    "data",
+    "indices",
+    "indptr",
+    "rows",
+    "column_offsets",
+    "by_columns",
+    "row_scales",
+    "column_scales",
+]
+
+
+class Shrinking(NamedTuple):
+    """Divides each row, or each column, by the least power of two that is at least its length.
+
+    That rounds nothing, and the sum of a row's terms is then no larger than the largest.
+    """
+
+    by_columns: bool
+    dtype: str
 
 
 class ArrayRequest(NamedTuple):
@@ -30,7 +49,7 @@ class ArrayRequest(NamedTuple):
 
 
 class ProductRequest(NamedTuple):
-    """The arguments of `products.prepare`."""
+    """The arguments of `products.prepare`, and how the matrix is scaled first."""
 
     on_right: bool
     dense_shape: tuple[int, ...]
@@ -39,6 +58,7 @@ class ProductRequest(NamedTuple):
     transposed: bool
     takes_values: bool
     options: Options
+    shrinking: Shrinking | None
 
 
 class FilterForm(NamedTuple):
@@ -112,9 +132,13 @@ def _array(matrix: SparseMatrix, name: str) -> _core.NDArray:
         return matrix._native.transposed().csr_arrays()[2]
     if name == "by_columns":
         return numbered(matrix).transposed().csr_arrays()[0]
+    if name.endswith("_scales"):
+        offsets = _array(matrix, "indptr" if name == "row_scales" else "column_offsets")
+        _, exponents = np.frexp(np.maximum(np.diff(np.asarray(offsets)) - 1, 0))
+        return _core.from_dlpack(np.ldexp(np.float32(1), -exponents))
     rows = matrix.shape[0]
     numbers = np.arange(rows, dtype=number_type(rows))
-    return _core.from_dlpack(np.repeat(numbers, np.diff(matrix.indptr)))
+    return _core.from_dlpack(np.repeat(numbers, np.diff(_array(matrix, "indptr"))))
 
 
 def _filter_array(matrix: SparseMatrix, request: FilterRequest) -> _core.NDArray:
@@ -130,8 +154,21 @@ def _filter_array(matrix: SparseMatrix, request: FilterRequest) -> _core.NDArray
     return array
 
 
+def _shrunk(matrix: SparseMatrix, shrinking: Shrinking) -> SparseMatrix:
+    if shrinking not in matrix._derived:
+        names = ("column_scales", "indices") if shrinking.by_columns else ("row_scales", "rows")
+        scales, lines = (np.asarray(_array(matrix, name)) for name in names)
+        values = np.asarray(matrix._native.astype(shrinking.dtype).csr_arrays()[0])
+        matrix._derived[shrinking] = matrix.with_values(values * scales[lines])
+    result: SparseMatrix = matrix._derived[shrinking]
+    return result
+
+
 def _prepare(matrix: SparseMatrix, request: ProductRequest, runs: bool) -> PreparedProduct:
-    return products.prepare(matrix, **request._asdict(), may_tune=runs)
+    arguments = request._asdict()
+    if (shrinking := arguments.pop("shrinking")) is not None:
+        matrix = _shrunk(matrix, shrinking)
+    return products.prepare(matrix, **arguments, may_tune=runs)
 
 
 def part(matrix: SparseMatrix, request: Request, runs: bool = True) -> Part:

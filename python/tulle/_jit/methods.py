@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import functools
 import inspect
+import numbers
 import sys
 from collections.abc import Callable
 from typing import Any
 
 from tulle import error
 from tulle._jit.blame import located
+from tulle._tracers.detect import compiled_call, is_compiling, register
 
 Method = Callable[..., Any]
 
@@ -17,7 +19,9 @@ Method = Callable[..., Any]
 @functools.cache
 def _find(name: str) -> tuple[Method, list[str], int]:
     """A function, its parameters, and how many of them are in the same places as NumPy's."""
-    function = getattr(sys.modules["tulle.ops"], name)  # That imports the classes with methods.
+    function = getattr(
+        sys.modules["tulle.ops"], name
+    ).__wrapped__  # That imports the classes with methods.
     parameters = list(inspect.signature(function).parameters)
     # Where ours have keepdims, NumPy's have dtype or out.
     alike = parameters.index("keepdims") if "keepdims" in parameters else len(parameters)
@@ -39,17 +43,20 @@ def call(name: str, user: str, arguments: Any, keywords: dict[str, Any]) -> Any:
 
 def operator(name: str) -> Method:
     def method(*arguments: Any, **keywords: Any) -> Any:
+        if is_compiling():
+            return compiled_call(step, arguments, keywords)
         return call(name, name, arguments, keywords)
 
     method.__name__, method.__doc__ = name, f"As `tulle.ops.{name}`."
+    step = register(method)
     return method
 
 
 def both_ways(name: str) -> tuple[Method, Method]:
     """The method of a binary operator, and the reflected one."""
     return (
-        lambda self, other: _find(name)[0](self, other),
-        lambda self, other: _find(name)[0](other, self),
+        lambda self, other: getattr(sys.modules["tulle.ops"], name)(self, other),
+        lambda self, other: getattr(sys.modules["tulle.ops"], name)(other, self),
     )
 
 
@@ -65,6 +72,10 @@ class Arithmetic:
     __floordiv__, __rfloordiv__ = both_ways("floor_divide")
     __mod__, __rmod__ = both_ways("mod")
     __pow__, __rpow__ = both_ways("power")
+    __and__, __rand__ = both_ways("bitwise_and")
+    __or__, __ror__ = both_ways("bitwise_or")
+    __xor__, __rxor__ = both_ways("bitwise_xor")
+    __invert__ = operator("invert")
     __lt__, __le__ = operator("less"), operator("less_equal")
     __gt__, __ge__ = operator("greater"), operator("greater_equal")
     __neg__, __pos__, __abs__ = operator("negative"), operator("positive"), operator("abs")
@@ -77,6 +88,14 @@ class Arithmetic:
     cumsum, cumprod = operator("cumsum"), operator("cumprod")
 
     # Under SciPy's names.
-    multiply, power = operator("multiply"), operator("power")
+    multiply = operator("multiply")
     maximum, minimum = operator("maximum"), operator("minimum")
     scale_rows, scale_columns = operator("scale_rows"), operator("scale_columns")
+
+    def power(self, n: Any) -> Any:
+        """`self ** n`. As in SciPy, `n` must not be 0, which could mean two things."""
+        if isinstance(n, numbers.Real) and n == 0:
+            raise error.ValueError(
+                "power: n is 0. Use astype(bool) for ones at the nonzeros, or ** 0 for dense ones."
+            )
+        return self**n

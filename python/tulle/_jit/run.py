@@ -24,7 +24,6 @@ from tulle._jit.operands import (
 from tulle._jit.place import Place, choose
 from tulle._jit.plan import Plan, plan_for
 from tulle._jit.registry import infer
-from tulle._matrix import SparseMatrix
 from tulle._matrix_arrays import HOST
 from tulle._matrix_product import Options
 from tulle.target import Target
@@ -76,7 +75,7 @@ def execute(graph: Graph, operands: Sequence[Any], place: Place) -> list[Any]:
     if not any(plan.patterns):
         return results
     return [
-        result if pattern is None else _with_values(operands[pattern[0]], pattern[1], result)
+        result if pattern is None else pattern.matrix(operands, result)
         for result, pattern in zip(results, plan.patterns, strict=True)
     ]
 
@@ -129,8 +128,3 @@ def _launch_with_copies(
     for source, result in zip(written, results, strict=True):
         source.copyto(arrays.view(result, "a result"))
     return None
-
-
-def _with_values(matrix: SparseMatrix, transposed: bool, values: Any) -> SparseMatrix:
-    result = matrix.with_values(values)
-    return result.T if transposed else result

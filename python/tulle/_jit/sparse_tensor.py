@@ -15,6 +15,7 @@ from tulle._jit.matrices import (
     FilterRequest,
     ProductRequest,
     Request,
+    Shrinking,
 )
 from tulle._matrix_product import USUAL, Options
 from tulle._operand import Size
@@ -37,7 +38,12 @@ class Source:
         self.spec = spec
         self.requests: list[Request] = []
         self._entries = entries
-        self._offsets = {"indptr": rows + 1, "column_offsets": spec.shape[1] + 1}  # type: ignore[operator]
+        self._lengths = {
+            "indptr": rows + 1,  # type: ignore[operator]
+            "column_offsets": spec.shape[1] + 1,
+            "row_scales": rows,
+            "column_scales": spec.shape[1],
+        }
         self._arrays: dict[Request, Tensor] = {}
 
     @property
@@ -55,14 +61,15 @@ class Source:
         return self._arrays[request]
 
     def _placeholder(self, request: ArrayRequest | FilterRequest, dtype: str) -> Tensor:
-        length = self._offsets.get(request.name, self._entries)
+        length = self._lengths.get(request.name, self._entries)
         if isinstance(request, FilterRequest) and request.name == "starts":
             length = _core.FilterForm(*request.form).count_starts()
         return _definitions.placeholder((length,), dtype, request.name)
 
     def _declare(self, request: ArrayRequest | FilterRequest) -> Tensor:
         self.requests.append(request)
-        return self._placeholder(request, self.spec.dtype if request.name == "data" else "int32")
+        types = {"data": self.spec.dtype, "row_scales": "float32", "column_scales": "float32"}
+        return self._placeholder(request, types.get(request.name, "int32"))
 
     def product(
         self,
@@ -74,10 +81,8 @@ class Source:
         alpha: Tensor | None,
     ) -> Tensor:
         shape = tuple(map(int, dense.shape))
-        given = matrix.given is not None
-        self.requests.append(
-            ProductRequest(on_right, shape, dense.dtype, dtype, matrix.transposed, given, options)
-        )
+        how = matrix.transposed, matrix.given is not None, options, matrix.shrinking
+        self.requests.append(ProductRequest(on_right, shape, dense.dtype, dtype, *how))
         return _definitions.placeholder(product_shape(matrix.shape, shape, on_right), dtype)
 
 
@@ -91,6 +96,10 @@ class SparseTensor:
     source: Source
     given: Tensor | None = None
     transposed: bool = False
+    # Whether, as a result, it leaves out the entries whose value is zero.
+    sheds_zeros: bool = False
+    # Set if its values are the matrix's own, scaled as `matrices.Shrinking` says.
+    shrinking: Shrinking | None = None
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -98,18 +107,36 @@ class SparseTensor:
 
     @property
     def dtype(self) -> str:
+        if self.shrinking is not None:
+            return self.shrinking.dtype
         return self.source.spec.dtype if self.given is None else self.given.dtype
 
     @property
     def values(self) -> Tensor:
-        return self.source.array("data") if self.given is None else self.given
+        values = self.source.array("data") if self.given is None else self.given
+        if self.shrinking is None:
+            return values
+        by_columns, dtype = self.shrinking
+        lines = self.source.array("indices" if by_columns else "rows")
+        scales = topi.take(self.scales(by_columns), lines)
+        scaled: Tensor = topi.multiply(topi.cast(values, dtype), scales)
+        return scaled
+
+    def scales(self, by_columns: bool) -> Tensor:
+        return self.source.array("column_scales" if by_columns else "row_scales")
+
+    def shrunk(self, dtype: str) -> SparseTensor:
+        """With each row divided by the least power of two that is at least its length."""
+        result = replace(self, shrinking=Shrinking(self.transposed, dtype))
+        # A product prepares the matrix's own values once, and takes any others at each call.
+        return result if self.given is None else self.with_values(result.values)
 
     @property
     def T(self) -> SparseTensor:
         return replace(self, transposed=not self.transposed)
 
     def with_values(self, values: Tensor) -> SparseTensor:
-        return replace(self, given=values)
+        return replace(self, given=values, shrinking=None)
 
     def coordinates(self, axis: int) -> Tensor:
         """The row or the column of each entry."""

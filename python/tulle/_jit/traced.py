@@ -11,11 +11,13 @@ import numpy as np
 
 from tulle import _matrix_arrays as arrays
 from tulle import error
+from tulle._jit import dtypes
 from tulle._jit.blame import located
-from tulle._jit.graph import Ref, Spec
-from tulle._jit.methods import Arithmetic, both_ways, call, operator
+from tulle._jit.graph import INPUT, Ref, Spec
+from tulle._jit.methods import Arithmetic, Method, both_ways, call, operator
 
 if TYPE_CHECKING:
+    from tulle._edge_list import Edges
     from tulle._jit.trace import Trace
     from tulle._matrix import SparseMatrix
 
@@ -47,10 +49,55 @@ def _call_for_numpy(name: str, arguments: Any, keywords: dict[str, Any]) -> Any:
     return call(ours, f"numpy.{name}", arguments, keywords)
 
 
+class Memory:
+    """Stands for what an array and its views would share in NumPy."""
+
+    __slots__ = ("is_overwritten", "is_the_callers")
+
+    def __init__(self, is_the_callers: bool) -> None:
+        self.is_the_callers, self.is_overwritten = is_the_callers, False
+
+
+def overwritten() -> error.ValueError:
+    return located(
+        error.ValueError(
+            "this traced value shares its elements with one that was updated in place, which a "
+            "jit function cannot follow. Write x = x + y in place of x += y."
+        )
+    )
+
+
+def _in_place(name: str) -> Method:
+    compute, _ = both_ways(name)
+
+    def update(self: Traced, other: Any) -> Any:
+        result = compute(self, other)
+        if self._pattern is not None:
+            return result
+        memory = self._shared_memory()
+        if memory.is_the_callers:
+            raise located(
+                error.ValueError(
+                    "a jit function cannot update the caller's array in place. "
+                    "Write x = x + y in place of x += y, and return the new value."
+                )
+            )
+        # As for NumPy's scalars, or where NumPy has no meaning for it, the name is only rebound.
+        own, new = self._spec, result._spec
+        if not own.shape or own[:2] != new[:2] or dtypes.kind(own.dtype) < dtypes.kind(new.dtype):
+            return result
+        memory.is_overwritten = True
+        self._ref = (result if new == own else result.astype(own.dtype))._ref
+        self._memory = Memory(is_the_callers=False)
+        return self
+
+    return update
+
+
 class Traced(Arithmetic):
     """An array or a sparse matrix whose shape and type are known, and whose elements are not."""
 
-    __slots__ = ("_pattern", "_ref", "_spec", "_trace")
+    __slots__ = ("_edges", "_has_spare_entries", "_memory", "_pattern", "_ref", "_spec", "_trace")
 
     def __init__(self, trace: Trace, ref: Ref, spec: Spec) -> None:
         self._trace = trace
@@ -58,6 +105,11 @@ class Traced(Arithmetic):
         self._spec = spec
         # If it is sparse, the matrix whose pattern it has, and whether transposed.
         self._pattern: tuple[SparseMatrix, bool] | None = None
+        # Set if it has parallel edges.
+        self._edges: Edges | None = None
+        # Whether it stores zeros that it would not have outside a trace, as after a comparison.
+        self._has_spare_entries = False
+        self._memory: Memory | None = None
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -84,19 +136,22 @@ class Traced(Arithmetic):
         return iter([self[row] for row in range(len(self))])
 
     __matmul__, __rmatmul__ = both_ways("matmul")
-    __and__, __rand__ = both_ways("bitwise_and")
-    __or__, __ror__ = both_ways("bitwise_or")
-    __xor__, __rxor__ = both_ways("bitwise_xor")
     __lshift__, __rlshift__ = both_ways("left_shift")
     __rshift__, __rrshift__ = both_ways("right_shift")
     __eq__, __ne__ = operator("equal"), operator("not_equal")
     __hash__ = object.__hash__
-    __invert__, __getitem__ = operator("invert"), operator("_subscript")
+    __getitem__ = operator("_subscript")
+
+    __iadd__, __isub__, __imul__ = map(_in_place, ("add", "subtract", "multiply"))
+    __itruediv__, __ifloordiv__, __imod__ = map(_in_place, ("divide", "floor_divide", "mod"))
+    __ipow__, __imatmul__ = map(_in_place, ("power", "matmul"))
+    __iand__, __ior__, __ixor__ = map(_in_place, ("bitwise_and", "bitwise_or", "bitwise_xor"))
+    __ilshift__, __irshift__ = map(_in_place, ("left_shift", "right_shift"))
 
     T = property(operator("transpose"))
     astype, clip, round = operator("astype"), operator("clip"), operator("round")
     squeeze, swapaxes, take = operator("squeeze"), operator("swapaxes"), operator("take")
-    ravel = flatten = operator("ravel")
+    ravel = operator("ravel")
     dot, toarray = operator("dot"), operator("_to_dense")
 
     def __divmod__(self, other: Any) -> tuple[Any, Any]:
@@ -111,8 +166,20 @@ class Traced(Arithmetic):
     def transpose(self, *axes: Any) -> Any:
         return operator("transpose")(self, axes[0] if len(axes) == 1 else axes or None)
 
+    def flatten(self, *arguments: Any, **keywords: Any) -> Any:
+        return self.ravel(*arguments, **keywords).copy()
+
     def copy(self) -> Traced:
-        return self
+        if self._pattern is not None:
+            return self
+        result = Traced(self._trace, self._trace.lift(self, "copy")._ref, self._spec)
+        result._memory = Memory(is_the_callers=False)
+        return result
+
+    def _shared_memory(self) -> Memory:
+        if self._memory is None:
+            self._memory = Memory(is_the_callers=self._ref[0] == INPUT)
+        return self._memory
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **keywords: Any) -> Any:
         if method != "__call__":

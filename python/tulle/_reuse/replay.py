@@ -40,7 +40,8 @@ def _by_contents(values: list[Any], found: list[Contents], wanted: Sequence[Cont
     offered = dict(zip(found, values, strict=True))
     for value in values:
         if isinstance(value, SparseMatrix):
-            offered.setdefault(history.matrix_contents(value.T), value.T)
+            for other in (value.T, *(value._edges.parts(value) if value._edges else ())):
+                offered.setdefault(history.matrix_contents(other), other)
     return [offered[contents] for contents in wanted] if offered.keys() >= set(wanted) else []
 
 
@@ -112,6 +113,12 @@ def _run(trace: Steps, inputs: Sequence[Any], target: str | None) -> Any:
     for position, step in enumerate(trace.steps):
         graph = trace.graphs[step.graph]
         operands = [values[x] if isinstance(x, tuple) else x for x in step.operands]
+        for spec, operand in zip(graph.inputs, operands, strict=True):
+            if isinstance(operand, SparseMatrix) and operand.nnz != spec.entries:
+                raise error.ValueError(
+                    f"replay: step {position} was traced on a matrix of {spec.entries} entries, "
+                    f"but with these inputs it gets one of {operand.nnz}"
+                )
         is_direct = direct.is_direct(graph)
         results = [_run_direct(graph, operands)] if is_direct else run.run(graph, operands, target)
         values.update(

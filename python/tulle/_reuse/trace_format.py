@@ -12,7 +12,7 @@ from tulle._reuse import direct, literals
 from tulle._reuse.history import Contents, Number, digest
 
 FORMAT = "tulle-lineage"
-VERSION = 1
+VERSION = 2
 
 T = TypeVar("T")
 
@@ -35,7 +35,7 @@ def canonical(value: Any) -> str:
     return json.dumps(value, sort_keys=True, separators=(",", ":"), allow_nan=False)
 
 
-def _encode_graph(graph: Graph) -> dict[str, Any]:
+def encode_graph(graph: Graph) -> dict[str, Any]:
     return {name: literals.encode(part) for name, part in graph._asdict().items()}
 
 
@@ -46,7 +46,7 @@ def _checksum(body: Any) -> str:
 def dumps(trace: Steps) -> str:
     body = {
         "inputs": [[literals.encode(spec), bits.hex()] for spec, bits in trace.inputs],
-        "graphs": [_encode_graph(graph) for graph in trace.graphs],
+        "graphs": [encode_graph(graph) for graph in trace.graphs],
         "steps": literals.encode(trace.steps),
         "result": literals.encode(trace.result),
     }
@@ -73,7 +73,7 @@ def _count(value: Any, end: int, what: str) -> int:
 
 
 def _name(value: Any, what: str) -> str:
-    if not re.fullmatch(r"\w{1,64}", _of(str, value, what), re.ASCII):
+    if not re.fullmatch(r"[\w.]{1,64}", _of(str, value, what), re.ASCII):
         raise ValueError(f"{what} is no name")
     return str(value)
 
@@ -111,7 +111,7 @@ def _node(value: Any, position: int) -> Node:
     )
 
 
-def _graph(value: Any) -> Graph:
+def decode_graph(value: Any) -> Graph:
     inputs, nodes, outputs = (
         _of(list, _of(dict, value, "a graph").get(name), f"a graph's {name}")
         for name in Graph._fields
@@ -121,6 +121,26 @@ def _graph(value: Any) -> Graph:
         tuple(_node(node, position) for position, node in enumerate(nodes)),
         tuple(_ref(output, len(nodes)) for output in outputs),
     )
+
+
+def _upgraded(graph: Graph) -> Graph:
+    """In version 1, a matrix turned booleans into float32. That becomes a step of its own."""
+    nodes: list[Node] = []
+    places = {INPUT: INPUT}
+
+    def moved(refs: tuple[Ref, ...]) -> tuple[Ref, ...]:
+        return tuple((places[node], position) for node, position in refs)
+
+    for position, node in enumerate(graph.nodes):
+        operands = moved(node.operands)
+        if node.operator == "with_values":
+            so_far = Graph(graph.inputs, tuple(nodes), operands[1:])
+            if any(spec.dtype == "bool" for spec in _results(so_far, 0)):
+                nodes.append(Node("astype", operands[1:], (("dtype", "float32"),)))
+                operands = (operands[0], (len(nodes) - 1, 0))
+        places[position] = len(nodes)
+        nodes.append(node._replace(operands=operands))
+    return Graph(graph.inputs, tuple(nodes), moved(graph.outputs))
 
 
 def _results(graph: Graph, position: int) -> list[Spec]:
@@ -141,16 +161,21 @@ def _step(value: Any, graphs: tuple[Graph, ...], known: dict[Ref, Spec], positio
             fits = isinstance(operand, (int, float))
         else:
             operand = _ref(item, position)
-            fits = known.get(operand) == spec
+            found = known.get(operand)
+            if found and operand[0] != INPUT and found.entries > spec.entries:
+                found = found._replace(entries=spec.entries)  # It has shed its zeros.
+            fits = found == spec
         if not fits:
             raise ValueError(f"operand {len(operands)} of step {position} does not fit its graph")
         operands.append(operand)
     return Step(number, tuple(operands))
 
 
-def _decode(body: dict[str, Any]) -> Steps:
+def _decode(body: dict[str, Any], version: float) -> Steps:
     inputs = tuple(map(_contents, _of(list, body["inputs"], "inputs")))
-    graphs = tuple(map(_graph, _of(list, body["graphs"], "graphs")))
+    graphs = tuple(map(decode_graph, _of(list, body["graphs"], "graphs")))
+    if version == 1:
+        graphs = tuple(map(_upgraded, graphs))
     results = [_results(graph, position) for position, graph in enumerate(graphs)]
     known = {(INPUT, position): contents.spec for position, contents in enumerate(inputs)}
     steps = []
@@ -173,16 +198,16 @@ def loads(text: str | bytes, where: str) -> Steps:
         raise error.ValueError(f'{where} is no lineage: it lacks "format": "{FORMAT}"')
     if not isinstance(version := whole.get("version"), (int, float)):
         raise error.ValueError(f'{where} is damaged: its "version" is no number')
-    if version != VERSION:
+    if version not in (1, VERSION):
         found = _expect.shown(version)
         raise error.ValueError(
-            f"{where} has format version {found}, but Tulle {_core.version} reads version "
+            f"{where} has format version {found}, but Tulle {_core.version} reads up to version "
             f"{VERSION}. A later Tulle may read it."
         )
     try:
         body = {name: whole.get(name) for name in Steps._fields}
         if whole.get("checksum") != _checksum(body):
             raise ValueError("its checksum does not match")
-        return _decode(body)
+        return _decode(body, version)
     except (ValueError, TypeError, RecursionError) as cause:
         raise error.ValueError(f"{where} is damaged: {cause}") from None

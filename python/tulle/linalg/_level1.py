@@ -18,6 +18,7 @@ from tulle._jit.registry import register
 from tulle._jit.trace import current, traceable
 from tulle._jit.traced import Traced, leaked, unsupported
 from tulle._matrix import SparseMatrix
+from tulle._tracers.detect import is_recording, visible
 from tulle.ops._elementwise import astype
 from tulle.tensor import Tensor
 
@@ -109,12 +110,13 @@ def _run(name: str, operands: dict[str, Any], out: Any) -> Any:
 
 
 def _lift_tensor(value: Any, where: str) -> Any:
-    return current().lift(value, where) if arrays.requires_gradient(value) else value
+    return current().lift(value, where) if arrays.is_torch(value) else value
 
 
 def _apply(name: str, out: Any, **given: Any) -> Any:
     is_traced = context.is_tracing()
-    if out is None and not is_traced and any(map(arrays.needs_gradient, given.values())):
+    is_recorded = is_recording() or any(map(arrays.needs_gradient, given.values()))
+    if out is None and not is_traced and is_recorded:
         return traceable(functools.partial(_apply, name, None))(**given)
     if is_traced:
         given = {role: _lift_tensor(x, f"{name}: {role}") for role, x in given.items()}
@@ -131,56 +133,67 @@ def _apply(name: str, out: Any, **given: Any) -> Any:
     return _run(name, operands, out)
 
 
+@visible
 def scale(alpha: Any, x: Any, *, out: Any = None) -> Any:
     """`alpha * x`. `out` may be `x`."""
     return _apply("scale", out, alpha=alpha, x=x)
 
 
+@visible
 def axpy(alpha: Any, x: Any, y: Any, *, out: Any = None) -> Any:
     """`alpha * x + y`. `y` changes only if it is also `out`."""
     return _apply("axpy", out, alpha=alpha, x=x, y=y)
 
 
+@visible
 def axpby(alpha: Any, x: Any, beta: Any, y: Any, *, out: Any = None) -> Any:
     """`alpha * x + beta * y`. With `beta=0`, the elements of `y` take no part."""
     return _apply("axpby", out, alpha=alpha, x=x, beta=beta, y=y)
 
 
+@visible
 def add(x: Any, y: Any, *, out: Any = None) -> Any:
     """`x + y`. `out` may be either."""
     return _apply("add", out, x=x, y=y)
 
 
+@visible
 def subtract(x: Any, y: Any, *, out: Any = None) -> Any:
     """`x - y`. `out` may be either."""
     return _apply("subtract", out, x=x, y=y)
 
 
+@visible
 def multiply(x: Any, y: Any, *, out: Any = None) -> Any:
     """`x * y`, element by element. `out` may be either."""
     return _apply("multiply", out, x=x, y=y)
 
 
+@visible
 def divide(x: Any, y: Any, *, out: Any = None) -> Any:
     """`x / y`, element by element. `out` may be either."""
     return _apply("divide", out, x=x, y=y)
 
 
+@visible
 def dot(x: Any, y: Any, *, out: Any = None) -> Any:
     """The sum of the products, worked out in float64, as an array without axes."""
     return _apply("dot", out, x=x, y=y)
 
 
+@visible
 def sum(x: Any, *, out: Any = None) -> Any:
     """The sum, as an array without axes; of 64 bits for integers and booleans."""
     return _apply("sum", out, x=x)
 
 
+@visible
 def nrm1(x: Any, *, out: Any = None) -> Any:
     """The sum of the magnitudes, as an array without axes."""
     return _apply("nrm1", out, x=x)
 
 
+@visible
 def nrm2(x: Any, *, out: Any = None) -> Any:
     """The Euclidean length, which overflows or underflows only if the result does."""
     return _apply("nrm2", out, x=x)

@@ -3,6 +3,7 @@
 Each runs at once on arrays and sparse matrices, or is traced inside `tulle.jit`.
 """
 
+from tulle._tracers.detect import publish as _publish
 from tulle.ops._attention import attention, sddmm
 from tulle.ops._convolutions import (
     conv1d,
@@ -259,3 +260,5 @@ __all__ = [
     "where",
     "zeros_like",
 ]
+
+_publish(globals(), [*__all__, "_subscript", "_to_dense", "_with_values"])

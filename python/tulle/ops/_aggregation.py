@@ -12,7 +12,7 @@ from tulle._jit.trace import current
 from tulle._jit.traced import Traced
 from tulle._matrix_product import USUAL, Options
 from tulle.expr import _same_shape
-from tulle.ops import _elementwise, _shapes
+from tulle.ops import _elementwise, _parallel, _shapes
 from tulle.ops._sparse import cast, shape_of_first
 from tulle.tensor import Tensor
 
@@ -65,26 +65,43 @@ def _backward(
     return cast(Tensor(of_values), dtype), Tensor(of_x)
 
 
+@register("shrunk", pins=shape_of_first)
+def _shrunk(matrix: SparseTensor, *, dtype: str) -> SparseTensor:
+    return matrix.shrunk(_expect.choice(dtype, ("float32", "float64"), "dtype"))
+
+
+@register("row_scales", pins=shape_of_first)
+def _row_scales(matrix: SparseTensor) -> Tensor:
+    return matrix.scales(matrix.transposed)
+
+
 def _mean(matrix: Traced, x: Traced, dtype: str, options: Options) -> Any:
+    """The rows are shrunk first, because a sum may overflow where the mean does not."""
     trace = current()
     result = dtype if dtypes.is_floating(dtype) else "float64"
-    wide = dtypes.common(result, "float32")  # A sum or a count may be beyond half precision.
+    wide = dtypes.common(result, "float32")  # A count may be beyond half precision.
+    shrunk = trace.record("shrunk", [matrix], dtype=wide)
     sums = trace.record(
-        "sparse_matmul", [matrix, x], on_right=False, dtype=wide, **options.attributes()
+        "sparse_matmul", [shrunk, x], on_right=False, dtype=wide, **options.attributes()
     )
-    counts = _elementwise.astype(
-        _elementwise.maximum(trace.record("row_lengths", [matrix]), 1), wide
-    )
-    means = sums / (counts if x.ndim == 1 else _shapes.expand_dims(counts, 1))
+    counts = _elementwise.maximum(trace.record("row_lengths", [matrix]), 1)
+    divisors = _elementwise.astype(counts, wide) * trace.record("row_scales", [matrix])
+    means = sums / (divisors if x.ndim == 1 else _shapes.expand_dims(divisors, 1))
     return _elementwise.astype(means, result)
 
 
 def reduced(matrix: Traced, x: Traced, reduce: str, dtype: str, options: Options) -> Any:
     """`matrix @ x`, which would have the type `dtype`, with another reduction than the sum."""
+    if _parallel.has_terms(matrix, "matmul"):
+        x = _parallel.repeated(matrix, x, max(x.ndim - 2, 0), "matmul: b")
+        matrix = _parallel.unfolded(matrix)
     if reduce == "mean":
         return _mean(matrix, x, dtype, options)
     if options != USUAL:
         raise error.ValueError(f"matmul: reduce={reduce!r} takes neither extended nor schedule")
     columns = _shapes.expand_dims(x, 1) if x.ndim == 1 else x
-    result = current().record("extreme_matmul", [matrix, columns], reduce=reduce, dtype=dtype)
+    working = "int32" if dtype == "bool" else dtype
+    result = current().record("extreme_matmul", [matrix, columns], reduce=reduce, dtype=working)
+    if working != dtype:
+        result = _elementwise.astype(result, dtype)
     return _shapes.squeeze(result, 1) if x.ndim == 1 else result

@@ -14,6 +14,8 @@ from tulle._jit.sparse_tensor import SparseTensor
 from tulle._jit.trace import apply, current, traceable
 from tulle._jit.traced import Traced
 from tulle._matrix import SparseMatrix
+from tulle.ops import _parallel
+from tulle.ops._elementwise import astype
 from tulle.ops._products import _product_type
 from tulle.ops._sparse import cast
 from tulle.target import _chosen
@@ -128,7 +130,16 @@ def sddmm(A: Any, q: Any, k: Any) -> Any:
     `q` is [rows, width] and `k` is [columns, width].
     """
     operands, dtype = _operands("sddmm", A, q=q, k=k)
-    return current().record("sddmm", operands, dtype=dtype)
+    result, matrix = current().record("sddmm", operands, dtype=dtype), operands[0]
+    result._edges = matrix._edges
+    if matrix._edges is not None and matrix._edges.terms is not None:
+        wide = dtypes.common(dtype, "float32")
+        dots = entry_dots(matrix, *(astype(x, wide) for x in operands[1:]))
+        elements = astype(apply("values", matrix), wide) * dots
+        terms = astype(_parallel.terms(matrix), wide) * _parallel.at_edges(matrix, dots)
+        result = apply("with_values", matrix, astype(elements, dtype))
+        result._edges = _parallel.edges_with(matrix, astype(terms, dtype))
+    return result
 
 
 def _scale(scale: Any, q: Traced) -> Traced:
@@ -150,4 +161,9 @@ def attention(A: Any, q: Any, k: Any, v: Any, scale: Any = None) -> Any:
     `v` may have another width. `scale` is 1 / sqrt(width) by default. An empty row gives zeros.
     """
     operands, dtype = _operands("attention", A, q=q, k=k, v=v)
-    return current().record("attention", [*operands, _scale(scale, operands[1])], dtype=dtype)
+    matrix, queries, keys, values = operands
+    if _parallel.has_terms(matrix, "attention"):
+        keys = _parallel.repeated(matrix, keys, 0, "attention: k")
+        values = _parallel.repeated(matrix, values, 0, "attention: v")
+        matrix = _parallel.unfolded(matrix)
+    return apply("attention", matrix, queries, keys, values, _scale(scale, queries), dtype=dtype)

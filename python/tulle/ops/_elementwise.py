@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import numbers
 from collections.abc import Callable
 from typing import Any
 
@@ -15,7 +16,7 @@ from tulle._jit.trace import NUMBERS, current, traceable
 from tulle.ops import _typing_rules as rules
 from tulle.ops._broadcasting import lift_together, record_elementwise, register_elementwise
 from tulle.ops._joins import merging
-from tulle.ops._sparse import cast
+from tulle.ops._sparse import cast, dense
 from tulle.ops._typing_rules import Function, Rule
 from tulle.tensor import Tensor
 from tulle.topi._elementwise import _named
@@ -139,10 +140,18 @@ register_elementwise(
 
 @traceable
 def power(a: Any, b: Any) -> Any:
-    """`a` to the power `b`. Integers give integers, and a negative exponent then rounds to zero."""
-    if type(b) not in (int, float) or type(a) in (int, float):
+    """`a` to the power `b`. Integers give integers, and a negative exponent then rounds to zero.
+
+    As in SciPy, one exponent for a whole sparse matrix acts on its entries. But 0 gives ones
+    everywhere, as in NumPy.
+    """
+    if type(a) in (int, float):
         return _power(a, b)
     base = current().lift(a, "power: a")
+    if isinstance(b, numbers.Real) and b == 0:
+        base = dense(base, "power")
+    if type(b) not in (int, float):
+        return _power(base, b)
     dtype = dtypes.common(base._spec.dtype, type(b))
     if not dtypes.is_floating(dtype) and b < 0:
         raise error.ValueError(f"power: integers take no negative exponent, but b is {b}")
@@ -167,7 +176,7 @@ def astype(x: Any, dtype: Any) -> Any:
 @traceable
 def positive(x: Any) -> Any:
     """+x."""
-    return current().lift(x, "positive: x")
+    return current().lift(x, "positive: x").copy()
 
 
 @traceable

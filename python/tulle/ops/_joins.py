@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from tulle import _core
+from tulle._edge_list import MERGED
 from tulle._jit import alignment, context, dtypes
 from tulle._jit.registry import register
 from tulle._jit.sparse_tensor import SparseTensor
@@ -39,13 +40,13 @@ def _numbers(a: Traced, b: Traced, intersects: bool) -> list[Traced]:
     return [current().lift(numbers, "an operand") for numbers in both]
 
 
-def on_one_pattern(name: str, operands: list[Traced]) -> list[Traced]:
-    """Puts the matrices among the operands on their union; for a product, their intersection."""
+def on_one_pattern(intersects: bool, operands: list[Traced]) -> list[Traced]:
+    """Puts the matrices among the operands on their intersection, or else on their union."""
     trace, result = current(), list(operands)
     places = [i for i, x in enumerate(operands) if x._pattern]
     for count, place in enumerate(places[1:], 1):
         if not same_pattern(result[places[0]], result[place]):
-            earlier, own = _numbers(result[places[0]], result[place], name == "multiply")
+            earlier, own = _numbers(result[places[0]], result[place], intersects)
             for i in places[: count + 1]:
                 result[i] = trace.record("spread", [own if i == place else earlier, result[i]])
     return result
@@ -59,6 +60,7 @@ def _merges_at_once(a: SparseMatrix, b: SparseMatrix) -> bool:
         and current_target() is None
         and (a.shape, x.target, x.device) == (b.shape, y.target, y.device)
         and not x.shares_pattern(y)
+        and (x.dtype, y.dtype) != ("bool", "bool")
     )
 
 
@@ -74,7 +76,9 @@ def merging(operator: Binary) -> Binary:
         if type(a) is SparseMatrix and type(b) is SparseMatrix and _merges_at_once(a, b):
             x, y = a._native, b._native
             dtype = dtypes.common(x.dtype, y.dtype)
-            return a._wrap(_core.matrix_combine(name, x, y, name == "multiply", dtype))
+            has_parallel = any(m._edges is not None and m._edges.are_parallel for m in (a, b))
+            combined = _core.matrix_combine(name, x, y, name == "multiply", dtype)
+            return a._alike(combined, MERGED if has_parallel else None)
         return operator(a, b)
 
     return call

@@ -19,6 +19,7 @@ from tulle._jit.traced import Traced, unsupported
 from tulle._matrix import SparseMatrix
 from tulle._matrix_product import USUAL, Options
 from tulle._reuse import block, history
+from tulle._tracers.detect import is_recording
 from tulle.ops import _aggregation, _elementwise
 from tulle.ops._sparse import cast
 from tulle.tensor import Tensor
@@ -226,7 +227,7 @@ def matmul(
     # A scaled product never becomes a graph, as which it might give other bits.
     is_scaled = out is not None or type(alpha) is not int or alpha != 1
     is_plain = context.interceptor.get() is None
-    is_recorded = out is None and not is_traced and _takes_gradient(a, b)
+    is_recorded = out is None and not is_traced and (is_recording() or _takes_gradient(a, b))
     if is_sum and not (is_traced or is_recorded) and (is_scaled or is_plain):
         multiply = SparseMatrix._multiply_now if is_plain else block.multiply
         if isinstance(a, SparseMatrix):

@@ -14,9 +14,9 @@ from typing import Any
 from tulle import _expect, error, topi
 from tulle._jit import dtypes
 from tulle._jit.registry import register
-from tulle._jit.trace import current, traceable
+from tulle._jit.trace import apply, current, traceable
 from tulle._jit.traced import Traced
-from tulle.ops import _axes, _elementwise, _shapes, _sparse
+from tulle.ops import _axes, _elementwise, _lines, _shapes, _sparse  # noqa: F401  _lines registers.
 from tulle.ops._axes import Axes
 from tulle.ops._sparse import cast
 from tulle.tensor import Tensor
@@ -71,6 +71,25 @@ def _variance_sparse(x: Traced, axes: tuple[int, ...], count: int, ddof: float) 
     return (squares + (count - stored) * centre**2) / builtins.max(count - ddof, 0)
 
 
+def _position_sparse(name: str, x: Traced, axes: tuple[int, ...]) -> Any:
+    along = axes[-1]
+    extremes = apply("line_extremes", x, which=f"{name[3:]}imum", axis=along)
+    positions = apply("line_positions", x, extremes, axis=along)
+    if len(axes) == 1:
+        return positions
+    row = _reduce(name, extremes, None, False)
+    return row * x._spec.shape[1] + _shapes.take(positions, row, 0)
+
+
+def _product_sparse(x: Traced, axes: tuple[int, ...], count: int) -> Any:
+    if len(axes) == 1:
+        return apply("line_products", x, axis=axes[0])
+    values = apply("values", x)
+    # Inf and NaN survive the zeros that are not stored.
+    total = prod(values) if x._spec.entries == count else sum(values * 0)
+    return _elementwise.astype(total, dtypes.total(x._spec.dtype))
+
+
 def _reduce_sparse(name: str, x: Traced, axes: tuple[int, ...], **options: Any) -> Any:
     """In time and space for the stored entries alone, or else None."""
     dtype, count = x._spec.dtype, math.prod(x._spec.shape[axis] for axis in axes)
@@ -94,6 +113,10 @@ def _reduce_sparse(name: str, x: Traced, axes: tuple[int, ...], **options: Any) 
         return extreme if x._spec.entries == count else with_zero(extreme, 0)
     if name in ("min", "max") and count:
         return current().record("line_extremes", [x], which=f"{name}imum", axis=axes[0])
+    if name in ("argmin", "argmax") and count:
+        return _position_sparse(name, x, axes)
+    if name == "prod":
+        return _product_sparse(x, axes, count)
     return None
 
 

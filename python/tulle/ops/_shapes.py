@@ -85,6 +85,7 @@ def transpose(x: Any, axes: Axes = None) -> Any:
         return apply("transpose", operand, axes=order)
     result = apply("sparse_transpose", operand)
     result._pattern = (operand._pattern[0], not operand._pattern[1])
+    result._edges = operand._edges and operand._edges.T
     return result
 
 

@@ -18,10 +18,10 @@ from tulle import _matrix_arrays as arrays
 from tulle._jit import context, dtypes
 from tulle._jit.registry import register
 from tulle._jit.sparse_tensor import SparseTensor
-from tulle._jit.trace import current, traceable
+from tulle._jit.trace import apply, current, traceable
 from tulle._jit.traced import Traced, unsupported
 from tulle._reuse import history
-from tulle.ops import _axes
+from tulle.ops import _axes, _parallel
 from tulle.ops._shapes import broadcast_to
 from tulle.ops._sparse import at_entries, cast, same_pattern, shape_of_first
 from tulle.tensor import Tensor
@@ -81,8 +81,7 @@ def _has_entries_of(x: Traced, matrix: Traced) -> bool:
     (a, a_turned), (b, b_turned) = x._pattern, matrix._pattern
     return same_pattern(x, matrix) or (
         a_turned == b_turned
-        and np.array_equal(a.indptr, b.indptr)
-        and np.array_equal(a.indices, b.indices)
+        and all(map(np.array_equal, a._native.csr_arrays()[1:], b._native.csr_arrays()[1:]))
     )
 
 
@@ -99,19 +98,35 @@ def _entries(value: Any, matrix: Traced, where: str) -> Any:
     return values if values.ndim else broadcast_to(values, (matrix._spec.entries,))
 
 
+def _over_edges(
+    name: str, matrix: Traced, operands: list[Traced], axis: int, algorithm: str
+) -> Any:
+    """Along the rows of the unfolded matrix, or for axis 0, of the unfolded transpose."""
+    lines = [_parallel.unfolded(matrix, x, turns=axis == 0) for x in operands]
+    values = [apply("values", x) for x in lines]
+    result = apply(f"entry_{name}", lines[0], *values, axis=1, algorithm=algorithm)
+    return _parallel.listed(matrix, apply("with_values", lines[0], result), turns=axis == 0)
+
+
 def _record_sparse(
     user: str, matrix: Traced, given: dict[str, Any], axis: Any, algorithm: str
 ) -> Any:
-    trace, name = current(), user.removeprefix("log_")
-    operands = [_entries(x, matrix, f"{user}: {role}") for role, x in given.items()]
+    name, has_terms = user.removeprefix("log_"), _parallel.has_terms(matrix, user)
+    lifted = {role: current().lift(x, f"{user}: {role}") for role, x in given.items()}
+    operands = [_entries(x, matrix, f"{user}: {role}") for role, x in lifted.items()]
+    if has_terms:
+        operands = [
+            _parallel.terms(x) if _parallel.are_alike(x, matrix) else _parallel.at_edges(matrix, y)
+            for x, y in zip(lifted.values(), operands, strict=True)
+        ]
     axes = _axes.several(axis, 2, f"{user}: axis")
-    if len(axes) == 1:
-        values = trace.record(
-            f"entry_{name}", [matrix, *operands], axis=axes[0], algorithm=algorithm
-        )
+    if len(axes) != 1:
+        values = apply(name, *operands, axes=(0,) if axes else (), algorithm=algorithm)
+    elif has_terms:
+        values = _over_edges(name, matrix, operands, axes[0], algorithm)
     else:
-        values = trace.record(name, operands, axes=(0,) if axes else (), algorithm=algorithm)
-    return trace.record("with_values", [matrix, values])
+        values = apply(f"entry_{name}", matrix, *operands, axis=axes[0], algorithm=algorithm)
+    return _parallel.added_up(matrix, values) if has_terms else apply("with_values", matrix, values)
 
 
 def _factor(value: Any, where: str) -> Traced:

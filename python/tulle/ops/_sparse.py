@@ -2,15 +2,21 @@
 
 from __future__ import annotations
 
+import dataclasses
+import math
 from typing import Any
 
-from tulle import _core, _definitions, _expect, _scalars, error, topi
+from tulle import _definitions, _scalars, error, topi
 from tulle._jit.graph import Spec
 from tulle._jit.registry import register
 from tulle._jit.sparse_tensor import SparseTensor
 from tulle._jit.trace import current, traceable
 from tulle._jit.traced import Traced
 from tulle.tensor import Tensor
+
+# An operator makes a matrix dense by itself up to so many elements, or so many for each entry.
+_MOST_DENSE = 1 << 26
+_MOST_GROWTH = 16
 
 
 def shape_of_first(matrix: Spec, *others: Spec, **attributes: Any) -> tuple[int, ...]:
@@ -28,8 +34,12 @@ def _values(matrix: SparseTensor) -> Tensor:
 
 @register("with_values")
 def _with_values(matrix: SparseTensor, values: Tensor) -> SparseTensor:
-    # As in tulle.sparse, booleans become float32 ones.
-    return matrix.with_values(cast(values, "float32") if values.dtype == "bool" else values)
+    return matrix.with_values(values)
+
+
+@register("without_zeros")
+def _without_zeros(matrix: SparseTensor) -> SparseTensor:
+    return dataclasses.replace(matrix, sheds_zeros=True)
 
 
 @register("at_entries", pins=shape_of_first)
@@ -52,26 +62,29 @@ def _define_to_dense(matrix: SparseTensor) -> Tensor:
     return topi.nn.sparse_add(zeros, *matrix.csr())
 
 
-@register("line_extremes", pins=shape_of_first)
-def _line_extremes(matrix: SparseTensor, which: str, axis: int) -> Tensor:
-    """The "minimum" or "maximum" along an axis that has some length."""
-    lines = matrix if axis else matrix.T
-    values, offsets = lines.in_row_order(lines.values), lines.offsets
-    name = _expect.choice(which, ("minimum", "maximum"), "which")
-    length = _core.Expr(matrix.shape[bool(axis)])
-    return Tensor(_core.row_extremes(name, values._handle, offsets._handle, length))
+def check_dense_size(user: str, shape: tuple[int, ...], stored: int) -> None:
+    """`stored` is how many values the operands hold as they are."""
+    if math.prod(shape) > max(_MOST_DENSE, _MOST_GROWTH * stored):
+        raise error.MemoryError(
+            f"{user}: this has no sparse form, and would make a dense array of shape {shape} from "
+            f"{stored} stored values. Call toarray() first if that is meant. To change only the "
+            "stored values, use A.with_values(f(A.data))."
+        )
 
 
 def dense(x: Any, user: str) -> Traced:
     """Any operand as a traced value that is not sparse."""
-    trace = current()
-    lifted = trace.lift(x, f"{user}: an operand")
-    return lifted if lifted._pattern is None else trace.record("to_dense", [lifted])
+    lifted = current().lift(x, f"{user}: an operand")
+    if lifted._pattern is None:
+        return lifted
+    check_dense_size(user, lifted._spec.shape, lifted._spec.entries)
+    return to_dense(lifted)  # type: ignore[no-any-return]
 
 
 @traceable
 def to_dense(x: Any) -> Any:
-    return dense(x, "toarray")
+    lifted = current().lift(x, "toarray: x")
+    return lifted if lifted._pattern is None else current().record("to_dense", [lifted])
 
 
 @traceable

@@ -9,6 +9,7 @@ except ModuleNotFoundError as _cause:
         "tulle.torch needs PyTorch. Add it with: pip install torch", name="torch"
     ) from None
 
+from tulle._tracers import operators as _operators_of_graphs  # noqa: F401  Saved programs name them.
 from tulle.torch._linear import SparseLinear
 from tulle.torch._sparsify import Decision, Report, sparsify
 

@@ -48,15 +48,31 @@ def _line_extremes(s: Step) -> Any:
     return ops.where(is_chosen, per_entry(s.dy / ties), 0)
 
 
+def _line_products(s: Step) -> Any:
+    """The product of the other elements, which is zero if any of them is."""
+    matrix, axis, data = s.x, s.attributes["axis"], values(s.x)
+    is_zero = data == 0
+    nonzero = ops.where(is_zero, 1, data)
+
+    def per_entry(x: Any) -> Any:
+        return at_entries(matrix, ops.expand_dims(x, axis))
+
+    zeros = matrix.shape[axis] - ops.sum(with_values(matrix, ~is_zero), axis)
+    others = per_entry(s.dy * apply("line_products", with_values(matrix, nonzero), axis=axis))
+    return ops.where(per_entry(zeros) == is_zero, others / nonzero, 0)
+
+
 def _spread(s: Step) -> Any:
     """The other operand numbers the entries from 1, and has 0 where there is none."""
     return ops.take_backward(s.dy, values(s.other), s.x._spec.entries + 1)[1:]
 
 
 define("spread", None, _spread)
+define("without_zeros", lambda s: s.dy)
 define("values", lambda s: s.dy)
 define("sparse_transpose", lambda s: s.dy)
 define("with_values", None, lambda s: s.dy)
 define("at_entries", None, _at_entries)
 define("to_dense", lambda s: at_entries(s.x, s.dy))
 define("line_extremes", _line_extremes)
+define("line_products", _line_products)
