@@ -20,7 +20,7 @@ def trained_owner(tensor: Any) -> Any:
 
 
 def _contents(tensor: Any) -> bytes:
-    return _core.fingerprint(arrays.shared(tensor.detach(), "a parameter"))
+    return _core.fingerprint(arrays.view(tensor.detach(), "a parameter"))
 
 
 class Origin(NamedTuple):

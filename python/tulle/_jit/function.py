@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import os
 import types
+import weakref
 from collections.abc import Callable
 from typing import Any, overload
 
@@ -29,7 +30,7 @@ class Jitted:
         self._function = function
         self._name: str = getattr(function, "__name__", type(function).__name__)
         self._target = _text(target, "jit: target")
-        self._trusted = Trusted()
+        self._trusted: Trusted = weakref.WeakValueDictionary()
 
     def _follow(self, trace: Trace, arguments: Any, keywords: Any) -> Any:
         """Each array among the arguments is an input of its own, even if it is met again."""
@@ -37,7 +38,7 @@ class Jitted:
         def enter(leaf: Any) -> Any:
             if type(leaf) is np.ndarray or is_array(leaf):
                 value = trace.add_array(leaf, f"{self._name}: an argument")
-                watch.note(value._ref[1], trace.operands[-1], is_argument=True)
+                watch.note_argument(value._ref[1], trace.operands[-1])
                 return value
             return leaf
 

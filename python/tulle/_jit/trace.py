@@ -252,7 +252,12 @@ class Trace:
         """A result that knows the trained tensors behind it. Under `no_grad` it is a snapshot."""
         origins: dict[int, Origin] = {}
         if any(map(arrays.is_torch, self.operands)) and records_gradients() and not is_recording():
-            for position in graph._replace(outputs=(ref,)).pruned()[1]:
+            used = (
+                range(len(self.operands))
+                if len(graph.outputs) == 1
+                else graph._replace(outputs=(ref,)).pruned()[1]
+            )
+            for position in used:
                 if arrays.is_torch(x := self.operands[position]):
                     behind = self._origins.get(position) or _matrix_staleness.read(x)
                     origins.update({id(origin.tensor): origin for origin in behind})

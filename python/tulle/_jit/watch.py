@@ -9,7 +9,7 @@ import contextlib
 import math
 import weakref
 from collections.abc import Hashable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -20,7 +20,8 @@ from tulle._tracers.detect import is_recording
 
 # Reading a larger array twice more at each call would cost more than many a kernel that uses it.
 _MOST_READ_ALWAYS = 1 << 16
-_SAMPLES = 61
+# Taking the samples lasts as long as reading so many elements.
+_SAMPLES, _MOST_NOT_SAMPLED = 61, 1 << 11
 
 # By their id, the large arrays that a function has used in an earlier call and left as they were.
 Trusted = weakref.WeakValueDictionary[int, Any]
@@ -31,9 +32,14 @@ def _owner(array: Any) -> Any:
     return base if isinstance(base, np.ndarray) else array
 
 
+def _is_small(array: Any) -> bool:
+    on_host = arrays.device_of(array, "an operand") == arrays.HOST
+    return on_host and not is_recording() and math.prod(array.shape) <= _MOST_READ_ALWAYS
+
+
 def _stamp(array: Any, is_whole: bool) -> Hashable:
     if type(array) is np.ndarray:
-        if array.size <= (_MOST_READ_ALWAYS if is_whole else _SAMPLES):
+        if array.size <= (_MOST_READ_ALWAYS if is_whole else _MOST_NOT_SAMPLED):
             return array.tobytes()
         if not is_whole:
             return array.flat[:: array.size // _SAMPLES | 1].tobytes()
@@ -44,34 +50,29 @@ def _stamp(array: Any, is_whole: bool) -> Hashable:
     return version, is_whole and _core.fingerprint(arrays.view(array, "an operand"))
 
 
-class _Use(NamedTuple):
-    array: Any
-    is_whole: bool
-    stamp: Hashable
-
-
 class Watch:
     """The arrays that one call has used."""
 
-    __slots__ = ("_trusted", "_uses")
+    __slots__ = ("_new", "_trusted", "_uses")
 
     def __init__(self, trusted: Trusted) -> None:
         self._trusted = trusted
-        self._uses: dict[int, _Use] = {}
+        self._new: list[Any] = []
+        # By the position of an input: the array, whether it is compared whole, and its stamp.
+        self._uses: dict[int, tuple[Any, bool, Hashable]] = {}
 
-    def note(self, position: int, array: Any, is_argument: bool = False) -> None:
-        """The function has no name for an argument's own memory, so that is only sampled."""
-        is_whole = not is_argument and (
-            self._is_small(array) or self._trusted.get(id(_owner(array))) is None
+    def note_argument(self, position: int, array: Any) -> None:
+        """The function seldom has another name for an argument, so that is only sampled."""
+        self._uses[position] = array, False, _stamp(array, False)
+
+    def note(self, position: int, array: Any) -> None:
+        is_whole = (
+            array.size <= _MOST_READ_ALWAYS if type(array) is np.ndarray else _is_small(array)
         )
-        self._uses[position] = _Use(array, is_whole, _stamp(array, is_whole))
-
-    @staticmethod
-    def _is_small(array: Any) -> bool:
-        if type(array) is np.ndarray:
-            return array.size <= _MOST_READ_ALWAYS
-        on_host = arrays.device_of(array, "an operand") == arrays.HOST
-        return on_host and not is_recording() and math.prod(array.shape) <= _MOST_READ_ALWAYS
+        if not is_whole and id(owner := _owner(array)) not in self._trusted:
+            self._new.append(owner)
+            is_whole = True
+        self._uses[position] = array, is_whole, _stamp(array, is_whole)
 
     def check(self, position: int) -> None:
         array, is_whole, stamp = self._uses[position]
@@ -85,8 +86,8 @@ class Watch:
             )
 
     def finish(self) -> None:
-        for position, (array, is_whole, _) in self._uses.items():
+        for position in self._uses:
             self.check(position)
-            if is_whole and not self._is_small(array):
-                with contextlib.suppress(TypeError):  # Its library has no weak references.
-                    self._trusted[id(_owner(array))] = _owner(array)
+        for owner in () if self._new and is_recording() else self._new:
+            with contextlib.suppress(TypeError):  # Its library has no weak references.
+                self._trusted[id(owner)] = owner

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from tulle import _core, _expect, error
+from tulle import _core, _expect, error, topi
 from tulle._jit import dtypes
 from tulle._jit.registry import register
 from tulle._jit.sparse_tensor import SparseTensor
@@ -33,8 +33,13 @@ def _extreme_arguments(matrix: SparseTensor, x: Tensor, reduce: str, dtype: str)
 
 
 @register("row_lengths", pins=shape_of_first)
-def _row_lengths(matrix: SparseTensor) -> Tensor:
-    return Tensor(_core.row_lengths(matrix.offsets._handle))
+def _row_lengths(matrix: SparseTensor, shrunk_in: str | None = None) -> Any:
+    """With `shrunk_in`, what the sums of the shrunk rows are divided by, in that type."""
+    lengths = Tensor(_core.row_lengths(matrix.offsets._handle))
+    if shrunk_in is None:
+        return lengths
+    counts = cast(topi.maximum(lengths, 1), _expect.dtype(shrunk_in, "shrunk_in"))
+    return topi.multiply(counts, matrix.scales(matrix.transposed))
 
 
 @register("extreme_matmul", pins=shape_of_first)
@@ -70,11 +75,6 @@ def _shrunk(matrix: SparseTensor, *, dtype: str) -> SparseTensor:
     return matrix.shrunk(_expect.choice(dtype, ("float32", "float64"), "dtype"))
 
 
-@register("row_scales", pins=shape_of_first)
-def _row_scales(matrix: SparseTensor) -> Tensor:
-    return matrix.scales(matrix.transposed)
-
-
 def _mean(matrix: Traced, x: Traced, dtype: str, options: Options) -> Any:
     """The rows are shrunk first, because a sum may overflow where the mean does not."""
     trace = current()
@@ -84,10 +84,9 @@ def _mean(matrix: Traced, x: Traced, dtype: str, options: Options) -> Any:
     sums = trace.record(
         "sparse_matmul", [shrunk, x], on_right=False, dtype=wide, **options.attributes()
     )
-    counts = _elementwise.maximum(trace.record("row_lengths", [matrix]), 1)
-    divisors = _elementwise.astype(counts, wide) * trace.record("row_scales", [matrix])
+    divisors = trace.record("row_lengths", [matrix], shrunk_in=wide)
     means = sums / (divisors if x.ndim == 1 else _shapes.expand_dims(divisors, 1))
-    return _elementwise.astype(means, result)
+    return means if result == wide else _elementwise.astype(means, result)
 
 
 def reduced(matrix: Traced, x: Traced, reduce: str, dtype: str, options: Options) -> Any:

@@ -15,10 +15,11 @@ def _extreme_matmul(s: Step) -> Any:
 
 
 def _shrunk(s: Step) -> Any:
-    return s.dy * at_entries(s.x, ops.expand_dims(apply("row_scales", s.x), 1))
+    shrunk = apply("row_lengths", s.x, shrunk_in=s.attributes["dtype"])
+    scales = shrunk / ops.maximum(apply("row_lengths", s.x), 1)
+    return s.dy * at_entries(s.x, ops.expand_dims(scales, 1))
 
 
 define("extreme_matmul", _extreme_matmul)
 define("shrunk", _shrunk)
 define("row_lengths", None)
-define("row_scales", None)
