@@ -1,8 +1,11 @@
 #include "module_files.h"
 
+#include <memory>
+
 #include "convert.h"
 #include "gil.h"
 #include "tulle/driver/export.h"
+#include "tulle/driver/file_replacement.h"
 
 namespace tulle::python {
 namespace {
@@ -57,6 +60,12 @@ void link_objects(py::handle output, py::handle objects, py::handle options, py:
 const Registration registration(Layer::kDriver, [](py::module_& core) {
   core.def("load_module", load_module);
   core.def("create_shared", link_objects);
+  py::class_<FileReplacement>(core, "FileReplacement")
+      .def(py::init(
+          [](py::handle path) { return std::make_unique<FileReplacement>(to_path(path, "path")); }))
+      .def_property_readonly("descriptor", &FileReplacement::descriptor)
+      .def("commit", &FileReplacement::commit, py::call_guard<ReleasedGil>())
+      .def("discard", &FileReplacement::discard);
 });
 
 }  // namespace

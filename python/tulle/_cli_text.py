@@ -2,6 +2,7 @@
 
 import argparse
 import math
+import os
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -44,6 +45,8 @@ def check_output_path(path: Path) -> None:
         raise IsADirectoryError(f"{path}: this is a folder, but a file is to be written")
     if not path.parent.is_dir():
         raise FileNotFoundError(f"{path}: there is no folder {path.parent} to write into")
+    if path.exists() and not os.access(path, os.W_OK):
+        raise PermissionError(f"{path}: this file is protected against writing")
 
 
 def printable(name: str) -> str:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from tulle._cli_text import check_output_path
+from tulle._files.replacing import replacing
 
 BLUE, ORANGE, GREEN, GREY = "#2f7fd6", "#e07b20", "#2e9e6b", "#8a8f98"
 
@@ -54,4 +55,6 @@ def figure(
     with matplotlib.style.context(["default", _STYLE, style or {}]):
         drawing = Figure(figsize=inches, layout="constrained")
         yield drawing
-        drawing.savefig(path, dpi=150, metadata=_NO_DATE.get(path.suffix.lower()))
+        suffix = path.suffix.lower()
+        with replacing(path) as file:
+            drawing.savefig(file, format=suffix[1:], dpi=150, metadata=_NO_DATE.get(suffix))

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 import tulle
 from tulle import _plot
 from tulle._cli_text import aligned, check_output_path, positive, printable
+from tulle._files.replacing import replacing
 from tulle._files.vectors import read_vector
 from tulle._info_structure import symmetry
 from tulle._matrix import SparseMatrix
@@ -90,11 +91,16 @@ def _check_outputs(arguments: argparse.Namespace) -> None:
 
 
 def _write(path: Path, x: NDArray[Any]) -> None:
-    if path.suffix == ".npy":
-        np.save(path, x)
-        return
     banner = f"%%MatrixMarket matrix array real general\n{len(x)} 1"
-    np.savetxt(path, x, "%.17g", header=banner if path.suffix == ".mtx" else "", comments="")
+    with replacing(path) as file:
+        if path.suffix == ".npy":
+            # numpy.save writes through a stream of its own, and misses a failure of its last flush.
+            np.lib.format.write_array_header_1_0(file, np.lib.format.header_data_from_array_1_0(x))
+            file.write(x.tobytes())
+        else:
+            np.savetxt(
+                file, x, "%.17g", header=banner if path.suffix == ".mtx" else "", comments=""
+            )
 
 
 def _draw(path: Path, title: str, result: SolverResult, goal: float) -> None:

@@ -115,7 +115,9 @@ void put(const File& folder, Shelf shelf, const Key& key, std::string_view bytes
       Key::of(concat(random(), " ", random(), " ", getpid())).text() + suffix_of(shelf) + "-draft";
   const std::string name = key.text() + suffix_of(shelf);
   const int at = folder.descriptor();
-  const File file(openat(at, draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644),
+  struct stat old{};
+  const mode_t mode = fstatat(at, name.c_str(), &old, 0) == 0 ? old.st_mode & 0644 : 0644;
+  const File file(openat(at, draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode),
                   "write");
   try {
     file.write(bytes);

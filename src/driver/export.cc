@@ -28,7 +28,10 @@ std::string code_in(const runtime::Module& module, const std::string& format) {
 
 void create_shared(const std::string& output, const std::vector<std::string>& inputs,
                    const LinkOptions& options) {
-  driver::link_shared(output, inputs, "", options);
+  const driver::TemporaryFolder folder;
+  const std::string library = folder.path_of("module.so");
+  driver::link_shared(library, inputs, "", options);
+  driver::replace_file(output, driver::read_file(library), 0777);
 }
 
 void export_library(const runtime::Module& module, const std::string& path,

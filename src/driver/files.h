@@ -27,8 +27,7 @@ class TemporaryFolder {
 
 std::string read_file(const std::string& path);
 
-/// A reader of `path` sees the old file or the new one, also after a crash. A symbolic link is
-/// followed, and the umask applies to `mode`.
+/// Writes through a FileReplacement.
 void replace_file(const std::string& path, std::string_view bytes, mode_t mode);
 
 }  // namespace tulle::driver

@@ -1,4 +1,4 @@
-// Writes compiled modules to files. Each file appears whole or not at all.
+// Writes compiled modules to files. Each is written through a FileReplacement.
 #pragma once
 
 #include <functional>

@@ -7,6 +7,7 @@ from collections.abc import Hashable, Iterator
 from typing import Any, NamedTuple, TypeVar
 
 from tulle import _expect, error
+from tulle._files.replacing import replacing
 from tulle._jit.graph import INPUT, Graph, Ref, Spec
 from tulle._matrix import SparseMatrix
 from tulle._reuse import history, literals, trace_format
@@ -146,9 +147,8 @@ class Lineage:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the JSON, so that the file is either complete or untouched."""
-        from tulle._files import writing  # Its archive libraries would slow `import tulle`.
-
-        writing.write(_expect.path(path, "save: path"), _write, self)
+        with replacing(_expect.path(path, "save: path")) as file:
+            file.write(self.to_json().encode() + b"\n")
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Lineage:
@@ -175,10 +175,6 @@ class Lineage:
 
     def __setstate__(self, state: str) -> None:
         self._steps = trace_format.loads(str(state), "the pickled lineage")
-
-
-def _write(file: Any, trace: Lineage) -> None:
-    file.write(trace.to_json().encode() + b"\n")
 
 
 def lineage(x: Any) -> Lineage:
