@@ -53,6 +53,9 @@ void translate(std::exception_ptr exception) {
 
 const Registration registration(Layer::kBase, [](py::module_&) {
   py::register_local_exception_translator(translate);
+  // Allocates this thread's state for exceptions. Left to the first throw, which may be for lack of
+  // memory, a failure to do so would end the process.
+  [[maybe_unused]] const volatile int count = std::uncaught_exceptions();
 });
 
 }  // namespace

@@ -19,7 +19,7 @@ namespace tulle::python {
 namespace {
 
 // In the order of their enumerations.
-constexpr std::array kFormats = {"Matrix Market", "DLMC smtx", "edge list"};
+constexpr std::array kFormats = {"Matrix Market", "DLMC smtx", "edge list", "METIS graph"};
 constexpr std::array kFields = {"real", "integer", "pattern"};
 constexpr std::array kSymmetries = {"general", "symmetric", "skew-symmetric"};
 
@@ -38,7 +38,8 @@ py::tuple read_matrix_text(const std::string& name, const py::object& read,
                            const std::string& reals, std::vector<int> columns,
                            int64_t max_unpacked_bytes) {
   using Reals = sparse::ReadOptions::Reals;
-  sparse::ReadOptions options{Reals::kFloat64, std::move(columns), max_unpacked_bytes};
+  sparse::ReadOptions options{Reals::kUnstated, std::move(columns), max_unpacked_bytes};
+  if (reals == "float64") options.reals = Reals::kFloat64;
   if (reals == "float32") options.reals = Reals::kFloat32;
   if (reals == "int64") options.reals = Reals::kInt64;
   const auto read_bytes = [&](char* destination, size_t wanted) {

@@ -31,6 +31,15 @@ struct ListedEntry {
 template <typename Index, typename Value>
 using EntryBatches = std::vector<std::vector<ListedEntry<Index, Value>>>;
 
+template <typename Index, typename Value>
+void append(EntryBatches<Index, Value>& batches, const ListedEntry<Index, Value>& entry) {
+  constexpr size_t kBatchEntries = size_t{1} << 12;
+  if (batches.empty() || batches.back().size() == kBatchEntries) {
+    batches.emplace_back().reserve(kBatchEntries);
+  }
+  batches.back().push_back(entry);
+}
+
 /// Asks for huge pages before touching any, since faults on small ones cost a third of reading.
 template <typename Element>
 std::vector<Element> zeros(size_t count) {

@@ -38,6 +38,19 @@ bool is_whole(const std::string& text) {
   return exponent >= decimals;
 }
 
+/// Of the character that `text` starts with, in UTF-8, or 0. The ranges that hold controls and
+/// look-alikes of the space, the minus and the digits give 0, so that a message shows them up.
+size_t printable_length(std::string_view text) {
+  const auto first = static_cast<unsigned char>(text[0]);
+  if (first >= ' ' && first <= '~') return 1;
+  if (first < 0xc3 || first == 0xe2 || first > 0xed) return 0;
+  const size_t length = first < 0xe0 ? 2 : 3;
+  const auto continues = [](unsigned char c) { return c >> 6 == 2; };
+  const bool is_whole =
+      text.size() >= length && std::all_of(text.begin() + 1, text.begin() + length, continues);
+  return is_whole ? length : 0;
+}
+
 }  // namespace
 
 std::string lowercase(std::string_view text) {
@@ -48,16 +61,43 @@ std::string lowercase(std::string_view text) {
   return lower;
 }
 
+bool is_listed(std::string_view word, std::string_view list) {
+  for (size_t start = 0, end = 0; start < list.size(); start = end + 1) {
+    end = std::min(list.size(), list.find(' ', start));
+    if (list.substr(start, end - start) == word) return true;
+  }
+  return false;
+}
+
+bool is_number(std::string_view text) {
+  double value = 0;
+  return std::any_of(text.begin(), text.end(), is_digit) &&
+         parse_whole(standard_spelling(text), value) != std::errc::invalid_argument;
+}
+
+bool is_percent_sign(std::string_view rest, char before) {
+  if (rest.substr(0, 1) != "%") return false;
+  return rest.find_first_not_of("0123456789.,;% \t", 1) == std::string_view::npos ||
+         (before == ' ' && rest[1] == '\t');
+}
+
+void refuse_percentage(std::string_view text, const Place& place) {
+  place.fail(quote(text), " has a percent sign. Write the number that is meant, such as 0.5 or 50");
+}
+
 std::string quote(std::string_view text) {
   constexpr size_t kShown = 40;
   constexpr std::string_view kDigits = "0123456789abcdef";
   std::string quoted = "'";
-  for (const unsigned char c : text.substr(0, kShown)) {
-    if (c >= ' ' && c <= '~') {
-      quoted += static_cast<char>(c);
+  for (size_t i = 0; i < std::min(text.size(), kShown);) {
+    const size_t length = printable_length(text.substr(i));
+    const auto c = static_cast<unsigned char>(text[i]);
+    if (length > 0) {
+      quoted += text.substr(i, length);
     } else {
       quoted += {'\\', 'x', kDigits[c / 16], kDigits[c % 16]};
     }
+    i += std::max<size_t>(length, 1);
   }
   return quoted + (text.size() > kShown ? "...'" : "'");
 }
@@ -143,6 +183,10 @@ Real Fields::real(std::string_view what) {
 
 template float Fields::real(std::string_view);
 template double Fields::real(std::string_view);
+
+void Fields::expect_no_percent_sign() const {
+  if (!rest_.empty() && is_percent_sign(rest_, rest_.data()[-1])) refuse_percentage(line_, place_);
+}
 
 void Fields::expect_end(std::string_view layout) {
   if (!at_end()) place_.fail("expected only ", layout, ", but ", quote(rest_), " follows");

@@ -18,11 +18,34 @@ std::string lowercase(std::string_view text);
 
 inline bool is_blank(char c) { return c == ' ' || c == '\t'; }
 
+inline bool is_digit(char c) { return c >= '0' && c <= '9'; }
+
+inline std::string_view trim(std::string_view text) {
+  while (!text.empty() && is_blank(text.front())) text.remove_prefix(1);
+  while (!text.empty() && is_blank(text.back())) text.remove_suffix(1);
+  return text;
+}
+
+/// Whether `word` is one of those that single spaces separate in `list`.
+bool is_listed(std::string_view word, std::string_view list);
+
+/// Whether Fields takes all of `text` for a number, and it has a digit.
+bool is_number(std::string_view text);
+
+/// Whether the rest of a line, which follows a number and then `before`, starts with a percent sign
+/// and not with a comment: it holds nothing but numbers, or the sign ends a cell between tabs.
+bool is_percent_sign(std::string_view rest, char before);
+
+/// "50 %" could mean 50 or 0.5.
+[[noreturn]] void refuse_percentage(std::string_view text, const Place& place);
+
 /// Takes blank-separated fields off a line. A number is understood in full or refused, through
 /// `Place::fail`; `what` names the field in that message. The locale plays no part.
 class Fields {
  public:
-  Fields(std::string_view line, const Place& place) : rest_(line), place_(place) { skip_blanks(); }
+  Fields(std::string_view line, const Place& place) : line_(line), rest_(line), place_(place) {
+    skip_blanks();
+  }
 
   /// Whether nothing is left but a comment, which runs from '%' to the end of the line.
   bool at_end() const { return rest_.empty() || rest_.front() == '%'; }
@@ -46,6 +69,9 @@ class Fields {
     }
   }
 
+  /// After a value: refuses a percent sign, which would pass for the start of a comment.
+  void expect_no_percent_sign() const;
+
   /// Refuses any further field. `layout` says what the line should hold.
   void expect_end(std::string_view layout);
 
@@ -56,6 +82,7 @@ class Fields {
   bool take_plain(Number& value);
   std::string_view required_word(std::string_view what);
 
+  std::string_view line_;
   std::string_view rest_;
   const Place& place_;
 };

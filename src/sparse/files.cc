@@ -9,6 +9,8 @@
 #include "sparse/fields.h"
 #include "sparse/input_file.h"
 #include "sparse/line_reader.h"
+#include "sparse/scarce_memory.h"
+#include "sparse/table.h"
 #include "sparse/text_formats.h"
 
 namespace tulle::sparse {
@@ -66,7 +68,47 @@ bool is_smtx(const FirstLines& lines) {
          lines[1].find(',') == std::string_view::npos;
 }
 
-FileFormat recognize(const LineReader& reader) {
+/// For a file with METIS's suffix, which edge lists have too. Their rows are all alike, and those
+/// of a METIS graph are as long as its first only if it has as many edges as vertices.
+bool is_metis(std::string_view text) {
+  Cells sizes;
+  bool is_ragged = false;
+  while (!text.empty() && !is_ragged) {
+    const std::string_view line = take_line(text);
+    const Cells cells = split_prose(line, kBlanks);
+    if (!sizes.empty()) {
+      is_ragged = !cells.empty() && cells.size() != sizes.size();
+    } else if (trim(line).substr(0, 1) == "#" ||
+               !std::all_of(cells.begin(), cells.end(), is_number)) {
+      return false;
+    } else {
+      sizes = cells;
+    }
+  }
+  if (sizes.size() < 2 || sizes[0] == "0") return false;
+  return is_ragged || (sizes[0] == sizes[1] && !is_listed(sizes[0], "1 2"));
+}
+
+/// Formats of graphs that could pass for an edge list under a title, or that get a poor message.
+void refuse_other_graph_formats(const std::string& path, const FirstLines& lines) {
+  const std::string first = lowercase(lines[0]);
+  const auto starts = [&](std::string_view start) { return first.rfind(start, 0) == 0; };
+  const bool is_pajek = std::any_of(lines.begin(), lines.end(), [](std::string_view line) {
+    return is_listed(lowercase(line.substr(0, line.find_first_of(" \t"))),
+                     "*network *vertices *edges *arcs *edgeslist *arcslist");
+  });
+  const char* const format = is_pajek                                ? "a Pajek network"
+                             : starts("<?xml") || starts("<graphml") ? "XML"
+                             : starts("{") || starts("[[") || starts("[{") || first == "[" ? "JSON"
+                             : starts("graph [") || (first == "graph" && lines[1] == "[")  ? "GML"
+                                                                                          : nullptr;
+  if (format == nullptr) return;
+  throw ValueError(path, ": this is ", format, ", which is not supported. Save the edges as CSV, ",
+                   "or load the graph with NetworkX and pass its to_scipy_sparse_array to ",
+                   "tulle.sparse");
+}
+
+FileFormat recognize(const LineReader& reader, const ReadOptions& options) {
   const std::string_view head = reader.peek();
   if (has_banner(head)) return FileFormat::kMatrixMarket;
   const FirstLines lines = first_lines(head);
@@ -83,7 +125,32 @@ FileFormat recognize(const LineReader& reader) {
     throw ValueError(reader.path(), ": not a matrix file of a known format; it starts with ",
                      quote(head));
   }
-  return FileFormat::kEdgeList;
+  refuse_other_graph_formats(reader.path(), lines);
+  const bool may_be_metis =
+      has_suffix(reader.path(), ".graph") || has_suffix(reader.path(), ".metis");
+  return may_be_metis && options.columns.empty() && is_metis(head) ? FileFormat::kMetis
+                                                                   : FileFormat::kEdgeList;
+}
+
+MatrixFile read_text(const std::string& name, ReadBytes read, const ReadOptions& options) {
+  LineReader reader(name, std::move(read));
+  const FileFormat format = recognize(reader, options);
+  if (format == FileFormat::kEdgeList) return read_edge_list(reader, options);
+  if (!options.columns.empty()) {
+    throw ValueError(name, ": columns is for edge lists, and this file is none");
+  }
+  if (format == FileFormat::kMatrixMarket) return read_matrix_market(reader, options);
+  return format == FileFormat::kSmtx ? read_smtx(reader) : read_metis(reader, options);
+}
+
+template <typename Read>
+MatrixFile reporting_lack_of_memory(const std::string& name, const Read& read) {
+  prepare_to_throw();
+  try {
+    return read();
+  } catch (const std::bad_alloc&) {
+    throw MemoryError(name, ": no memory for the matrix");
+  }
 }
 
 }  // namespace
@@ -95,24 +162,15 @@ int64_t default_unpacked_limit(int64_t stored_bytes) {
 }
 
 MatrixFile read_matrix(const std::string& name, ReadBytes read, const ReadOptions& options) {
-  LineReader reader(name, std::move(read));
-  const FileFormat format = recognize(reader);
-  if (format != FileFormat::kEdgeList && !options.columns.empty()) {
-    throw ValueError(name, ": columns is for edge lists, and this file is none");
-  }
-  try {
-    if (format == FileFormat::kMatrixMarket) return read_matrix_market(reader, options);
-    return format == FileFormat::kSmtx ? read_smtx(reader) : read_edge_list(reader, options);
-  } catch (const std::bad_alloc&) {
-    reader.fail<MemoryError>("no memory for the matrix");
-  }
+  return reporting_lack_of_memory(name, [&] { return read_text(name, std::move(read), options); });
 }
 
 MatrixFile read_matrix(const std::string& path, const ReadOptions& options) {
-  InputFile file(path, options.max_unpacked_bytes);
-  return read_matrix(
-      path, [&](char* destination, size_t wanted) { return file.read(destination, wanted); },
-      options);
+  return reporting_lack_of_memory(path, [&] {
+    InputFile file(path, options.max_unpacked_bytes);
+    const auto read = [&](char* into, size_t wanted) { return file.read(into, wanted); };
+    return read_text(path, read, options);
+  });
 }
 
 }  // namespace tulle::sparse

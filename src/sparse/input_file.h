@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <cstdio>
 #include <memory>
 #include <optional>
 #include <string>
@@ -14,17 +15,24 @@ namespace tulle::sparse {
 class InputFile {
  public:
   InputFile(std::string path, std::optional<int64_t> max_unpacked_bytes);
+  InputFile(const InputFile&) = delete;
+  InputFile& operator=(const InputFile&) = delete;
+  ~InputFile();
 
   /// Returns how many bytes it read: `wanted`, unless the file ends first.
   size_t read(char* destination, size_t wanted);
 
  private:
+  class Gzip;
+
   [[noreturn]] void fail_to(const char* action) const;
+  size_t read_stored(void* destination, size_t wanted);
 
   std::string path_;
-  std::shared_ptr<void> handle_;
+  std::shared_ptr<std::FILE> file_;
+  std::unique_ptr<Gzip> gzip_;
   int64_t max_unpacked_bytes_ = 0;
-  int64_t bytes_read_ = 0;
+  int64_t unpacked_bytes_ = 0;
 };
 
 }  // namespace tulle::sparse

@@ -10,6 +10,7 @@
 #include "sparse/entry_batches.h"
 #include "sparse/matrix_market_header.h"
 #include "sparse/matrix_market_lines.h"
+#include "sparse/scarce_memory.h"
 #include "sparse/text_formats.h"
 #include "tulle/runtime/threads.h"
 
@@ -66,7 +67,7 @@ class EntryReader {
     scratch_.resize(std::max<size_t>(scratch_.size(), threads));
     std::exception_ptr read_error;
     std::atomic<size_t> next_piece = 0;
-    runtime::parallel_for(0, threads, [&](int64_t thread, int64_t) {
+    parallel_for_allocating(threads, threads, [&](int64_t thread, int64_t) {
       try {
         if (thread == 0) reader_.read_ahead();
       } catch (...) {

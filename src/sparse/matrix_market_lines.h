@@ -131,7 +131,10 @@ class EntryParser {
     Listed entry{0, 0, 1};
     if (has_row_) entry.row = coordinate(line, place, "row", header_.rows);
     if (has_column_) entry.column = coordinate(line, place, "column", header_.columns);
-    if (has_value_) entry.value = line.number<Value>("value");
+    if (has_value_) {
+      entry.value = line.number<Value>("value");
+      line.expect_no_percent_sign();
+    }
     // Whoever writes several on a line means a row, and reading on would transpose the matrix.
     if (!has_row_) line.expect_end("one value on each line of an array, column by column");
     line.expect_end(has_value_ ? "coordinates and one value"

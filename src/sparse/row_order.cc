@@ -2,14 +2,17 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cmath>
 #include <functional>
+#include <limits>
 #include <new>
+#include <optional>
 #include <type_traits>
 #include <utility>
 #include <vector>
 
+#include "sparse/scarce_memory.h"
 #include "tulle/base/error.h"
-#include "tulle/runtime/threads.h"
 
 namespace tulle::sparse {
 namespace {
@@ -43,6 +46,23 @@ bool sort_rows(Csr<Index, Value>& csr, int64_t begin, int64_t end) {
   return has_duplicates;
 }
 
+/// Nothing if the type cannot hold the sum, or would round the count of a pattern's entry.
+template <typename Value>
+std::optional<Value> sum_of(const Value* terms, int64_t count) {
+  using Limits = std::numeric_limits<Value>;
+  std::conditional_t<Limits::is_integer, __int128_t, double> sum = terms[0];
+  for (int64_t i = 1; i < count; ++i) sum += terms[i];
+  if constexpr (Limits::is_integer) {
+    if (sum < Limits::min() || sum > Limits::max()) return std::nullopt;
+  } else {
+    const auto rounded = static_cast<Value>(sum);
+    const auto is_finite = [](Value term) { return std::isfinite(term); };
+    if (!is_finite(rounded) && std::all_of(terms, terms + count, is_finite)) return std::nullopt;
+    if (sum == static_cast<double>(count) && rounded != sum) return std::nullopt;
+  }
+  return static_cast<Value>(sum);
+}
+
 template <typename Index, typename Value>
 void add_duplicates(Csr<Index, Value>& csr) {
   Index kept = 0;
@@ -50,18 +70,18 @@ void add_duplicates(Csr<Index, Value>& csr) {
   for (int64_t row = 0; row < csr.rows; ++row) {
     const Index end = csr.indptr[row + 1];
     while (position < end) {
-      const Index column = csr.indices[position];
-      Value sum = csr.data[position++];
-      for (; position < end && csr.indices[position] == column; ++position) {
-        if constexpr (std::is_floating_point_v<Value>) {
-          sum += csr.data[position];
-        } else if (__builtin_add_overflow(sum, csr.data[position], &sum)) {
-          throw ValueError("the entries at (", row, ", ", column,
-                           "), counting from 0, add up to more than int64 holds");
-        }
+      const Index first = position++;
+      const Index column = csr.indices[first];
+      while (position < end && csr.indices[position] == column) ++position;
+      const std::optional<Value> sum =
+          position - first == 1 ? csr.data[first] : sum_of(&csr.data[first], position - first);
+      if (!sum) {
+        throw ValueError("the entries at (", row, ", ", column, "), counting from 0, add up to ",
+                         "more than ", std::is_integral_v<Value> ? "int" : "float",
+                         8 * sizeof(Value), " holds");
       }
       csr.indices[kept] = column;
-      csr.data[kept++] = sum;
+      csr.data[kept++] = *sum;
     }
     csr.indptr[row + 1] = kept;
   }
@@ -80,8 +100,8 @@ void order_rows(Csr<Index, Value>& csr) {
       is_out_of_memory = true;
     }
   };
-  runtime::parallel_for(0, csr.rows, sort,
-                        csr.indices.size() < kLeastParallelEntries ? 1 : runtime::kMaxThreads);
+  parallel_for_allocating(csr.rows, csr.indices.size() < kLeastParallelEntries ? 1 : csr.rows,
+                          sort);
   if (is_out_of_memory) throw std::bad_alloc();
   if (has_duplicates) add_duplicates(csr);
 }

@@ -6,7 +6,7 @@
 namespace tulle::sparse {
 
 /// Sorts each row, and adds duplicates in the order given. Zeros stay stored. Throws ValueError for
-/// a sum of integers that overflows.
+/// a sum that overflows.
 AnyCsr sort_and_add_duplicates(AnyCsr matrix);
 
 }  // namespace tulle::sparse

@@ -1,51 +1,22 @@
 #include "sparse/table.h"
 
 #include <algorithm>
-#include <initializer_list>
 #include <optional>
 #include <string>
 
+#include "sparse/column_names.h"
 #include "sparse/fields.h"
 
 namespace tulle::sparse {
 namespace {
 
-/// In lower case, without spaces and punctuation.
-std::string plain_name(std::string_view name) {
-  std::string plain = lowercase(name);
-  const auto is_other = [](char c) { return (c < 'a' || c > 'z') && (c < '0' || c > '9'); };
-  plain.erase(std::remove_if(plain.begin(), plain.end(), is_other), plain.end());
-  return plain;
-}
-
-bool is_one_of(std::string_view name, std::initializer_list<std::string_view> names) {
-  return std::find(names.begin(), names.end(), name) != names.end();
-}
-
-bool names_an_end(std::string_view name) {
-  const std::string plain = plain_name(name);
-  for (const std::string_view end : {"source", "src", "from", "target", "dst", "dest",
-                                     "destination", "tgt", "to", "row", "col", "column"}) {
-    if (plain.compare(0, end.size(), end) == 0 &&
-        is_one_of(plain.substr(end.size()), {"", "id", "nid", "node", "nodeid", "index"})) {
-      return true;
-    }
-  }
-  return is_one_of(plain, {"u", "v", "i", "j", "node1", "node2", "id1", "id2"});
-}
-
-bool names_a_weight(std::string_view name) {
-  return is_one_of(plain_name(name), {"weight", "weights", "edgeweight", "w", "value", "values",
-                                      "val", "data", "sign"});
-}
-
-/// Row numbers, as pandas and R write them, and Gephi's notes on an edge.
-bool names_a_label(std::string_view name) {
-  return is_one_of(plain_name(name), {"", "unnamed0", "index", "id", "label"});
-}
-
 bool starts_like_a_number(std::string_view cell) {
   return cell.find_first_of("0123456789+-.") == 0;
+}
+
+bool are_names(const Cells& cells) {
+  return std::any_of(cells.begin(), cells.end(), [](auto cell) { return !cell.empty(); }) &&
+         std::none_of(cells.begin(), cells.end(), starts_like_a_number);
 }
 
 /// `line` starts with a quote. A doubled one inside stays doubled: no number holds it.
@@ -60,10 +31,40 @@ std::string_view take_quoted(std::string_view& line, const Place& place) {
   return cell;
 }
 
-std::string_view trim(std::string_view text) {
-  while (!text.empty() && is_blank(text.front())) text.remove_prefix(1);
-  while (!text.empty() && is_blank(text.back())) text.remove_suffix(1);
-  return text;
+struct Line {
+  std::string_view text;
+  int64_t number;
+};
+
+bool looks_like_an_edge(const Cells& cells, char separator) {
+  if (std::count_if(cells.begin(), cells.end(), is_number) < 2) return false;
+  // "Week 3 of 2024" does not.
+  return separator != kBlanks || is_number(cells[0]) ||
+         (is_number(cells[1]) && is_number(cells[2]));
+}
+
+Cells cells_of(const Line& line) { return split_prose(line.text, find_separator(line.text)); }
+
+/// `above` are the rows before `edge`, none of which names both ids.
+int64_t count_plain_title_lines(std::vector<Line> above, const Line& edge) {
+  const size_t width = cells_of(edge).size();
+  const Cells last = cells_of(above.back());
+  const bool touches = above.back().number + 1 == edge.number;
+  Line start = edge;
+  if (is_header(last) && (last.size() == width || (touches && last.size() > 1))) {
+    start = above.back();
+    above.pop_back();
+  }
+  for (size_t i = 0; i < above.size(); ++i) {
+    const Cells cells = split_prose(above[i].text, find_separator(start.text));
+    const bool is_set_apart =
+        above[i].number + static_cast<int64_t>(above.size() - i) < start.number;
+    const bool is_title = std::none_of(cells.begin(), cells.end(), is_number)
+                              ? is_set_apart || cells.size() != width
+                              : is_set_apart && cells.size() != width && !is_number(cells[0]);
+    if (!is_title) return 0;
+  }
+  return start.number - 1;
 }
 
 }  // namespace
@@ -74,7 +75,7 @@ bool starts_a_comment(std::string_view text) {
   const bool is_error_value =
       word.size() > 3 && (word.back() == '!' || word.back() == '?') &&
       word.find_first_of("abcdefghijklmnopqrstuvwxyz#", 1) == std::string_view::npos;
-  return !is_error_value && !is_one_of(word, {"#N/A", "#NV"});
+  return !is_error_value && !is_listed(word, "#N/A #NV");
 }
 
 char find_separator(std::string_view line) {
@@ -104,7 +105,16 @@ void split_cells(std::string_view line, char separator, const Place& place, Cell
     }
   };
   cells.clear();
-  for (skip_padding(); !line.empty() && !starts_a_comment(line); skip_padding()) {
+  for (skip_padding(); !line.empty(); skip_padding()) {
+    if (starts_a_comment(line) && (by_blanks || !are_names(cells))) {
+      if (cells.empty() || !is_percent_sign(line, line.data()[-1])) break;
+      if (by_blanks) {
+        const char* const start = cells.back().data();
+        cells.back() = std::string_view(start, line.data() + 1 - start);
+        line.remove_prefix(1);
+        continue;
+      }
+    }
     const bool is_quoted = line.front() == '"';
     if (is_quoted) cells.push_back(trim(take_quoted(line, place)));
     const size_t length = std::find_if(line.begin(), line.end(), separates) - line.begin();
@@ -116,40 +126,65 @@ void split_cells(std::string_view line, char separator, const Place& place, Cell
   while (!cells.empty() && cells.back().empty()) cells.pop_back();
 }
 
+Cells split_prose(std::string_view line, char separator) {
+  const std::string nowhere;
+  Cells cells;
+  try {
+    split_cells(line, separator, Place(nowhere, 0), cells);
+  } catch (const ValueError&) {
+    cells = {line};
+  }
+  return cells;
+}
+
 bool is_header(const Cells& cells) {
-  return std::none_of(cells.begin(), cells.end(), starts_like_a_number);
+  return are_names(cells) ||
+         (std::count_if(cells.begin(), cells.end(), is_number) < 2 && names_both_ends(cells));
 }
 
-bool names_both_ends(const Cells& names) {
-  return std::count_if(names.begin(), names.end(), names_an_end) == 2;
-}
-
-std::vector<int> choose_columns(const Cells& names, const Place& place) {
-  if (names.size() == 2 && !names[0].empty()) return {0, 1};
-  const bool ends_are_named = names_both_ends(names);
-  std::vector<int> columns;
-  std::optional<int> weight;
-  for (int column = 0; column < static_cast<int>(names.size()); ++column) {
-    const std::string_view name = names[column];
-    const bool is_end = ends_are_named
-                            ? names_an_end(name)
-                            : columns.size() < 2 && !names_a_label(name) && !names_a_weight(name);
-    if (is_end) {
-      columns.push_back(column);
-    } else if (names_a_weight(name) && !weight) {
-      weight = column;
-    } else if (!names_a_label(name)) {
-      place.fail("it is not clear whether column ", column, ", ", quote(name),
-                 ", holds weights. Pass columns=(first, second) or (first, second, weight), ",
-                 "counting from 0");
+std::string_view find_spaced_number(std::string_view line, const Cells& cells) {
+  const bool has_tabs = trim(line).find('\t') != std::string_view::npos;
+  for (size_t i = 1; i < cells.size(); ++i) {
+    const std::string_view left = cells[i - 1];
+    const std::string_view right = cells[i];
+    if (left.data() + left.size() + 1 != right.data() || right.data()[-1] != ' ') continue;
+    const size_t sign = left.substr(0, 1) == "-" ? 1 : 0;
+    const std::string_view thousands = left.substr(sign);
+    const std::string_view ones = right.substr(0, right.find('.'));
+    if (thousands.empty() || thousands.size() > 3 || thousands[0] == '0' || ones.size() != 3 ||
+        !std::all_of(thousands.begin(), thousands.end(), is_digit) ||
+        !std::all_of(ones.begin(), ones.end(), is_digit)) {
+      continue;
+    }
+    // Among spaces alone, "1 200" is an ordinary edge, and "100 002" one of padded ids.
+    if (has_tabs || (ones[0] == '0' && thousands.size() < 3)) {
+      return {left.data(), left.size() + 1 + right.size()};
     }
   }
-  if (columns.size() != 2) {
-    place.fail("the header names no two columns of ids. Pass columns=(first, second), counting ",
-               "from 0");
+  return {};
+}
+
+int64_t count_title_lines(std::string_view text) {
+  constexpr size_t kMostTitles = 64;
+  std::vector<Line> above;
+  std::optional<Line> edge;
+  for (int64_t number = 1; !edge && !text.empty() && above.size() <= kMostTitles; ++number) {
+    const Line line{take_line(text), number};
+    const Cells cells = cells_of(line);
+    if (looks_like_an_edge(cells, find_separator(line.text))) {
+      edge = line;
+    } else if (!cells.empty()) {
+      above.push_back(line);
+    }
   }
-  if (weight) columns.push_back(*weight);
-  return columns;
+  for (auto line = above.rbegin(); line != above.rend(); ++line) {
+    const Cells names = cells_of(*line);
+    // "Flights from Oslo to Rome" names both ends too.
+    const bool fits = !edge || names.size() == cells_of(*edge).size() ||
+                      (line->number + 1 == edge->number || find_separator(line->text) != kBlanks);
+    if (fits && names_both_ends(names)) return line->number - 1;
+  }
+  return edge && !above.empty() ? count_plain_title_lines(above, *edge) : 0;
 }
 
 }  // namespace tulle::sparse

@@ -1,6 +1,7 @@
-// The rows of an edge list as cells, and what its columns mean.
+// The rows of an edge list as cells, and where its table starts.
 #pragma once
 
+#include <cstdint>
 #include <string_view>
 #include <vector>
 
@@ -9,6 +10,11 @@
 namespace tulle::sparse {
 
 using Cells = std::vector<std::string_view>;
+
+/// Empty past the last.
+inline std::string_view cell_at(const Cells& cells, size_t column) {
+  return column < cells.size() ? cells[column] : std::string_view();
+}
 
 /// Stands for any run of spaces and tabs.
 constexpr char kBlanks = ' ';
@@ -20,16 +26,21 @@ bool starts_a_comment(std::string_view text);
 char find_separator(std::string_view line);
 
 /// Cuts `line` into cells, without their quotes and surrounding blanks. Empty cells at the end are
-/// dropped, and so is a comment in the place of a cell.
+/// dropped, and so is a comment in the place of a cell. A percent sign stays with its number,
+/// and after a name, "# of calls" is another.
 void split_cells(std::string_view line, char separator, const Place& place, Cells& cells);
+
+/// The same for a line that need not be a row. It is one cell if its quotes do not pair.
+Cells split_prose(std::string_view line, char separator);
 
 /// Whether the row holds names. One that mixes names and numbers is data, and fails as such.
 bool is_header(const Cells& cells);
 
-/// Whether two of the names stand for the ends of an edge, as "source" and "ToNodeId" do.
-bool names_both_ends(const Cells& names);
+/// Of a row that was cut at blanks: two cells that could be one number, as in "1 000". Or nothing.
+std::string_view find_spaced_number(std::string_view line, const Cells& cells);
 
-/// The columns of the two ids, then that of the weight, if any. Fails where the names leave doubt.
-std::vector<int> choose_columns(const Cells& names, const Place& place);
+/// How many lines at the start of `text` are titles, with the comments and blank lines among them.
+/// A line that could be a damaged edge is a title only above a header that names both ids.
+int64_t count_title_lines(std::string_view text);
 
 }  // namespace tulle::sparse

@@ -13,7 +13,11 @@ MatrixFile read_matrix_market(LineReader& reader, const ReadOptions& options);
 /// A line of sizes, one of offsets and one of coordinates.
 MatrixFile read_smtx(LineReader& reader);
 
-/// Gives the square matrix A[first, second] that reaches the largest id.
+/// A line of sizes, and then the neighbours of each vertex, counted from 1.
+MatrixFile read_metis(LineReader& reader, const ReadOptions& options);
+
+/// Gives the square matrix A[first, second] that reaches the largest id. It is symmetric if the
+/// file calls the graph undirected.
 MatrixFile read_edge_list(LineReader& reader, const ReadOptions& options);
 
 /// Gives `read(Value())`, for the type that holds the values of `field`.

@@ -67,7 +67,7 @@ def read(tmp_path):
     assert os.listdir(tmp_path) == ["a"], "something was unpacked to disk"
 
 
-@pytest.mark.parametrize("pack", [tar, tar_gz, zipped])
+@pytest.mark.parametrize("pack", [tar, tar_gz, lambda files: lzma.compress(tar(files)), zipped])
 def test_picks_the_matrix_of_a_download(read, pack):
     assert read(pack(DOWNLOAD)).toarray().tolist() == [[0, 3], [4, 0]]
     assert read(pack(DOWNLOAD), member="m_b.mtx").toarray().tolist() == [[5], [6]]
@@ -107,6 +107,54 @@ def test_refuses_a_huge_member_by_its_header(read, kind):
     entry.size, entry.type = 2**32, kind
     with pytest.raises(MemoryError, match=f"limit of {256 << 20} bytes"):
         read(gzip.compress(entry.tobuf() + MATRIX))
+
+
+@pytest.mark.parametrize("pack", [gzip.compress, bz2.compress, lzma.compress])
+@pytest.mark.parametrize(
+    "place", [bytes, lambda packed: tar({"a.txt": packed})], ids=["file", "tar"]
+)
+def test_reads_every_stream_or_refuses(read, pack, place):
+    first, second = pack(b"0 1\n"), pack(b"1 2\n" * 3)
+    for padding in (0, 4, 200_000):
+        content = (first + bytes(padding) + second + bytes(padding)) * 2
+        assert read(place(content)).data.tolist() == [2, 6]
+    for at in (0, 1, len(second) // 2):
+        damaged = second[:at] + bytes([second[at] ^ 0x55]) + second[at + 1 :]
+        for rest in (damaged, second[: at + 1]):
+            with pytest.raises(tulle.error.OSError, match=r"corrupt|truncated"):
+                read(place(first + rest))
+
+
+def test_notices_a_damaged_gzip_member_far_into_a_file(read):
+    member = gzip.compress(b"0 1\n" * 300_000)
+    assert read(member + bytes(8) + member).data.tolist() == [600_000]
+    with pytest.raises(tulle.error.OSError, match="corrupt"):
+        read(member + b"?" + member[1:])
+
+
+def test_picks_the_graph_of_a_konect_download(read):
+    members = {
+        "g/README.g": b"A graph.",
+        "g/meta.g": b"name: g",
+        "g/out.g": b"% sym unweighted\n0 1",
+    }
+    assert read(bz2.compress(tar(members))).toarray().tolist() == [[0, 1], [1, 0]]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (zipped({"[Content_Types].xml": b"", "xl/workbook.xml": b""}), "Save the sheet as CSV"),
+        (zipped({"content.xml": b"", "META-INF/manifest.xml": b""}), "Save the sheet as CSV"),
+        (b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1", "Save the sheet as CSV"),
+        (zipped({"a/data.pkl": b"", "a/version": b""}), "torch.load"),
+        (b"PAR1\x15\x04", "Parquet"),
+    ],
+    ids=["xlsx", "ods", "xls", "pt", "parquet"],
+)
+def test_says_what_to_do_with_another_format(read, content, message):
+    with pytest.raises(tulle.error.ValueError, match=message):
+        read(content)
 
 
 def test_notices_damage_after_the_matrix(read):
@@ -158,6 +206,20 @@ def test_reads_npz_with_duplicates_in_either_byte_order(read):
 def test_names_what_is_wrong_with_an_npz(read, layout, changes, message):
     with pytest.raises(tulle.Error, match=message):
         read(zipped(npz_members(layout, **changes)))
+
+
+@pytest.mark.parametrize(
+    ("data", "dtype", "message"),
+    [
+        ([1, 2.5], "int32", r"2\.5"),
+        ([1e300, 1], "float32", "float32"),
+        ([1e308] * 2, None, "float64"),
+    ],
+)
+def test_narrows_no_value_of_an_npz(read, data, dtype, message):
+    members = npz_members("coo", data=data, coords=[[0, 0], [0, 0]], row=None, col=None)
+    with pytest.raises(tulle.error.ValueError, match=message):
+        read(zipped(members), dtype=dtype)
 
 
 def test_allocates_nothing_on_the_word_of_an_array_header(read):

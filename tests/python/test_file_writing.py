@@ -1,8 +1,5 @@
 """What `tulle.write` writes, as SciPy and Tulle read it back."""
 
-import os
-import resource
-
 import numpy as np
 import pytest
 import scipy.io
@@ -73,28 +70,6 @@ def test_equal_matrices_give_equal_files(tmp_path, name, monkeypatch):
     monkeypatch.setattr("time.time", lambda: 2e9)
     tulle.write(tmp_path / f"other_{name}", scipy.sparse.eye(3))
     assert (tmp_path / name).read_bytes() == (tmp_path / f"other_{name}").read_bytes()
-
-
-@pytest.mark.parametrize("name", NAMES)
-def test_a_failed_write_leaves_the_old_file(tmp_path, name):
-    (tmp_path / name).write_text("old")
-    matrix = tulle.sparse(np.random.default_rng(0).random((100, 100)))
-    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (10_000, limits[1]))
-    try:
-        with pytest.raises(tulle.error.OSError, match="cannot write it: File too large"):
-            tulle.write(tmp_path / name, matrix)
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
-    assert (os.listdir(tmp_path), (tmp_path / name).read_text()) == ([name], "old")
-
-
-def test_keeps_a_link_and_the_permissions(tmp_path):
-    (tmp_path / "a.mtx").touch(0o600)
-    (tmp_path / "link.mtx").symlink_to("a.mtx")
-    tulle.write(tmp_path / "link.mtx", np.eye(2))
-    assert tulle.read(tmp_path / "a.mtx").nnz == 2
-    assert (tmp_path / "a.mtx").stat().st_mode & 0o777 == 0o600
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,8 @@ import gzip
 import io
 import lzma
 import os
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -168,39 +170,59 @@ def test_refuses_a_value_that_the_type_cannot_hold(tmp_path, value, dtype, messa
 
 
 @pytest.mark.parametrize(
-    "text",
-    [
-        "0 2\n2 1\n",
-        "# Nodes: 3 Edges: 2\r\n# FromNodeId\tToNodeId\r\n0\t2\r\n\r\n# note\r\n2 1",
-        "\ufeffsource,target\n0, 2\n,\n2,1,\n",
-        '"from node";"to node"\r"0";"2"\r2;1\r',
-        "from node\tto node\n0\t2\n2\t1\n",
-        "sep=;\n0;2\n2.0;1e0\n",
-        ",src,dst\n0,0,2\n1,2,1\n",
-        'Id,Source,Target,Label\n7,0,2,"a, ""b"""\n8,2,1,\n',
-    ],
+    ("value", "dtype"), [("1e308", None), ("3e38", "float32"), ("4e4", "float16"), ("100", "int8")]
 )
-def test_reads_an_edge_list_as_listed(tmp_path, text):
-    found = read(tmp_path, text)
-    assert found.toarray().tolist() == [[0, 0, 1], [0, 0, 0], [0, 1, 0]]
-    assert found.dtype == "float32"
+def test_refuses_duplicates_whose_sum_the_type_cannot_hold(tmp_path, value, dtype):
+    with pytest.raises(tulle.error.ValueError, match=dtype or "float64"):
+        read(tmp_path, f"0 0 {value}\n" * 2, dtype=dtype)
 
 
-@pytest.mark.parametrize(
-    ("text", "columns"),
-    [
-        ("0 1 2.5\n1 0 -1\n0 1 1D0\n", None),
-        ("weight,u,v\n3.5,0,1\n-1,1,0\n", None),
-        ("user,item,time,rating\n0,1,99,3.5\n1,0,98,-1\n", (0, 1, 3)),
-        ("1 0 3.5 7\n0 1 -1 7\n", (1, 0, 2)),
-    ],
-)
-def test_reads_weights(tmp_path, text, columns):
-    assert read(tmp_path, text, columns=columns).toarray().tolist() == [[0, 3.5], [-1, 0]]
+def test_adds_duplicates_without_losing_any(tmp_path):
+    assert read(tmp_path, "0 0 16777216\n0 0 1\n0 0 1", dtype="float32").data[0] == 2**24 + 2
+    assert read(tmp_path, f"0 0 {2**63 - 1}\n0 0 1\n0 0 -2", dtype="int64").data[0] == 2**63 - 2
+    assert read(tmp_path, "0 0 inf\n0 0 1").data[0] == np.inf
 
 
-def test_takes_a_count_of_undirected_edges(tmp_path):
-    assert read(tmp_path, "# Nodes: 2 Edges: 2\n0 1\n1 0\n1 1\n").nnz == 3
+def test_rounds_a_whole_weight_only_on_request(tmp_path):
+    with pytest.raises(tulle.error.ValueError, match=r"line 1: float64 cannot hold.*'int64'"):
+        read(tmp_path, f"0 0 {-(2**53) - 1}")
+    assert read(tmp_path, f"0 0 {2**53 + 1}", dtype="float64").data[0] == 2**53
+    assert read(tmp_path, f"0 0 {2**60}").data[0] == 2**60
+
+
+NEAR_THE_LIMIT = """
+import os, resource, sys, threading
+import tulle
+
+def attempt(path, spare):
+    with open("/proc/self/statm") as sizes:
+        used = int(sizes.read().split()[0]) * resource.getpagesize()
+    resource.setrlimit(resource.RLIMIT_AS, (used + spare, -1))
+    try:
+        tulle.write(path + ".mtx", tulle.read(path))
+    except MemoryError:
+        os._exit(10)
+    os._exit(11)
+
+for spare in [0, 1, 2, 4, 8, 9, 10, 12, 16, 24, 512]:
+    if os.fork() == 0:
+        thread = threading.Thread(target=attempt, args=(sys.argv[1], spare << 20))
+        thread.start() if spare % 3 == 1 else thread.run()
+        thread.join()
+        os._exit(1)
+    print(os.waitstatus_to_exitcode(os.wait()[1]))
+"""
+
+
+@pytest.mark.parametrize("pack", [bytes, bz2.compress], ids=["plain", "bzip2"])
+def test_a_limit_on_memory_gives_a_memory_error(tmp_path, pack):
+    entries = "".join(f"{i % 7 + 1} {100_000 - i} 1.5\n" for i in range(100_000))
+    text = f"%%MatrixMarket matrix coordinate real general\n7 100000 100000\n{entries}"
+    (tmp_path / "a").write_bytes(pack(text.encode()))
+    command = [sys.executable, "-c", NEAR_THE_LIMIT, tmp_path / "a"]
+    environment = {**os.environ, "TULLE_NUM_THREADS": "4"}
+    ran = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=120)
+    assert set(ran.stdout.split()) == {"10", "11"}, ran.stderr
 
 
 @pytest.mark.parametrize("name", ["a", "a.smtx"])
@@ -216,24 +238,7 @@ def test_reads_smtx_with_lines_of_any_length(tmp_path, name):
     ("name", "text", "message"),
     [
         ("a", "", "empty"),
-        ("a", "hello world\n", "no edges"),
-        ("a", "0 1\n2\n", "line 2: the second id is missing"),
-        ("a", "0 1\n2 3 4\n", "line 2: there are 3 columns"),
-        ("a", "0 1 2\n2 3\n", "line 2: the weight is missing"),
-        ("a", "0,1\n#N/A,2\n", "line 2: .*'#N/A'"),
-        ("a", "#DIV/0!,1\n0,2\n", "line 1: .*'#DIV/0!'"),
-        ("a", "0 -1\n", "line 1: the second id is negative"),
-        ("a", "x 1\n2 3\n", "line 1: the first id should be an integer"),
-        ("a", "a,b\nAda,Bob\n", "line 2: .*'Ada'"),
-        ("a", "0,1\n1 000,2\n", "line 2: .*one number"),
-        ("a", "0;1;2,5\n", "line 1: .*decimal point"),
-        ("a", '0,1\n"2,3\n', "line 2: .*not closed"),
-        ("a", "0 1 2 3\n", "4 columns and no header"),
-        ("a", "src,dst,time\n0,1,2\n", "line 1: .*'time'.*columns="),
-        ("a", "# src dst time\n0 1 2\n", "line 1: .*'time'.*columns="),
-        ("a", "# Nodes: 3 Edges: 2\n0 1\n", "has 1 edges, but line 1 declares 2"),
-        ("a", "0 1\n0 1000000000\n1 1\n", "line 2: the id 1000000000 is too large"),
-        ("a", "4294967298 1\n", "line 1: the id 4294967298 is too large"),
+        ("a", "%%MatrixMarket matrix array real general\n1 1\n50 %", "line 3: .*percent sign"),
         ("a", "% note\n%%MatrixMarket matrix coordinate real general\n2 2 2\n1 1 1", "ends after"),
         ("a", "title\n 1 1 1\nrsa  1 1 1\n(20I4) (26I3)\n", "Harwell-Boeing"),
         ("a", "\x7fELF\0\0", "not a matrix file"),

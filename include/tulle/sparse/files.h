@@ -1,4 +1,4 @@
-// Matrices in text files: Matrix Market, DLMC's .smtx and edge lists.
+// Matrices in text files: Matrix Market, DLMC's .smtx, METIS graphs and edge lists.
 #pragma once
 
 #include <cstddef>
@@ -12,7 +12,7 @@
 
 namespace tulle::sparse {
 
-enum class FileFormat : uint8_t { kMatrixMarket, kSmtx, kEdgeList };
+enum class FileFormat : uint8_t { kMatrixMarket, kSmtx, kEdgeList, kMetis };
 enum class Field : uint8_t { kReal, kInteger, kPattern };
 enum class Symmetry : uint8_t { kGeneral, kSymmetric, kSkewSymmetric };
 
@@ -26,10 +26,11 @@ struct MatrixFile {
 };
 
 struct ReadOptions {
-  enum class Reals : uint8_t { kFloat64, kFloat32, kInt64 };
+  enum class Reals : uint8_t { kFloat64, kFloat32, kInt64, kUnstated };
 
   /// What real values become. Each is rounded once, from its text; kInt64 refuses fractions.
-  Reals reals = Reals::kFloat64;
+  /// kUnstated gives float64, but refuses a whole weight in an edge list that it would round.
+  Reals reals = Reals::kUnstated;
   /// Of an edge list: the two columns of ids, then that of the weights, if any. They count from 0.
   /// Empty leaves the choice to the file.
   std::vector<int> columns;
@@ -47,7 +48,8 @@ int64_t default_unpacked_limit(int64_t stored_bytes);
 using ReadBytes = std::function<size_t(char* destination, size_t wanted)>;
 
 /// Reads a text file, plain or gzipped. A Matrix Market banner decides the format, then a name that
-/// ends in .mtx or .smtx, then the first lines. docs/files.md describes what each format may hold.
+/// ends in .mtx, .smtx or .graph, then the first lines. docs/files.md describes what each format
+/// may hold.
 ///
 /// Throws OSError if the file cannot be read, MemoryError if it passes a limit or the matrix is too
 /// large, and ValueError, with the line number, for anything that is not understood in full.

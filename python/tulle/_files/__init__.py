@@ -1,1 +1,1 @@
-"""The containers around matrix files, SciPy's .npz, and writing. Text is parsed in C++."""
+"""The containers around matrix files, SciPy's .npz, vectors and writing. C++ parses matrices."""

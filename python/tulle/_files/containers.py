@@ -1,7 +1,6 @@
 """Finds the matrix inside compression and archives. Nothing is unpacked to disk."""
 
 import contextlib
-import importlib
 import io
 import itertools
 import os
@@ -15,71 +14,43 @@ from typing import IO, Any
 
 from tulle import _core, error
 from tulle._files import npz
+from tulle._files.compression import (
+    CHUNK_BYTES,
+    Limited,
+    compression_of,
+    damage_reported,
+    head_of,
+    unpacked,
+)
 from tulle._files.stored import Request, Stored
 from tulle._sparse_sources import Source
 
-_COMPRESSIONS = {rb"\x1f\x8b": "gzip", rb"BZh[1-9]": "bz2", rb"\xfd7zXZ\x00": "lzma"}
+_SPREADSHEET = "a spreadsheet. Save the sheet as CSV, and read that"
 _UNSUPPORTED = {
     b"\x93NUMPY": "a dense NumPy array. Use tulle.sparse(numpy.load(path))",
     b"MATLAB ": "a MATLAB file. Use tulle.sparse on the matrix that scipy.io.loadmat finds in it",
     b"\x28\xb5\x2f\xfd": "compressed with Zstandard. Unpack it first",
+    b"\x04\x22\x4d\x18": "compressed with LZ4. Unpack it first",
+    b"7z\xbc\xaf": "a 7-Zip archive. Unpack it first",
+    b"Rar!\x1a": "a RAR archive. Unpack it first",
+    b"\xd0\xcf\x11\xe0": _SPREADSHEET,
+    b"PAR1\x15": "a Parquet table. Save it as CSV, or pass its columns to tulle.from_edges",
+    b"\x89HDF": "an HDF5 file. Use tulle.sparse on the arrays that h5py finds in it",
+}
+# Formats that are zip archives, by the name of a member that each has.
+_UNSUPPORTED_ZIPS = {
+    r"^xl/workbook\.(xml|bin)$|^META-INF/manifest\.xml$|^Index/Document\.iwa$": _SPREADSHEET,
+    r"/data\.pkl$": "a PyTorch file. Use tulle.sparse on the tensor that torch.load finds in it",
 }
 _UTF16_MARKS = (b"\xff\xfe", b"\xfe\xff")
 _MATRIX_SUFFIXES = (".mtx", ".smtx")
 _EDGE_LIST_SUFFIXES = (".csv", ".tsv", ".txt", ".edges", ".edgelist")
 _MAX_MEMBERS = 100_000
-_CHUNK_BYTES = 1 << 20
-
-
-class _Limited(io.BufferedIOBase):
-    """Unpacked bytes, which cannot be read or skipped past the limit."""
-
-    def __init__(self, stream: IO[bytes], name: str, request: Request) -> None:
-        self._stream, self._name, self._request = stream, name, request
-
-    def read(self, size: int | None = -1) -> bytes:
-        if size is None or size < 0:
-            return b"".join(iter(lambda: self.read(_CHUNK_BYTES), b""))
-        if size > _CHUNK_BYTES:  # Such a size may be a header's claim.
-            self._request.check_size(self._name, self.tell() + size - _CHUNK_BYTES)
-        data = self._stream.read(size)
-        self._request.check_size(self._name, self.tell())
-        return data
-
-    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        self._request.check_size(self._name, offset)
-        return self._stream.seek(offset, whence)
-
-    def seekable(self) -> bool:
-        return True
-
-    def tell(self) -> int:
-        return self._stream.tell()
-
-
-def _head(stream: IO[bytes]) -> bytes:
-    head = stream.read(tarfile.BLOCKSIZE)
-    stream.seek(0)
-    return head
-
-
-def _compression(head: bytes) -> str | None:
-    return next((name for magic, name in _COMPRESSIONS.items() if re.match(magic, head)), None)
-
-
-@contextlib.contextmanager
-def _unpacked(stream: IO[bytes], name: str, request: Request) -> Iterator[Any]:
-    module = _compression(_head(stream))
-    if module is None:
-        yield stream
-        return
-    with importlib.import_module(module).open(stream, "rb") as unpacked:
-        yield _Limited(unpacked, name, request)
 
 
 def _parse(name: str, read: Callable[[int], bytes] | None, request: Request) -> Stored:
     """Without `read`, the extension opens the file itself."""
-    dtype = request.dtype or "float64"
+    dtype = request.dtype or ""
     shape, data, indices, indptr, *description = _core.read_matrix_text(
         os.fsencode(name),
         read,
@@ -93,12 +64,12 @@ def _parse(name: str, read: Callable[[int], bytes] | None, request: Request) -> 
 
 
 def _read_text(stream: IO[bytes], name: str, request: Request) -> Stored:
-    head = _head(stream)
+    head = head_of(stream)
     for magic, what in _UNSUPPORTED.items():
         if head.startswith(magic):
             raise error.ValueError(f"{name}: this is {what}")
     if head.startswith(_UTF16_MARKS):
-        text = _Limited(stream, name, request).read().decode("utf-16")
+        text = Limited(stream, name, request).read().decode("utf-16")
         stream = io.BytesIO(text.encode())
     return _parse(name, stream.read, request)
 
@@ -125,7 +96,9 @@ def _choose(members: list[str], name: str, request: Request) -> str:
             if stem_and_suffix(path)[1] in _EDGE_LIST_SUFFIXES
             and stem_and_suffix(path)[0] not in ("readme", "license")
         ]
-        found = named or matrices or lists or paths
+        # KONECT calls its edge lists out.NAME.
+        graphs = [path for path in paths if re.search(r"^out\.|\.(graph|metis)$", path.name)]
+        found = named or matrices or lists or graphs or paths
     if len(found) == 1:
         return next(member for member in members if PurePosixPath(member) == found[0])
     shown = found or paths
@@ -139,7 +112,7 @@ def _choose(members: list[str], name: str, request: Request) -> str:
 
 def _read_member(stream: IO[bytes], archive: str, member: str, request: Request) -> Stored:
     name = f"{archive}: {member.encode('unicode_escape').decode()}"
-    with _unpacked(stream, name, request) as text:
+    with unpacked(stream, name, request) as text:
         return _read_text(text, name, request)
 
 
@@ -150,7 +123,7 @@ def _read_tar(stream: IO[bytes], name: str, request: Request) -> Stored:
             raise error.MemoryError(f"{name}: it has more than {_MAX_MEMBERS} members")
         # tarfile takes a damaged header for the end, and the checksum of gzip comes after that.
         stream.seek(archive.offset)
-        while rest := stream.read(_CHUNK_BYTES):
+        while rest := stream.read(CHUNK_BYTES):
             if rest.strip(b"\0"):
                 raise tarfile.ReadError("a member's header is not valid")
         files = {entry.name: entry for entry in entries if entry.isfile()}
@@ -164,6 +137,9 @@ def _read_tar(stream: IO[bytes], name: str, request: Request) -> Stored:
 def _read_zip(stream: IO[bytes], name: str, request: Request) -> Stored:
     with zipfile.ZipFile(stream) as archive:
         entries = [entry for entry in archive.infolist() if not entry.filename.endswith("/")]
+        for pattern, what in _UNSUPPORTED_ZIPS.items():
+            if request.member is None and any(re.search(pattern, e.filename) for e in entries):
+                raise error.ValueError(f"{name}: this is {what}")
         # zipfile gives no more than the stated size, but bounds its buffer for these methods alone.
         if any(e.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for e in entries):
             raise error.ValueError(f"{name}: only deflate is supported in a zip. Unpack it first")
@@ -182,54 +158,44 @@ def _refuse_member(name: str, request: Request) -> None:
         raise error.ValueError(f"{name}: member is for archives, and this file is none")
 
 
-def _read_stream(file: IO[bytes], path: str, request: Request) -> Stored:
-    outer_head = _head(file)
+def read_stream(file: IO[bytes], path: str, request: Request) -> Stored:
+    outer_head = head_of(file)
     if outer_head.startswith((b"PK\x03\x04", b"PK\x05\x06")):
         return _read_zip(file, path, request)
-    with _unpacked(file, path, request) as stream:
-        head = _head(stream)
+    with unpacked(file, path, request) as stream:
+        head = head_of(stream)
         if head[257:263] in (b"ustar\0", b"ustar "):
             return _read_tar(stream, path, request)
         _refuse_member(path, request)
         is_plain_text = not head.startswith((*_UTF16_MARKS, *_UNSUPPORTED))
         is_on_disk = not isinstance(file, io.BytesIO)
-        if is_plain_text and is_on_disk and _compression(outer_head) in (None, "gzip"):
+        if is_plain_text and is_on_disk and compression_of(outer_head) in (None, "gzip"):
             return _parse(path, None, request)  # It reads and unpacks faster than Python.
         return _read_text(stream, path, request)
+
+
+@contextlib.contextmanager
+def opened(path: str) -> Iterator[tuple[IO[bytes], int]]:
+    """A stream that can be read twice, as telling formats apart needs, and its size."""
+    try:
+        with open(path, "rb") as file:
+            status = os.fstat(file.fileno())
+            is_pipe = stat.S_ISFIFO(status.st_mode) or stat.S_ISSOCK(status.st_mode)
+            if not is_pipe and not stat.S_ISREG(status.st_mode):
+                raise error.OSError(f"{path}: cannot read it: it is a device")
+            content = file.read() if is_pipe else b""
+            with damage_reported(path):
+                yield io.BytesIO(content) if is_pipe else file, status.st_size or len(content)
+    except error.Error:
+        raise
+    except OSError as cause:
+        raise error.OSError(f"{path}: cannot read it: {cause.strerror}") from None
 
 
 def read(
     path: str, dtype: str | None, member: str | None, columns: list[int], limit: int | None
 ) -> Stored:
-    try:
-        with open(path, "rb") as file:
-            status = os.fstat(file.fileno())
-            # A pipe cannot be read twice, as telling formats apart needs.
-            is_pipe = stat.S_ISFIFO(status.st_mode) or stat.S_ISSOCK(status.st_mode)
-            if not is_pipe and not stat.S_ISREG(status.st_mode):
-                raise error.OSError(f"{path}: cannot read it: it is a device")
-            content = file.read() if is_pipe else b""
-            if limit is None:
-                limit = _core.default_unpacked_limit(status.st_size or len(content))
-            request = Request(dtype, member, columns, limit)
-            with _damage_reported(path):
-                return _read_stream(io.BytesIO(content) if is_pipe else file, path, request)
-    except error.Error:
-        raise
-    except OSError as cause:
-        raise error.OSError(f"{path}: cannot read it: {cause.strerror}") from None
-    except MemoryError:
-        raise error.MemoryError(f"{path}: no memory to read it") from None
-
-
-@contextlib.contextmanager
-def _damage_reported(path: str) -> Iterator[None]:
-    try:
-        yield
-    except (error.Error, MemoryError):
-        raise
-    except EOFError:
-        raise error.OSError(f"{path}: the compressed data is truncated") from None
-    # What the unpacking libraries raise for damaged input is undocumented, and of a dozen types.
-    except Exception as cause:
-        raise error.OSError(f"{path}: the file is corrupt or truncated: {cause}") from cause
+    with opened(path) as (file, size):
+        if limit is None:
+            limit = _core.default_unpacked_limit(size)
+        return read_stream(file, path, Request(dtype, member, columns, limit))

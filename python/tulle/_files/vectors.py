@@ -1,23 +1,26 @@
 """Files that hold one vector: NumPy's .npy, Matrix Market, or plain text."""
 
 import codecs
+import io
 import math
 import re
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tulle import _matrix_arrays, error
-from tulle._matrix_file import read
+from tulle import _core, _matrix_arrays, error
+from tulle._files import compression, containers
+from tulle._files.stored import Request
+from tulle._matrix_file import to_matrix
 
 _NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([ed][+-]?[0-9]+)?", re.IGNORECASE)
-_HEADING = re.compile(r"(?!nan?$|inf(inity)?$|null$|none$)[^\W\d]\w*", re.IGNORECASE)
-_SEPARATOR = re.compile(r"\s*[,;]\s*|\s+")
-_COMMENT = re.compile(r"[#%].*")
+_HEADING = re.compile(r'"?(?!(nan?|n/a|inf(inity)?|null|none)"?$)[^\W\d]', re.IGNORECASE)
+# Neither the sign in "50 %", nor a spreadsheet's error value such as "#N/A", starts one.
+_COMMENT = re.compile(r"^\s*%.*|(^|(?<=[\s,;]))(%(?![0-9.,;%\s]*$)|#(?!N/A|NV$|[A-Z/0]+[!?])).*")
+_SPACED_THOUSANDS = re.compile(r"(?<![\w.])[1-9][0-9]{0,2} 0[0-9]{2}\b")
 _UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
-_HEAD_BYTES = 4096
 
 
 def _decoded(content: bytes) -> str:
@@ -33,28 +36,49 @@ def _number(cell: str, where: str) -> float:
     return value
 
 
+def _cells(line: str, where: str) -> list[str]:
+    """One kind of separator serves, so that "1,5; 2,5" is not four numbers."""
+    if "%" in line:
+        raise error.ValueError(
+            f"{where}: {line[:40]!r} has a percent sign. "
+            "Write the number that is meant, such as 0.5 or 50"
+        )
+    if " " in line and (number := _SPACED_THOUSANDS.search(line)):
+        raise error.ValueError(
+            f"{where}: {number[0]!r} could be one number or two. Take the spaces out of the numbers"
+        )
+    separator = ";" if ";" in line else "," if "," in line else "[ \t]+"
+    return [cell.strip().strip('"') for cell in re.split(separator, line)]
+
+
 def _read_text(path: Path, text: str) -> NDArray[Any]:
-    """One number on each line, perhaps under a heading, or all on one line."""
+    """One number on each line, or all on one line, perhaps under titles and a heading."""
     lines = [
-        (number, [cell.strip('"') for cell in _SEPARATOR.split(content)])
+        (number, content)
         for number, line in enumerate(re.split(r"\r\n|\r|\n", text), start=1)
-        if (content := _COMMENT.sub("", line).strip().rstrip(",; \t"))
+        if (content := _COMMENT.sub("", line).strip().rstrip(",; \t")) not in ("", '""')
     ]
-    if lines and len(lines[0][1]) == 1 and _HEADING.fullmatch(lines[0][1][0]):
-        del lines[0]
+    # A damaged value that passes for a title leaves the vector too short, which is refused.
+    del lines[: next((i for i, (_, line) in enumerate(lines) if not _HEADING.match(line)), 0)]
     values: list[float] = []
-    for number, cells in lines:
+    for number, line in lines:
         where = f"{path}, line {number}"
+        cells = _cells(line, where)
         if len(cells) > 1 and len(lines) > 1:
-            raise error.ValueError(f"{where}: expected one number, but found {len(cells)} cells")
+            raise error.ValueError(
+                f"{where}: expected one number, but found {len(cells)} cells in {line[:40]!r}. "
+                "Write one column, with decimal points and nothing between the thousands"
+            )
         values += (_number(cell, where) for cell in cells)
     return np.array(values)
 
 
-def _read_npy(path: Path) -> NDArray[Any]:
+def _read_npy(path: Path, file: IO[bytes]) -> NDArray[Any]:
     try:
-        # Mapped, so that nothing is allocated on the word of a header.
-        array = np.lib.format.open_memmap(path, mode="r")
+        if isinstance(file, io.BytesIO):  # From a pipe, which cannot be opened again.
+            array = np.lib.format.read_array(file)
+        else:  # Mapped, so that nothing is allocated on the word of a header.
+            array = np.lib.format.open_memmap(path, mode="r")
     except Exception as cause:  # NumPy lets through whatever parsing the header raises.
         raise error.ValueError(f"{path}: this .npy file cannot be read: {cause}") from None
     return _matrix_arrays.to_numpy(array, str(path))
@@ -66,18 +90,23 @@ def _check_shape(path: Path, shape: tuple[int, ...], length: int) -> None:
         raise error.ValueError(f"{path}: expected a vector of {length:,} values, but found {found}")
 
 
+def _read_values(path: Path, file: IO[bytes], request: Request, length: int) -> NDArray[Any]:
+    if compression.head_of(file).startswith(np.lib.format.MAGIC_PREFIX):
+        return _read_npy(path, file)
+    with compression.unpacked(file, str(path), request) as stream:
+        start = _decoded(compression.head_of(stream))
+        if "\0" not in start and not re.search(r"%\s*matrixmarket", start, re.IGNORECASE):
+            return _read_text(path, _decoded(stream.read()))
+    file.seek(0)
+    matrix = to_matrix(str(path), containers.read_stream(file, str(path), request), "float64")
+    _check_shape(path, matrix.shape, length)
+    return matrix.toarray()
+
+
 def read_vector(path: Path, length: int) -> NDArray[np.float64]:
-    """The content decides the format. Packed files hold a matrix of one column or row."""
-    with path.open("rb") as file:
-        head = file.read(_HEAD_BYTES)
-        start = _decoded(head).lstrip().lower()
-        if head.startswith(np.lib.format.MAGIC_PREFIX):
-            values = _read_npy(path)
-        elif "\0" in start or re.match(r"%+\s*matrixmarket|bzh[1-9]", start):
-            matrix = read(path, "float64")
-            _check_shape(path, matrix.shape, length)
-            values = matrix.toarray()
-        else:
-            values = _read_text(path, _decoded(head + file.read()))
+    """The content decides the format. Archives hold a matrix of one column or row."""
+    with containers.opened(str(path)) as (file, size):
+        request = Request("float64", None, [], _core.default_unpacked_limit(size))
+        values = _read_values(path, file, request, length)
     _check_shape(path, values.shape, length)
     return np.array(values, np.float64).reshape(length)

@@ -1,20 +1,14 @@
-"""Writes a matrix, so that its file is either complete or untouched."""
+"""The formats that a matrix is written in."""
 
-import contextlib
 import gzip
-import os
-import secrets
-import stat
-from collections.abc import Callable, Iterator
-from typing import IO, Any, TypeVar
+from collections.abc import Callable
+from typing import IO, Any
 
 import numpy as np
 
 from tulle import _core, error
 from tulle._files import npz
 from tulle._matrix import SparseMatrix
-
-T = TypeVar("T")
 
 Writer = Callable[[IO[bytes], SparseMatrix], None]
 
@@ -26,7 +20,7 @@ def _write_matrix_market(file: Any, matrix: SparseMatrix) -> None:
     if data.dtype == np.uint64 and data.max(initial=0) >= 2**63:
         raise error.ValueError(f"write: {data.max()} does not fit in int64. Write an .npz instead")
     # Narrow floats are written as the float64 that they equal, which every reader takes exactly.
-    field, wide = ("integer", "int64") if data.dtype.kind in "iu" else ("real", "float64")
+    field, wide = ("integer", "int64") if data.dtype.kind in "biu" else ("real", "float64")
     if matrix._is_pattern and (data == 1).all():
         field = "pattern"
     rows, columns = matrix.shape
@@ -59,34 +53,3 @@ def writer_for(path: str) -> Writer:
         if path.lower().endswith(suffix):
             return writer
     raise error.ValueError(f"write: path must end in one of {', '.join(_WRITERS)}, but is {path!r}")
-
-
-@contextlib.contextmanager
-def _replacing(path: str) -> Iterator[IO[bytes]]:
-    """Keeps a symbolic link, and the permissions of the file that it replaces."""
-    final = os.path.realpath(path)
-    mode = os.stat(final).st_mode if os.path.exists(final) else None
-    if mode is not None and not stat.S_ISREG(mode):
-        raise error.OSError(f"{path}: cannot write it: it is not a regular file")
-    partial = os.path.join(os.path.dirname(final), f".tulle-{secrets.token_hex(8)}.partial")
-    try:
-        with open(partial, "xb") as file:
-            if mode is not None:
-                os.fchmod(file.fileno(), stat.S_IMODE(mode))
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(partial, final)
-    finally:
-        with contextlib.suppress(OSError):
-            os.unlink(partial)
-
-
-def write(path: str, writer: Callable[[IO[bytes], T], None], contents: T) -> None:
-    try:
-        with _replacing(path) as file:
-            writer(file, contents)
-    except error.Error:
-        raise
-    except OSError as cause:
-        raise error.OSError(f"{path}: cannot write it: {cause.strerror}") from None
