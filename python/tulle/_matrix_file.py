@@ -93,11 +93,9 @@ def to_matrix(path: str, stored: Stored, dtype: str | None) -> SparseMatrix:
         )
     except (error.ValueError, error.TypeError, error.MemoryError) as cause:
         raise type(cause)(f"{path}: {str(cause).removeprefix('sparse: ')}") from None
-    found = matrix._native.dtype
-    is_converted = found != values.dtype.name
-    may_overflow = "float" in found and (is_converted or matrix.nnz < len(values))
-    if may_overflow and np.isinf(matrix.data).sum() > np.isinf(values).sum():
-        raise error.ValueError(f"{path}: some values are outside the range of {found}")
+    has_sums = values.dtype.kind == "f" and matrix.nnz < len(values)
+    if has_sums and np.isinf(matrix.data).sum() > np.isinf(values).sum():
+        raise error.ValueError(f"{path}: duplicates add up to more than {matrix.dtype} holds")
     return matrix
 
 

@@ -176,7 +176,7 @@ def test_reads_each_format_of_scipy(read, layout, dtype):
         packed, matrix.tobsr((2, 3)) if layout == "bsr" else matrix.asformat(layout)
     )
     found = read(packed.getvalue())
-    assert found.dtype == ("float32" if dtype == "bool" else dtype)
+    assert found.dtype == dtype
     np.testing.assert_array_equal(found.toarray(), matrix.toarray())
 
 

@@ -47,6 +47,13 @@ def test_values_survive_exactly(tmp_path, name, dtype):
 
 
 @pytest.mark.parametrize("name", NAMES)
+def test_booleans_survive(tmp_path, name):
+    tulle.write(tmp_path / name, scipy.sparse.csr_array(([True, False], [1, 0], [0, 1, 2])))
+    found = tulle.read(tmp_path / name, None if name == "a.npz" else "bool")
+    assert (found.dtype, found.toarray().tolist()) == (bool, [[False, True], [False, False]])
+
+
+@pytest.mark.parametrize("name", NAMES)
 @pytest.mark.parametrize("shape", [(0, 0), (3, 0), (0, 3), (2, 2)])
 def test_writes_a_matrix_without_entries(tmp_path, name, shape):
     tulle.write(tmp_path / name, np.zeros(shape))

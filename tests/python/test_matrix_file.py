@@ -159,7 +159,7 @@ def test_rounds_once_from_the_text(tmp_path):
     ("value", "dtype", "message"),
     [
         ("1e39", "float32", "line 1: .*range of float32"),
-        ("70000", "float16", "range of float16"),
+        ("70000", "float16", "float16 cannot hold"),
         ("2.5", "int32", "line 1: .*integer"),
         ("300", "int8", "int8"),
     ],

@@ -137,7 +137,7 @@ def read(archive: zipfile.ZipFile, name: str, request: Request) -> Stored:
             f"the limit is {_core.max_empty_rows()} empty rows"
         )
     written_type, kind = _written_type(arrays), source.data.dtype.kind
-    if written_type == "pattern" or kind == "b":
+    if written_type == "pattern":
         return Stored(source, "SciPy npz", "pattern")
     return Stored(source, "SciPy npz", "real" if kind == "f" else "integer", dtype=written_type)
 

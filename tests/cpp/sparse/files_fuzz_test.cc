@@ -128,8 +128,8 @@ TEST(FuzzedFile, EdgeList) {
   fuzz("sample.csv", {"# Nodes: 3 Edges: 3\n# FromNodeId\tToNodeId\n0\t1\n2\t0\n0\t1\n",
                       ",source,target,weight\r\n0,1,2,0.5\r\n1,\"3\",0,-2\r\n",
                       "\"a\";\"b\"\n1;2\n;\n4;4\n", "# src dst w\n1 2 3\n2 1 1e2 % note\n",
-"Roads, undirected\n\nto,from,km\n0,1,2.5\n1,0,2.5\n1,2,3\n",
-"% sym positive\n1 2 1 99\n2 1 1 98\n3 1 1 97\n"});
+                      "Roads, undirected\n\nto,from,km\n0,1,2.5\n1,0,2.5\n1,2,3\n",
+                      "% sym positive\n1 2 1 99\n2 1 1 98\n3 1 1 97\n"});
 }
 
 TEST(FuzzedFile, Metis) {
