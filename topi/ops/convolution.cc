@@ -8,6 +8,7 @@
 #include "expect.h"
 #include "ops/shapes.h"
 #include "tulle/topi/dense.h"
+#include "tulle/topi/elementwise.h"
 
 namespace tulle::topi {
 namespace {
@@ -39,7 +40,7 @@ bool is_narrow(const Expr& rows, const Expr& depth) {
 /// The windows that a filter sees of an image.
 struct Windows {
   Windows(const Tensor& x, const Shape& outputs, const Shape& taps, const Convolution& geometry)
-      : image(x), axes(geometry.axes) {
+      : image(x), lengths(spatial(x.shape())), axes(geometry.axes) {
     Shape shape = {x.shape()[0], x.shape()[1]};
     bool is_inside = true;
     for (size_t d = 0; d < axes.size(); ++d) {
@@ -47,15 +48,24 @@ struct Windows {
       is_inside &= axes[d].before == 0 && known(shape.back()) <= known(x.shape()[d + 2]);
     }
     if (is_inside) return;
-    const auto padded = [&](std::vector<Expr> at) {
-      Expr inside = constant(DataType::boolean(), 1);
-      for (size_t d = 0; d < axes.size(); ++d) {
-        at[d + 2] = at[d + 2] - axes[d].before;
-        inside = inside && at[d + 2] >= 0 && at[d + 2] < x.shape()[d + 2];
-      }
-      return select(inside, x(at), constant(x.dtype(), 0));
+    const auto padded = [&](Values at) {
+      const Expr element = x(joined({at[0], at[1]}, unpadded(spatial(at))));
+      return select(is_element(spatial(at)), element, constant(x.dtype(), 0));
     };
     image = compute(shape, padded, "convolution.padded");
+  }
+
+  std::vector<Expr> unpadded(std::vector<Expr> at) const {
+    for (size_t d = 0; d < axes.size(); ++d) at[d] = at[d] - axes[d].before;
+    return at;
+  }
+
+  /// Whether a position is no padding.
+  Expr is_element(Values at) const {
+    Expr inside = constant(DataType::boolean(), 1);
+    for (size_t d = 0; d < axes.size(); ++d)
+      inside = inside && at[d] - axes[d].before >= 0 && at[d] - axes[d].before < lengths[d];
+    return inside;
   }
 
   std::vector<Expr> position(Values output, Values tap) const {
@@ -69,7 +79,8 @@ struct Windows {
     return image(joined({n, channel}, position(output, tap)));
   }
 
-  Tensor image;  ///< With its padding.
+  Tensor image;   ///< With its padding.
+  Shape lengths;  ///< Without it.
   std::vector<ConvolutionAxis> axes;
 };
 
@@ -80,12 +91,11 @@ bool is_strided(const Convolution& geometry) {
 
 /// The unrounded sums, of `shape`. `weight` takes a group, a filter and a channel within that
 /// group, and a tap.
-Tensor correlate(const Tensor& x, const Element& weight, const Shape& taps, const Shape& shape,
-                 const Convolution& geometry, DataType type) {
+Tensor correlate(const Windows& windows, const Element& weight, const Shape& taps,
+                 const Shape& shape, const Convolution& geometry, DataType type) {
   const Shape outputs = spatial(shape);
-  const Windows windows(x, outputs, taps, geometry);
   const Expr filters = shape[1] / geometry.groups;
-  const Expr channels = x.shape()[1] / geometry.groups;
+  const Expr channels = windows.image.shape()[1] / geometry.groups;
   const Shape depth = joined({channels}, taps);
   const auto wide = [&](const Expr& value) { return cast(working_type(type), value); };
   if (is_narrow(filters, element_count(depth))) {
@@ -129,6 +139,56 @@ Tensor correlate(const Tensor& x, const Element& weight, const Shape& taps, cons
                 flat_position(is_flat ? pitch : outputs, spatial(at)));
   };
   return compute(shape, element, "convolution.images");
+}
+
+/// As `correlate`, where the zeros around the image are no operands, and so must not meet a weight
+/// that is not finite.
+Tensor correlate_inside(const Tensor& x, const Element& weight, const Shape& taps,
+                        const Shape& shape, const Convolution& geometry, DataType type) {
+  constexpr int64_t kMostWrittenOut = 16;
+  const Windows windows(x, spatial(shape), taps, geometry);
+  if (windows.image == x || !type.is_float())
+    return correlate(windows, weight, taps, shape, geometry, type);
+  const Expr filters = shape[1] / geometry.groups;
+  const Expr channels = x.shape()[1] / geometry.groups;
+  const auto term = [&](const Tensor& image, Values at, Values k) {
+    const Expr group = at[1] / filters;
+    std::vector<Expr> position = windows.position(spatial(at), from(k, 1));
+    const Expr inside = windows.is_element(position);
+    if (image == x) position = windows.unpadded(position);
+    const Expr factor = cast(working_type(type), weight(joined({group, at[1] % filters}, k)));
+    const Expr element =
+        cast(working_type(type), image(joined({at[0], group * channels + k[0]}, position)));
+    return select(inside, factor * element, 0);
+  };
+
+  // Lowering frees the middle of such an element-wise stage from its conditions.
+  const Shape depth = joined({channels}, taps);
+  const int64_t count = known(element_count(depth));
+  if (is_narrow(filters, count) && count <= kMostWrittenOut) {
+    const auto written_out = [&](Values at) {
+      Expr total = constant(working_type(type), 0);
+      for (int64_t k = 0; k < count; ++k) total = total + term(x, at, subscripts_of(depth, k));
+      return total;
+    };
+    return compute(shape, written_out, "convolution.sums");
+  }
+
+  // Such a weight shows all over its plane, which is then summed again.
+  const Tensor sums = correlate(windows, weight, taps, shape, geometry, type);
+  const auto first_is_finite = [&](Values at) {
+    return elementwise_value("isfinite", {sums(joined(at, Shape(taps.size(), 0)))});
+  };
+  const Tensor is_sound = compute({shape[0], shape[1]}, first_is_finite, "convolution.is_sound");
+  const auto if_unsound = [&](Values at) {
+    return sum_over(joined({select(is_sound(at[0], at[1]), 0, channels)}, taps),
+                    [&](Values k) { return term(windows.image, at, k); });
+  };
+  const Tensor again = compute(shape, if_unsound, "convolution.again");
+  const auto chosen = [&](Values at) {
+    return select(is_sound(at[0], at[1]), sums(at), again(at));
+  };
+  return compute(shape, chosen, "convolution.chosen");
 }
 
 /// For each element of an input of `shape`, the sum of `term` over the outputs and taps that meet
@@ -248,9 +308,11 @@ Tensor convolution(const Tensor& x, const Tensor& w, const std::optional<Tensor>
   const auto weight = [&](Values at) {
     return w(joined({at[0] * (shape[1] / geometry.groups) + at[1]}, from(at, 2)));
   };
-  const Tensor sums = is_empty(x.shape()) || is_empty(shape)
-                          ? zeros(shape, type)
-                          : correlate(x, weight, spatial(w.shape()), shape, geometry, type);
+  const Shape taps = spatial(w.shape());
+  const Tensor sums =
+      is_empty(x.shape()) || is_empty(shape)
+          ? zeros(shape, type)
+          : correlate({x, spatial(shape), taps, geometry}, weight, taps, shape, geometry, type);
   if (!bias) return rounded(sums, type, name);
   expect_shape(name, "bias", *bias, {shape[1]});
   const DataType biased = common_type(type, bias->dtype());
@@ -278,7 +340,7 @@ Tensor convolution_backward_data(const Tensor& dy, const Tensor& w, const Shape&
       for (size_t d = 0; d < taps.size(); ++d) source.push_back(taps[d] - 1 - at[d + 3]);
       return w(source);
     };
-    return rounded(correlate(dy, weight, taps, input_shape, back, type), type, name);
+    return rounded(correlate_inside(dy, weight, taps, input_shape, back, type), type, name);
   }
 
   // With one, that would mostly multiply zeros. So each element collects its share of each window.

@@ -7,6 +7,7 @@
 #include "expect.h"
 #include "ops/shapes.h"
 #include "product.h"
+#include "tulle/topi/elementwise.h"
 #include "tulle/topi/layouts.h"
 #include "tulle/topi/sparse.h"
 #include "tulle/topi/transform.h"
@@ -42,6 +43,8 @@ class Definition {
         shares_rows_(down_.axis.dilation == 1 && down_.axis.stride <= height_),
         row_step_(shares_rows_ ? down_.axis.stride : height_),
         type_(sum_type(filter.values.dtype(), source.dtype())),
+        has_gaps_(filter.form.backward && type_.is_float() &&
+                  height_ * filter.form.kernel[1] * down_.spread * across_.spread > 1),
         tile_(target.is_cuda() ? Tile() : choose_tile(target.vector_lanes(type_))) {}
 
   Tensor result(const std::string& name) const {
@@ -126,18 +129,41 @@ class Definition {
     const Expr is_there = channel < panels_.inputs &&
                           is_inside(y, is_line_ ? 1 : source_.shape()[2], down_.spread) &&
                           is_inside(x, source_.shape().back(), across_.spread);
-    return compute(axes, {select(is_there, cast(type_, element), constant(type_, 0))}, "patch")[0];
+    const Expr value = cast(type_, element);
+    return compute(axes,
+                   {has_gaps_ ? select(is_there, value + 0, constant(type_, -0.0))
+                              : select(is_there, value, constant(type_, 0))},
+                   "patch")[0];
   }
 
   Tensor sum_runs(const Tensor& patch) const {
     const std::vector<Axis> axes = tile_axes(
         {panels_.count, panels_.outputs, tile_.rows, tile_.columns}, {"panel", "output", "i", "j"});
     const Expr run = (axes[3] * panels_.count + axes[4]) * panels_.outputs + axes[5];
-    const Axis position = reduce_axis(filter_.starts(run), filter_.starts(run + 1), "position");
+    // A gap adds nothing, unless it meets a value that is not finite. So one of two passes runs,
+    // and only the second looks for gaps.
+    const Axis pass = reduce_axis(0, 2, "pass");
+    const Expr begin = filter_.starts(run);
+    const Expr end = filter_.starts(run + 1);
+    const Axis position = reduce_axis(
+        begin, has_gaps_ ? select(pass == needed_pass()(Shape()), end, begin) : end, "position");
     const Expr line = to_index(filter_.taps(position)) + axes[6] * (row_step_ * panels_.row_taps);
-    const Expr term = cast(type_, filter_.values(position)) *
-                      patch(axes[0], axes[1], axes[2], axes[3], axes[4], line, axes[7]);
-    return compute(axes, {sum(term, {position})}, "panel_sums")[0];
+    const Expr element = patch(axes[0], axes[1], axes[2], axes[3], axes[4], line, axes[7]);
+    const Expr value = cast(type_, filter_.values(position));
+    if (!has_gaps_) return compute(axes, {sum(value * element, {position})}, "panel_sums")[0];
+    const Expr is_gap = (element == 0) & (1 / element < 0);
+    const Expr factor = select(pass == 0, value, select(is_gap, 0, value));
+    return compute(axes, {sum(factor * element, {pass, position})}, "panel_sums")[0];
+  }
+
+  /// 1 if a value of the filter is not finite, and else 0.
+  Tensor needed_pass() const {
+    const Axis entry = reduce_axis(0, filter_.values.shape()[0], "entry");
+    const Expr is_finite = elementwise_value("isfinite", {cast(type_, filter_.values(entry))});
+    const Reducer either{[](const auto& a, const auto& b) { return std::vector{a[0] | b[0]}; },
+                         [](const auto& types) { return std::vector{constant(types[0], 0)}; }};
+    const Expr flag = cast(DataType::signed_int(32), !is_finite);
+    return compute(make_axes({}), reduce(either, {flag}, {entry}), "needed_pass")[0];
   }
 
   Tensor sum_panels(const Tensor& panel_sums) const {
@@ -154,6 +180,8 @@ class Definition {
     if (stages.sums.defined()) placed.push_back(stages.sums);
     return {placed, [stages](Schedule& schedule, const FusedGroup& group, const Target& target) {
               if (group.product != group.result) schedule[group.product].compute_inline();
+              const std::vector<Axis>& terms = stages.panel_sums.op().reduce_axes();
+              if (terms.size() > 1) schedule[stages.panel_sums].unroll(terms[0]);
               (target.is_cuda()
                    ? cuda::schedule_sparse_convolution
                    : cpu::schedule_sparse_convolution)(schedule, schedule[group.result], stages);
@@ -172,6 +200,9 @@ class Definition {
   bool shares_rows_;
   int64_t row_step_;
   DataType type_;
+  /// Whether the patch has places that stand for no element: in a gradient, those between and
+  /// around the outputs. They hold -0, and no element does.
+  bool has_gaps_;
   Tile tile_;
 };
 
