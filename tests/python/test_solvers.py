@@ -315,7 +315,7 @@ def test_pytorch_in_and_out(rng):
         ({"b": [1, np.nan]}, ValueError, r"b\[1\] is NaN"),
         ({"b": [-np.inf, 1]}, ValueError, r"b\[0\] is infinite"),
         ({"b": [1, 2, 3]}, ValueError, r"b must have shape \(2,\)"),
-        ({"b": np.ones((2, 1))}, ValueError, r"but has shape \(2, 1\)"),
+        ({"b": np.ones((2, 2))}, ValueError, r"but has shape \(2, 2\)"),
         ({"b": [1j, 1]}, TypeError, "b must hold real numbers"),
         ({"x0": [np.nan, 1]}, ValueError, r"x0\[0\] is NaN"),
         ({"x0": [1]}, ValueError, "x0 must have shape"),
@@ -424,3 +424,15 @@ def test_bad_input_in_one_process_raises_in_all(diagonal, b):
         first.result()
     with raises(ValueError, r"is zero|is NaN"):
         second.result()
+
+
+@pytest.mark.products
+@both_methods
+def test_columns_are_taken_as_scipy_takes_them(target, solver, rng):
+    A, _ = system(solver, rng, side=3)
+    both = rng.standard_normal((9, 2))
+    b, x0 = both[:, :1], both[:, 1:]
+    matrix = tulle.sparse(A, target=target)
+    expected, _ = getattr(scipy.sparse.linalg, solver.__name__)(A, b, x0, rtol=1e-12)
+    np.testing.assert_allclose(solver(matrix, b, x0, 1e-12).x, expected, 1e-9, strict=True)
+    assert solver(matrix, b.tolist(), expected[:, None]).iterations == 0

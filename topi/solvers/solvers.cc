@@ -43,9 +43,12 @@ void check_options(const SolverOptions& options) {
 /// `vector` as kernels take it; a copy only if it must be.
 NDArray placed(const NDArray& vector, const char* name, const Workspace& space) {
   const int64_t rows = space.rows();
+  if (vector.shape() == runtime::Shape{rows, 1})
+    return placed(vector.view({rows}, {vector.strides()[0]}), name, space);
   if (vector.rank() != 1 || vector.size() != rows) {
-    throw ValueError(name, " must have shape (", rows, ",), one value for each row of A, but has ",
-                     "shape ", runtime::shape_text(vector.shape().data(), vector.rank()));
+    throw ValueError(name, " must have shape (", rows, ",) or (", rows,
+                     ", 1), one value for each row of A, but has shape ",
+                     runtime::shape_text(vector.shape().data(), vector.rank()));
   }
   const NDArray typed =
       vector.dtype() == space.dtype() ? vector : sparse::convert_values(vector, space.dtype());
