@@ -216,11 +216,15 @@ def clip(x: Any, min: Any = None, max: Any = None) -> Any:
             min = None
         if is_integer and type(max) is int and max > 0 and not dtypes.holds(x._spec.dtype, max):
             max = None
-    if min is not None and max is not None:
-        return record_elementwise("clip", lift_together("clip", (x, min, max)))
-    if min is not None:
-        return maximum(x, min)
-    return positive(x) if max is None else minimum(x, max)
+    if min is None and max is None:
+        return positive(x)
+    if min is None or max is None:
+        x, bound = lift_together("clip", (x, max if min is None else min))
+        # A tensor shares the gradient of a tie, as in `maximum`, and a number does not.
+        if bound._spec.kind != "number" or not dtypes.is_floating(x._spec.dtype):
+            return minimum(x, bound) if min is None else maximum(x, bound)
+        min, max = (-np.inf, bound) if min is None else (bound, np.inf)
+    return record_elementwise("clip", lift_together("clip", (x, min, max)))
 
 
 register_elementwise(

@@ -103,9 +103,18 @@ define("minimum", _extreme)
 
 
 def _clip(s: Step) -> Any:
+    """At a bound that is a number the gradient is zero, and with a tensor it is shared."""
     x, low, high = s.operands
-    chosen = ((x >= low) & (x <= high), (x < low) & (low <= high), (x > high) | (low > high))
-    return ops.where(chosen[s.position], s.dy, 0)
+    if low._spec.kind == high._spec.kind == "number":
+        inside = ((x > low) | (low == -math.inf)) & ((x < high) | (high == math.inf))
+        return ops.where(inside & ~ops.isnan(x), s.dy, 0)
+    ties = ((x == low) | (x == high), x == low, x == high)[s.position] & (low < high)
+    chosen = (
+        ~((x < low) | (x > high)),
+        (x < low) & (low <= high),
+        ((x > high) & (low <= high)) | (low > high),
+    )
+    return ops.where(ties, s.dy / 2, ops.where(chosen[s.position], s.dy, 0))
 
 
 define("clip", _clip)
