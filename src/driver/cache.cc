@@ -129,6 +129,12 @@ void put(const File& folder, Shelf shelf, const Key& key, std::string_view bytes
   }
 }
 
+/// A file holds code, and anyone may have made a folder such as /tmp/tulle.
+bool is_trusted(const struct stat& file) {
+  return (file.st_uid == geteuid() || file.st_uid == 0) &&
+         (file.st_mode & (S_IWGRP | S_IWOTH)) == 0;
+}
+
 /// Going past this limit would raise a signal that ends the process.
 bool fits_file_size_limit(size_t bytes) {
   rlimit limit{};
@@ -183,7 +189,7 @@ std::optional<std::string> read(Shelf shelf, const Key& key) {
     const File file(descriptor, "read");
     struct stat status{};
     if (fstat(descriptor, &status) != 0 || !S_ISREG(status.st_mode) ||
-        status.st_size > largest_file(shelf)) {
+        status.st_size > largest_file(shelf) || !is_trusted(status)) {
       return std::nullopt;
     }
     std::string bytes(status.st_size, '\0');

@@ -259,6 +259,17 @@ def test_the_default_folder_is_private_or_unused(default_folder, opened, capsys,
     assert is_hit(2)
 
 
+@pytest.mark.llvm
+def test_code_that_another_user_could_have_written_is_not_run(folder):
+    is_hit(2)
+    (entry,) = entries(folder)
+    entry.chmod(0o646)
+    assert [is_hit(2), is_hit(2)] == [False, True]
+    if os.geteuid() == 0:
+        os.chown(entry, 12345, -1)
+        assert [is_hit(2), is_hit(2)] == [False, True]
+
+
 def test_the_default_folder_follows_absolute_paths_only(default_folder, monkeypatch, capsys):
     monkeypatch.setenv("XDG_CACHE_HOME", str(default_folder))
     assert command(capsys, "--json")["folder"] == str(default_folder / "tulle")
