@@ -22,7 +22,7 @@ include(cmake/Dependencies.cmake)
 include(cmake/Layer.cmake)
 include(cmake/Library.cmake)
 
-tulle_layer(base src/base)
+tulle_layer(base src/base LINKS Threads::Threads)
 tulle_layer(runtime src/runtime USES base LINKS tulle_dlpack tulle_cuda_headers Threads::Threads)
 if(NOT TULLE_SANITIZE)
   # Every call of a compiled function runs it.

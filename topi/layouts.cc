@@ -3,6 +3,7 @@
 
 #include "expect.h"
 #include "layouts/format.h"
+#include "tulle/base/process.h"
 
 namespace tulle::topi {
 namespace {
@@ -23,9 +24,10 @@ const Named& find_named(const std::vector<Named>& all, const std::string& name,
 }
 
 const Format& format_of(const Layout& layout) {
-  static const std::vector<Format> formats{
-      layouts::csr(),    layouts::bsr(),    layouts::segments(), layouts::panels(),
-      layouts::sliced(), layouts::sorted(), layouts::binned()};
+  const auto& formats = made_once([] {
+    return std::vector{layouts::csr(),    layouts::bsr(),    layouts::segments(), layouts::panels(),
+                       layouts::sliced(), layouts::sorted(), layouts::binned()};
+  });
   return find_named(formats, layout.format, "there is no format");
 }
 

@@ -89,7 +89,7 @@ std::shared_ptr<PyObject> keep_alive(py::handle object) {
   return {object.inc_ref().ptr(), [](PyObject* held) {
             if (!Py_IsInitialized()) return;
             const AcquiredGil acquired;
-            Py_DECREF(held);
+            or_wait_for_exit([held] { Py_DECREF(held); });
           }};
 }
 

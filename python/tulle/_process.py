@@ -1,6 +1,8 @@
 """Settings and counters of the whole process."""
 
+import importlib
 import os
+import sys
 
 from tulle import _core
 
@@ -29,3 +31,13 @@ def is_thread_count_chosen() -> bool:
 def stats() -> dict[str, int]:
     """Running counts, such as "kernels_compiled", "kernels_launched" and "extern_calls"."""
     return _core.stats()
+
+
+def _finish_imports() -> None:
+    """Some modules are imported at their first use. A child would wait for such a one for ever."""
+    for name, module in list(sys.modules.items()):
+        if name.startswith("tulle.") and module is not None:
+            importlib.import_module(name)
+
+
+os.register_at_fork(before=_finish_imports)

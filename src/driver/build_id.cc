@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include "runtime/byte_stream.h"
+#include "tulle/base/process.h"
 
 namespace tulle::driver {
 namespace {
@@ -52,6 +53,7 @@ std::string identify_all(const std::function<bool(const dl_phdr_info&)>& wanted)
     const std::function<bool(const dl_phdr_info&)>& wanted;
     std::string ids;
   } search{wanted, ""};
+  const ProcessGuard guard;  // A child would inherit the loader's lock.
   dl_iterate_phdr(
       [](dl_phdr_info* object, size_t, void* data) {
         Search& state = *static_cast<Search*>(data);

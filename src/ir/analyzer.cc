@@ -4,6 +4,7 @@
 #include <cstdlib>
 
 #include "ir/fold.h"
+#include "tulle/base/process.h"
 
 namespace tulle::ir {
 namespace {
@@ -131,8 +132,7 @@ class BoundSearch {
 }  // namespace
 
 const Expr& thread_count_variable() {
-  static const Expr variable = Variable::make("thread_count");
-  return variable;
+  return made_once([] { return Variable::make("thread_count"); });
 }
 
 // Made while the library loads, so that it sorts before every other variable in every run.

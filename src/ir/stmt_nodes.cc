@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "ir/nodes.h"
+#include "tulle/base/process.h"
 
 namespace tulle::ir {
 namespace {
@@ -159,9 +160,11 @@ const char* name_of(LoopKind kind) {
 }
 
 const Expr& thread_variable(int dimension) {
-  static const std::vector<Expr> variables{Variable::make(name_of(LoopKind::kThreadX)),
-                                           Variable::make(name_of(LoopKind::kThreadY)),
-                                           Variable::make(name_of(LoopKind::kThreadZ))};
+  const auto& variables = made_once([] {
+    return std::vector{Variable::make(name_of(LoopKind::kThreadX)),
+                       Variable::make(name_of(LoopKind::kThreadY)),
+                       Variable::make(name_of(LoopKind::kThreadZ))};
+  });
   return variables.at(dimension);
 }
 

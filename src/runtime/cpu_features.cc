@@ -11,6 +11,7 @@
 
 #include "runtime/program.h"
 #include "tulle/base/error.h"
+#include "tulle/base/process.h"
 
 namespace tulle::runtime {
 namespace {
@@ -140,7 +141,7 @@ std::string why_cannot_run(const Program& program) {
     return concat("the code is built for ", triple, ", but this machine is ",
                   kArchitectureNames[0]);
   }
-  static const Features& features = *new Features(detect());  // Threads may outlive statics.
+  const Features& features = made_once([] { return detect(); });
   std::string missing;
   for (const std::string& name : program.cpu.features) {
     const auto found = features.find(name);

@@ -9,6 +9,7 @@
 #include "runtime/device_api.h"
 #include "runtime/file.h"
 #include "runtime/module_file.h"
+#include "tulle/base/process.h"
 #include "tulle/runtime/gpu.h"
 
 namespace tulle::runtime {
@@ -45,9 +46,13 @@ void link_kernels(std::string_view library, Program& program) {
   const std::string action = "copy the code into memory";
   const File copy(memfd_create("tulle-module", MFD_CLOEXEC), action);
   copy.write(library);
+  const ProcessGuard guard;  // A child would inherit the loader's lock.
   void* const handle = dlopen(unique_path(copy).c_str(), RTLD_NOW | RTLD_LOCAL);
   if (handle == nullptr) throw OSError("cannot map the code: ", dlerror());
-  program.code = std::shared_ptr<void>(handle, dlclose);
+  program.code = std::shared_ptr<void>(handle, [](void* loaded) {
+    const ProcessGuard closing;
+    dlclose(loaded);
+  });
   for (const std::string& symbol : program.cpu.symbols) {
     void* const kernel = dlsym(handle, symbol.c_str());
     if (kernel == nullptr) throw ValueError("the module was linked without its kernel ", symbol);

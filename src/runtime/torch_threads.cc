@@ -14,6 +14,7 @@
 
 #include "runtime/processor.h"
 #include "runtime/share.h"
+#include "tulle/base/process.h"
 
 namespace tulle::runtime {
 namespace {
@@ -122,6 +123,7 @@ Search look_for_openmp() {
 /// PyTorch may be imported at any time, so each new library is a reason to look again.
 bool has_openmp() {
   if (search == Search::kOpen) {
+    const ProcessGuard guard;  // A child would inherit the loader's lock.
     const uint64_t loaded = libraries_loaded();
     if (loaded != libraries_seen) search = look_for_openmp();
     libraries_seen = loaded;

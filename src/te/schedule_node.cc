@@ -4,6 +4,7 @@
 #include <unordered_set>
 
 #include "tulle/base/error.h"
+#include "tulle/base/process.h"
 
 namespace tulle::te {
 namespace {
@@ -41,9 +42,8 @@ void StageNode::redefine(const Operation& definition) {
 }
 
 const LoopOptions& StageNode::options_of(const Axis& axis) const {
-  static const LoopOptions defaults;
   const auto found = options.find(axis);
-  return found == options.end() ? defaults : found->second;
+  return found == options.end() ? made_once([] { return LoopOptions(); }) : found->second;
 }
 
 std::vector<Axis> StageNode::loops_of(const Axis& axis) const {

@@ -4,6 +4,7 @@
 
 #include "expect.h"
 #include "ops/shapes.h"
+#include "tulle/base/process.h"
 #include "tulle/topi/blas1.h"
 #include "tulle/topi/reductions.h"
 
@@ -59,21 +60,23 @@ void check_vector(const std::string& name, const char* role, const Operand& oper
 }  // namespace
 
 const Routine& find_routine(const std::string& name, size_t operands) {
-  static const auto* const kRoutines = new std::map<std::string, Routine>{
-      {"scale", {{"alpha", "x"}, false, combination<scaled>}},
-      {"axpy", {{"alpha", "x", "y"}, false, combination<scaled_sum>}},
-      {"axpby", {{"alpha", "x", "beta", "y"}, false, combination<blend>}},
-      {"add", {{"x", "y"}, false, elementwise}},
-      {"subtract", {{"x", "y"}, false, elementwise}},
-      {"multiply", {{"x", "y"}, false, elementwise}},
-      {"divide", {{"x", "y"}, false, elementwise}},
-      {"dot", {{"x", "y"}, true, inner_product}},
-      {"sum", {{"x"}, true, over_all<reduce_sum>}},
-      {"nrm1", {{"x"}, true, over_all<norm1>}},
-      {"nrm2", {{"x"}, true, over_all<norm2>}},
-  };
-  const auto found = kRoutines->find(name);
-  if (found == kRoutines->end()) throw ValueError("there is no level 1 routine '", name, "'");
+  const auto& routines = made_once([] {
+    return std::map<std::string, Routine>{
+        {"scale", {{"alpha", "x"}, false, combination<scaled>}},
+        {"axpy", {{"alpha", "x", "y"}, false, combination<scaled_sum>}},
+        {"axpby", {{"alpha", "x", "beta", "y"}, false, combination<blend>}},
+        {"add", {{"x", "y"}, false, elementwise}},
+        {"subtract", {{"x", "y"}, false, elementwise}},
+        {"multiply", {{"x", "y"}, false, elementwise}},
+        {"divide", {{"x", "y"}, false, elementwise}},
+        {"dot", {{"x", "y"}, true, inner_product}},
+        {"sum", {{"x"}, true, over_all<reduce_sum>}},
+        {"nrm1", {{"x"}, true, over_all<norm1>}},
+        {"nrm2", {{"x"}, true, over_all<norm2>}},
+    };
+  });
+  const auto found = routines.find(name);
+  if (found == routines.end()) throw ValueError("there is no level 1 routine '", name, "'");
   const size_t arity = found->second.parameters.size();
   if (operands != arity) throw TypeError(name, " takes ", arity, " operand(s), but got ", operands);
   return found->second;

@@ -5,6 +5,8 @@
 #include <memory>
 #include <utility>
 
+#include "tulle/base/process.h"
+
 namespace tulle::topi::matrix {
 
 /// For a few entries. It takes no lock, so a lookup costs nanoseconds and a fork can leave nothing
@@ -60,8 +62,7 @@ class Memo {
 /// One that is never destroyed, because other threads may still use it while the process exits.
 template <typename Key, typename Value>
 const Memo<Key, Value>& process_memo() {
-  static const auto* const kMemo = new Memo<Key, Value>;
-  return *kMemo;
+  return made_once([] { return Memo<Key, Value>(); });
 }
 
 }  // namespace tulle::topi::matrix

@@ -5,6 +5,7 @@
 
 #include "expect.h"
 #include "ops/shapes.h"
+#include "tulle/base/process.h"
 
 namespace tulle::topi {
 namespace {
@@ -219,7 +220,7 @@ Tensor map_elements(const std::vector<Operand>& operands, const Formula& functio
 }
 
 Expr elementwise_value(const std::string& name, const std::vector<Expr>& values) {
-  static const std::map<std::string, Operator> operators = make_operators();
+  const auto& operators = made_once([] { return make_operators(); });
   const auto found = operators.find(name);
   if (found == operators.end()) throw ValueError("there is no element-wise operator '", name, "'");
   const auto& [arity, formula] = found->second;

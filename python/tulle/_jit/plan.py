@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+import os
 import threading
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
@@ -27,8 +28,13 @@ class _Code:
     """The function for one key, which the first thread that needs it compiles."""
 
     def __init__(self) -> None:
-        self.lock = threading.Lock()
+        self._locks: dict[int, threading.Lock] = {}
         self.function: _core.Function | None = None
+
+    @property
+    def lock(self) -> threading.Lock:
+        """Each process has its own: a child of fork lacks the thread that holds its parent's."""
+        return self._locks.setdefault(os.getpid(), threading.Lock())
 
 
 @functools.lru_cache(maxsize=_MOST_FUNCTIONS)

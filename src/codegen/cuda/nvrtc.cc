@@ -10,6 +10,7 @@
 
 #include "runtime/cuda/library.h"
 #include "tulle/base/error.h"
+#include "tulle/base/process.h"
 
 namespace tulle::codegen::cuda {
 namespace {
@@ -79,6 +80,7 @@ std::string without_terminator(std::string text) {
 }  // namespace
 
 void run_nvrtc(const std::string& source, int arch, runtime::CudaCode& code) {
+  const ProcessGuard guard;
   code.arch = nearest_known_arch(arch);
   const std::vector<std::string> options = options_for(code.arch);
   std::vector<const char*> words;

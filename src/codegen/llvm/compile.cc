@@ -1,10 +1,10 @@
 #include "codegen/llvm/compile.h"
 
-#include "codegen/llvm/fork_guard.h"
 #include "codegen/llvm/jit.h"
 #include "codegen/llvm/machine.h"
 #include "codegen/llvm/translate.h"
 #include "tulle/base/error.h"
+#include "tulle/base/process.h"
 #include "tulle/runtime/stats.h"
 
 namespace tulle::codegen {
@@ -29,7 +29,7 @@ runtime::Program compile_with_llvm(std::vector<ir::Kernel> kernels, const Target
   runtime::Program program;
   program.target = target.text;
   {
-    const ForkGuard guard;
+    const ProcessGuard guard;
     program.cpu = {target.triple, required_features(target), symbols,
                    translate(kernels, target, Output::kObject)};
   }
@@ -41,7 +41,7 @@ runtime::Program compile_with_llvm(std::vector<ir::Kernel> kernels, const Target
 void link_with_llvm(runtime::Program& program, const Target& target,
                     std::function<std::vector<ir::Kernel>()> get_kernels) {
   {
-    const ForkGuard guard;
+    const ProcessGuard guard;
     program.cannot_run = runtime::why_cannot_run(program);
     program.kernels.resize(program.cpu.symbols.size());
     if (!program.kernels.empty() && program.cannot_run.empty()) {
@@ -56,7 +56,7 @@ void link_with_llvm(runtime::Program& program, const Target& target,
     const Output output = parse_format(format);
     std::vector<ir::Kernel> kernels = get_kernels();
     for (size_t i = 0; i < kernels.size(); ++i) kernels[i].name = symbols.at(i);
-    const ForkGuard guard;
+    const ProcessGuard guard;
     return translate(kernels, target, output);
   };
 }

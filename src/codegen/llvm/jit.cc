@@ -7,6 +7,7 @@
 #include <llvm/ExecutionEngine/Orc/ObjectLinkingLayer.h>
 
 #include "tulle/base/error.h"
+#include "tulle/base/process.h"
 
 namespace tulle::codegen {
 namespace {
@@ -61,7 +62,10 @@ class Session {
 }  // namespace
 
 LoadedCode load_object(const std::string& object, const std::vector<std::string>& symbols) {
-  const auto session = std::make_shared<Session>();
+  const std::shared_ptr<Session> session(new Session, [](const Session* ended) {
+    const ProcessGuard guard;
+    delete ended;
+  });
   session->add(object);
   LoadedCode code{{}, session};
   for (const std::string& symbol : symbols) code.kernels.push_back(session->find(symbol));

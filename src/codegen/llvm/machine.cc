@@ -15,9 +15,9 @@
 
 #include <set>
 
-#include "codegen/llvm/fork_guard.h"
 #include "runtime/program.h"
 #include "tulle/base/error.h"
+#include "tulle/base/process.h"
 
 namespace tulle::codegen {
 namespace {
@@ -233,7 +233,7 @@ bool affects_kernels(bool x86, llvm::StringRef feature) {
 }  // namespace
 
 void describe_machine(const MachineOptions& options, Target& target) {
-  const ForkGuard guard;
+  const ProcessGuard guard;
   target.triple = options.triple.empty() ? host().triple : checked_triple(options.triple);
   const bool x86 = is_x86(target.triple);
   const bool same_architecture = x86 == is_x86(host().triple);

@@ -9,6 +9,7 @@
 #include "lower/definitions.h"
 #include "lower/gpu/converge.h"
 #include "tulle/base/error.h"
+#include "tulle/base/process.h"
 #include "tulle/base/target.h"
 
 namespace tulle::lowering {
@@ -190,9 +191,10 @@ bool is_lane_group(int64_t threads) {
 }
 
 const Expr& block_length(int dimension) {
-  static const std::vector<Expr> lengths{ir::Variable::make("blockDim.x"),
-                                         ir::Variable::make("blockDim.y"),
-                                         ir::Variable::make("blockDim.z")};
+  const auto& lengths = made_once([] {
+    return std::vector{ir::Variable::make("blockDim.x"), ir::Variable::make("blockDim.y"),
+                       ir::Variable::make("blockDim.z")};
+  });
   return lengths.at(dimension);
 }
 

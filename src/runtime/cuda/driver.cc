@@ -9,12 +9,18 @@
 
 #include "runtime/cuda/library.h"
 #include "tulle/base/error.h"
+#include "tulle/base/process.h"
 
 namespace tulle::runtime::cuda {
 namespace {
 
 enum class Life : uint8_t { kUnborn, kAlive, kForked, kExiting };
 std::atomic<Life> life{Life::kUnborn};
+
+// Not registered by the driver's start, which would be too late for a fork that waits for it.
+[[maybe_unused]] const int kForkHandler = pthread_atfork(nullptr, nullptr, [] {
+  if (life == Life::kAlive) life = Life::kForked;
+});
 
 std::string describe(const Driver& api, CUresult status) {
   const char* name = nullptr;
@@ -57,7 +63,6 @@ struct Loaded {
       return;
     }
     life = Life::kAlive;
-    pthread_atfork(nullptr, nullptr, [] { life = Life::kForked; });
     // Registered after the driver's own handlers, so it runs before them.
     std::atexit([] { life = Life::kExiting; });
   }
@@ -71,8 +76,7 @@ struct Loaded {
 };
 
 const Loaded& loaded() {
-  static const auto* const instance = new Loaded;
-  return *instance;
+  return made_once([] { return Loaded(); });
 }
 
 }  // namespace

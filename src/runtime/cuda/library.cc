@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "tulle/base/error.h"
+#include "tulle/base/process.h"
 #include "tulle/runtime/gpu.h"
 
 namespace tulle::runtime {
@@ -119,17 +120,9 @@ Library::Library(Kind kind) {
 }
 
 const Library& Library::get(Kind kind) {
-  // Never destroyed: other threads may still run while the process exits.
-  if (kind == Kind::kDriver) {
-    static const auto* const driver = new Library(kind);
-    return *driver;
-  }
-  if (kind == Kind::kNvrtc) {
-    static const auto* const nvrtc = new Library(kind);
-    return *nvrtc;
-  }
-  static const auto* const cusparse = new Library(kind);
-  return *cusparse;
+  if (kind == Kind::kDriver) return made_once([] { return Library(Kind::kDriver); });
+  if (kind == Kind::kNvrtc) return made_once([] { return Library(Kind::kNvrtc); });
+  return made_once([] { return Library(Kind::kCusparse); });
 }
 
 void* Library::find(const char* symbol) const { return found() ? dlsym(handle_, symbol) : nullptr; }

@@ -4,19 +4,19 @@
 
 #include "runtime/cuda/library.h"
 #include "tulle/base/error.h"
+#include "tulle/base/process.h"
 
 namespace tulle::runtime::cusparse {
 
 const Api& api() {
-  static const Api instance = [] {
+  return made_once([] {
     const cuda::Library& library = cuda::Library::get(cuda::Library::Kind::kCusparse);
     Api bound;
 #define TULLE_BIND(symbol) library.bind(bound.symbol, #symbol);
     TULLE_CUSPARSE_SYMBOLS(TULLE_BIND)
 #undef TULLE_BIND
     return bound;
-  }();
-  return instance;
+  });
 }
 
 void throw_status(cusparseStatus_t status, const char* action) {
