@@ -8,6 +8,7 @@
 #include "layouts/inspected_product.h"
 #include "ops/steps.h"
 #include "product.h"
+#include "tulle/te/order.h"
 #include "tulle/te/scan.h"
 
 namespace tulle::topi {
@@ -125,7 +126,13 @@ class Fusion {
     if (in_scans_.count(op.get()) != 0) {
       start_group(op);
       groups_.back().is_in_scan = true;
+      groups_.back().is_serial = needs_serial_terms(op);
       if (is_step(op)) groups_.back().product = op.outputs()[0];
+      return store_inputs(op);
+    }
+    if (needs_serial_terms(op)) {
+      start_group(op);
+      groups_.back().is_serial = true;
       return store_inputs(op);
     }
     const Uses& uses = uses_[op.get()];

@@ -45,6 +45,8 @@ struct FusedGroup {
   std::vector<int> row_axes;
   /// Whether the result is a member of a scan, which may then get no further stages.
   bool is_in_scan = false;
+  /// Whether the result is a reduction that must take its terms one by one.
+  bool is_serial = false;
 };
 
 /// The note on a compute that brings a loop nest of its own. Like a sparse product, it reads stored

@@ -2,10 +2,24 @@
 
 #include "cpu/schedules.h"
 #include "cuda/schedules.h"
+#include "cuda/threads.h"
 #include "extended.h"
 #include "fusion.h"
 
 namespace tulle::topi {
+namespace {
+
+/// Only the outputs are shared out.
+void schedule_serial(Stage stage, const Target& target) {
+  const std::vector<Axis> axes = stage.op().axes();
+  if (target.is_cuda()) {
+    cuda::one_thread_each(stage, axes);
+  } else if (!axes.empty()) {
+    stage.parallel(stage.fuse(axes));
+  }
+}
+
+}  // namespace
 
 Schedule default_schedule(const std::vector<Tensor>& outputs, const Target& target,
                           const Choices& choices) {
@@ -21,6 +35,8 @@ Schedule default_schedule(const std::vector<Tensor>& outputs, const Target& targ
     const Anchor* anchor = group.product.defined() ? as_anchor(group.product.op()) : nullptr;
     if (anchor != nullptr) {
       anchor->schedule(schedule, group, target);
+    } else if (group.is_serial) {
+      schedule_serial(schedule[group.result], target);
     } else if (target.is_cuda() && group.product.defined()) {
       cuda::schedule_product(schedule, group, target, choices);
     } else if (target.is_cuda()) {

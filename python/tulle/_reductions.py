@@ -59,7 +59,8 @@ def comm_reducer(
 
     `fcombine(a, b)` merges two values, and `fidentity(dtype)` is the value that changes nothing.
     To reduce a tuple of expressions, `fcombine` takes and returns tuples, and `fidentity` takes
-    one dtype for each of them and returns a tuple.
+    one dtype for each of them and returns a tuple. Any other function is applied to the terms in
+    order, and a schedule that would change its result is refused.
     """
     check_arity(fcombine, 2, "comm_reducer: fcombine", "the values to combine")
     _expect.function(fidentity, "comm_reducer: fidentity")

@@ -6,35 +6,6 @@
 namespace tulle::ir {
 namespace {
 
-int64_t evaluate(BinaryOp op, DataType type, int64_t a, int64_t b) {
-  const auto x = static_cast<uint64_t>(a);
-  const auto y = static_cast<uint64_t>(b);
-  const auto bits = [](uint64_t value) { return static_cast<int64_t>(value); };
-  const bool is_signed = type.is_signed();
-  const bool less = is_signed ? a < b : x < y;
-  switch (op) {
-    case BinaryOp::kAdd: return bits(x + y);
-    case BinaryOp::kSub: return bits(x - y);
-    case BinaryOp::kMul: return bits(x * y);
-    case BinaryOp::kDiv: return is_signed || y == 0 ? floor_div(a, b) : bits(x / y);
-    case BinaryOp::kMod: return is_signed || y == 0 ? floor_mod(a, b) : bits(x % y);
-    case BinaryOp::kMin: return less ? a : b;
-    case BinaryOp::kMax: return less ? b : a;
-    case BinaryOp::kAnd: return bits(x & y);
-    case BinaryOp::kOr: return bits(x | y);
-    case BinaryOp::kXor: return bits(x ^ y);
-    case BinaryOp::kShiftLeft: return y >= type.bits ? 0 : bits(x << y);
-    case BinaryOp::kShiftRight:
-      if (is_signed) return a >> std::min<uint64_t>(y, 63);
-      return y >= type.bits ? 0 : bits(x >> y);
-    case BinaryOp::kEq: return a == b ? 1 : 0;
-    case BinaryOp::kNe: return a != b ? 1 : 0;
-    case BinaryOp::kLt: return less ? 1 : 0;
-    case BinaryOp::kLe: return less || a == b ? 1 : 0;
-  }
-  return 0;
-}
-
 /// `other op constant` where that is one of its operands; else undefined.
 Expr absorb(BinaryOp op, const Expr& other, const Expr& constant) {
   const bool zero = is_integer(constant, 0);
@@ -72,12 +43,41 @@ int64_t next_power_of_two(int64_t value) {
   return power;
 }
 
+int64_t fold_integers(BinaryOp op, DataType type, int64_t a, int64_t b) {
+  const auto x = static_cast<uint64_t>(a);
+  const auto y = static_cast<uint64_t>(b);
+  const auto bits = [](uint64_t value) { return static_cast<int64_t>(value); };
+  const bool is_signed = type.is_signed();
+  const bool less = is_signed ? a < b : x < y;
+  switch (op) {
+    case BinaryOp::kAdd: return bits(x + y);
+    case BinaryOp::kSub: return bits(x - y);
+    case BinaryOp::kMul: return bits(x * y);
+    case BinaryOp::kDiv: return is_signed || y == 0 ? floor_div(a, b) : bits(x / y);
+    case BinaryOp::kMod: return is_signed || y == 0 ? floor_mod(a, b) : bits(x % y);
+    case BinaryOp::kMin: return less ? a : b;
+    case BinaryOp::kMax: return less ? b : a;
+    case BinaryOp::kAnd: return bits(x & y);
+    case BinaryOp::kOr: return bits(x | y);
+    case BinaryOp::kXor: return bits(x ^ y);
+    case BinaryOp::kShiftLeft: return y >= type.bits ? 0 : bits(x << y);
+    case BinaryOp::kShiftRight:
+      if (is_signed) return a >> std::min<uint64_t>(y, 63);
+      return y >= type.bits ? 0 : bits(x >> y);
+    case BinaryOp::kEq: return a == b ? 1 : 0;
+    case BinaryOp::kNe: return a != b ? 1 : 0;
+    case BinaryOp::kLt: return less ? 1 : 0;
+    case BinaryOp::kLe: return less || a == b ? 1 : 0;
+  }
+  return 0;
+}
+
 Expr fold(BinaryOp op, const Expr& a, const Expr& b) {
   const std::optional<int64_t> x = as_integer(a);
   const std::optional<int64_t> y = as_integer(b);
   if (x && y) {
     return Constant::make(is_comparison(op) ? DataType::boolean() : a.type(),
-                          evaluate(op, a.type(), *x, *y));
+                          fold_integers(op, a.type(), *x, *y));
   }
   Expr result;
   if (y) result = absorb(op, a, b);

@@ -5,6 +5,7 @@
 #include "ir/fold.h"
 #include "lower/gpu/all_reduce.h"
 #include "lower/precise.h"
+#include "te/reducer_laws.h"
 #include "tulle/base/error.h"
 
 namespace tulle::lowering {
@@ -44,6 +45,9 @@ Accumulator::Accumulator(const te::StageNode& stage, const std::vector<Axis>& lo
     lengths_.push_back(loop.is_reduction() ? analyzer.simplify(max(stage.full_extent(loop), 1))
                                            : 1);
   }
+  if (!thread_loops_.empty() ||
+      std::any_of(dimensions_.begin(), dimensions_.end(), std::mem_fn(&Axis::is_reduction)))
+    merger_ = te::merging(stage.op->reduction()->combiner);
   for (const Tensor& output : stage.outputs) outputs_.push_back(output.buffer());
   const bool rounds = stage.accumulation && stage.outputs != stage.op.outputs();
   if (rounds) rounded_type_ = outputs_[0]->dtype;
@@ -61,8 +65,7 @@ Stmt Accumulator::around(Point point, const Iteration::Body& updates) {
         spread ? ir::as_integer(lengths_[d]).value_or(kMaxTileElements + 1) : kMaxTileElements + 1;
     elements = std::min(elements * std::min(length, kMaxTileElements + 1), kMaxTileElements + 1);
   }
-  if (elements > kMaxTileElements && thread_loops_.empty() && !rounded_type_ &&
-      std::none_of(dimensions_.begin(), dimensions_.end(), std::mem_fn(&Axis::is_reduction))) {
+  if (elements > kMaxTileElements && merger_ == nullptr && !rounded_type_) {
     state_ = outputs_;
     const Stmt clear = for_each_output(0, point, [&](const Point& at) {
       return if_stored(stage_, at, write(outputs_, element_of(at), combiner_.identity));
@@ -84,8 +87,9 @@ Stmt Accumulator::around(Point point, const Iteration::Body& updates) {
 }
 
 Stmt Accumulator::update(const Point& point, const std::vector<Expr>& values) const {
-  if (state_ == outputs_) return if_stored(stage_, point, combine(element_of(point), values));
-  return combine(slot_of(point), values);
+  if (state_ == outputs_)
+    return if_stored(stage_, point, combine(combiner_, element_of(point), values));
+  return combine(combiner_, slot_of(point), values);
 }
 
 /// Also finds the lengths of the output dimensions: the longest that any copy of a loop runs.
@@ -136,7 +140,7 @@ Stmt Accumulator::merge(Slot slot) const {
       const Stmt step = for_each_partial(d + 1, slot, [&](const Slot& lower) {
         Slot upper = lower;
         upper[d] = lower[d] + (count + 1) / 2;
-        return combine(lower, read(upper));
+        return combine(*merger_, lower, read(upper));
       });
       steps.push_back(
           ir::For::make(slot[d], 0, count / 2, stage_.options_of(dimensions_[d]).kind, step));
@@ -150,7 +154,7 @@ Stmt Accumulator::merge(Slot slot) const {
 Stmt Accumulator::merge_threads() const {
   if (thread_loops_.empty()) return ir::no_op();
   ThreadState state{state_, {Slot()}, [this](const Slot& slot, const std::vector<Expr>& values) {
-                      return combine(slot, values);
+                      return combine(*merger_, slot, values);
                     }};
   for (size_t d = 0; d < dimensions_.size(); ++d) {
     const int64_t length = dimensions_[d].is_reduction()
@@ -177,14 +181,15 @@ Stmt Accumulator::merge_threads() const {
   return ir::Sequence::make(merges);
 }
 
-Stmt Accumulator::combine(const Slot& slot, const std::vector<Expr>& values) const {
+Stmt Accumulator::combine(const ir::Combiner& combiner, const Slot& slot,
+                          const std::vector<Expr>& values) const {
   ir::Substitution operands;
   const std::vector<Expr> current = read(slot);
   for (size_t i = 0; i < values.size(); ++i) {
-    operands[combiner_.left[i]] = current[i];
-    operands[combiner_.right[i]] = values[i];
+    operands[combiner.left[i]] = current[i];
+    operands[combiner.right[i]] = values[i];
   }
-  std::vector<Expr> combined = ir::substitute(combiner_.combined, operands);
+  std::vector<Expr> combined = ir::substitute(combiner.combined, operands);
   if (combined.size() == 1) return write(state_, slot, combined);
   if (stage_.accumulation) combined[1] = fuse_product_errors(combined[1]);
 

@@ -38,7 +38,8 @@ class Accumulator {
   Stmt initialise_tile(const Point& point);
   Stmt merge(Slot slot) const;
   Stmt merge_threads() const;
-  Stmt combine(const Slot& slot, const std::vector<Expr>& values) const;
+  Stmt combine(const ir::Combiner& combiner, const Slot& slot,
+               const std::vector<Expr>& values) const;
 
   Slot slot_of(const Point& point) const;
   std::vector<Expr> element_of(const Point& point) const;
@@ -48,6 +49,8 @@ class Accumulator {
 
   const te::StageNode& stage_;
   const ir::Combiner& combiner_;
+  /// For partial results. Null if there are none.
+  std::shared_ptr<const ir::Combiner> merger_;
   Iteration& iteration_;
   ir::Analyzer& analyzer_;
   std::vector<Axis> output_loops_;

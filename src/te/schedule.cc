@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "ir/analyzer.h"
+#include "te/reducer_laws.h"
 #include "te/schedule_node.h"
 #include "tulle/base/error.h"
 #include "tulle/te/reads.h"
@@ -11,7 +12,7 @@ namespace tulle {
 namespace {
 
 using ir::as;
-using te::reduce_like;
+using te::reduce_with;
 using te::StageNode;
 
 te::MemoryScope parse_scope(const std::string& scope, const char* primitive) {
@@ -69,8 +70,9 @@ std::vector<Expr> rename_values(const Operation& op, ir::Substitution renamed) {
   const ir::Reduce* reduction = op->reduction();
   std::vector<Expr> values = reduction != nullptr ? reduction->values() : op.body();
   for (Expr& value : values) value = apply(value);
-  return reduction != nullptr ? reduce_like(*reduction, axes, values, apply(reduction->where()))
-                              : values;
+  return reduction != nullptr
+             ? reduce_with(reduction->combiner, axes, values, apply(reduction->where()))
+             : values;
 }
 
 void require_unhosted(const te::ScheduleNode& schedule, const StageNode& stage,
@@ -144,12 +146,13 @@ void redefine(ScheduleNode& schedule, StageNode& stage, const std::vector<Expr>&
   schedule.index(stage.op, stage);
 }
 
-std::vector<Expr> reduce_like(const ir::Reduce& like, const std::vector<Axis>& axes,
-                              const std::vector<Expr>& values, const Expr& where) {
+std::vector<Expr> reduce_with(const std::shared_ptr<const ir::Combiner>& combiner,
+                              const std::vector<Axis>& axes, const std::vector<Expr>& values,
+                              const Expr& where) {
   std::vector<Expr> results;
   for (size_t i = 0; i < values.size(); ++i) {
     results.push_back(
-        ir::Reduce::make(like.combiner, as_exprs(axes), values, where, static_cast<int>(i)));
+        ir::Reduce::make(combiner, as_exprs(axes), values, where, static_cast<int>(i)));
   }
   return results;
 }
@@ -271,6 +274,11 @@ std::vector<Tensor> Schedule::rfactor(const Tensor& tensor, const Axis& axis, in
                           " is already annotated; call rfactor first");
     }
   }
+  te::require_law(stage.op, te::Law::kPartsMerge, "rfactor");
+  // The parts of the outermost loop are consecutive.
+  if (!std::find_if(stage.loops.begin(), stage.loops.end(), std::mem_fn(&Axis::is_reduction))
+           ->same_as(axis))
+    te::require_law(stage.op, te::Law::kOrderIsFree, "rfactor");
 
   // Each loop becomes an axis of the new stage, outermost first so that bounds find their values.
   LoopValues point;
@@ -302,10 +310,11 @@ std::vector<Tensor> Schedule::rfactor(const Tensor& tensor, const Axis& axis, in
   }
   const ir::Reduce& reduction = *stage.op->reduction();
   const Expr where = resolve(point.inside && reduction.where());
-  std::vector<Tensor> partials = compute(
-      output_axes,
-      reduce_like(reduction, remaining, ir::substitute(reduction.values(), point.values), where),
-      stage.name() + ".rf");
+  std::vector<Tensor> partials =
+      compute(output_axes,
+              reduce_with(reduction.combiner, remaining,
+                          ir::substitute(reduction.values(), point.values), where),
+              stage.name() + ".rf");
   StageNode& partial_stage = node_->insert(node_->position_of(stage), partials[0].op());
   partial_stage.trusted = stage.trusted;
   partial_stage.accumulation = stage.accumulation;
@@ -326,7 +335,8 @@ std::vector<Tensor> Schedule::rfactor(const Tensor& tensor, const Axis& axis, in
   parts.reserve(partials.size());
   for (const Tensor& partial : partials) parts.push_back(partial(subscripts));
   const StageNode before = stage;
-  redefine(*node_, stage, reduce_like(reduction, {across}, parts, ir::make_bool(true)));
+  redefine(*node_, stage,
+           reduce_with(te::merging(reduction.combiner), {across}, parts, ir::make_bool(true)));
   stage.options = before.options;
   stage.loops.clear();
   std::copy_if(before.loops.begin(), before.loops.end(), std::back_inserter(stage.loops),

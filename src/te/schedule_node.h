@@ -136,8 +136,9 @@ void require_unscheduled(const ScheduleNode& schedule, const StageNode& stage,
                          const char* primitive);
 /// Makes `stage` compute `values` over the same output axes.
 void redefine(ScheduleNode& schedule, StageNode& stage, const std::vector<Expr>& values);
-/// The components of `like`'s reducer over other axes and values.
-std::vector<Expr> reduce_like(const ir::Reduce& like, const std::vector<Axis>& axes,
-                              const std::vector<Expr>& values, const Expr& where);
+/// The components of a reduction.
+std::vector<Expr> reduce_with(const std::shared_ptr<const ir::Combiner>& combiner,
+                              const std::vector<Axis>& axes, const std::vector<Expr>& values,
+                              const Expr& where);
 
 }  // namespace tulle::te

@@ -1,5 +1,6 @@
 // Schedule::segment.
 #include "ir/analyzer.h"
+#include "te/reducer_laws.h"
 #include "te/schedule_node.h"
 #include "tulle/base/error.h"
 #include "tulle/te/extern.h"
@@ -57,6 +58,7 @@ std::vector<Tensor> Schedule::segment(const Tensor& tensor, int64_t length) {
         "segment: stage ", stage.name(),
         " must reduce over one axis, from offsets[row] to offsets[row + 1], without a condition");
   }
+  te::require_law(original, te::Law::kPartsMerge, "segment");
   const ir::Reduce& reduction = *original->reduction();
   const Axis row = offsets->row();
   const Expr position = ir::Variable::make("position");
@@ -86,10 +88,11 @@ std::vector<Tensor> Schedule::segment(const Tensor& tensor, int64_t length) {
     in_segment[axis] = axes.emplace_back(make_axes({axis.end()}, {axis.name()})[0]);
     others.push_back(axis);
   }
-  std::vector<Tensor> sums = compute(
-      axes,
-      te::reduce_like(reduction, {inside}, ir::substitute(values, in_segment), reduction.where()),
-      stage.name() + ".segments");
+  std::vector<Tensor> sums =
+      compute(axes,
+              te::reduce_with(reduction.combiner, {inside}, ir::substitute(values, in_segment),
+                              reduction.where()),
+              stage.name() + ".segments");
 
   // One reduction over two ranges: the row's own positions, then its detached segments.
   const Axis phase = reduce_axis(0, 2, "phase");
@@ -107,7 +110,9 @@ std::vector<Tensor> Schedule::segment(const Tensor& tensor, int64_t length) {
   te::StageNode& second = node_->insert(node_->position_of(stage), sums[0].op());
   second.trusted = true;
   second.accumulation = stage.accumulation;
-  te::redefine(*node_, stage, te::reduce_like(reduction, {phase, step}, values, reduction.where()));
+  te::redefine(
+      *node_, stage,
+      te::reduce_with(te::merging(reduction.combiner), {phase, step}, values, reduction.where()));
   stage.trusted = true;
   return sums;
 }

@@ -1,7 +1,9 @@
 // The primitives that rearrange one stage's loops, or place the stage.
 #include <algorithm>
+#include <utility>
 
 #include "ir/analyzer.h"
+#include "te/reducer_laws.h"
 #include "te/schedule_node.h"
 #include "tulle/base/error.h"
 
@@ -79,6 +81,22 @@ void check_dependencies(const StageNode& stage, const std::vector<Axis>& loops,
       }
     }
   }
+}
+
+bool same_order_of_terms(const std::vector<Axis>& before, const std::vector<Axis>& after) {
+  int last = -1;
+  for (const Axis& loop : before) {
+    if (!loop.is_reduction()) continue;
+    if (const int position = te::position_of(after, loop); std::exchange(last, position) > position)
+      return false;
+  }
+  return true;
+}
+
+/// For a primitive that deals the terms out to several accumulators.
+void require_free_terms(const StageNode& stage, const char* primitive) {
+  te::require_law(stage.op, te::Law::kPartsMerge, primitive);
+  te::require_law(stage.op, te::Law::kOrderIsFree, primitive);
 }
 
 std::pair<Axis, Axis> replace_loop(StageNode& stage, int position, const te::Relation& relation) {
@@ -241,6 +259,8 @@ Stage& Stage::reorder(const std::vector<Axis>& axes) {
   std::vector<Axis> loops = node_->loops;
   for (size_t i = 0; i < axes.size(); ++i) loops[positions[i]] = axes[i];
   check_dependencies(*node_, loops, "reorder");
+  if (!same_order_of_terms(node_->loops, loops))
+    te::require_law(node_->op, te::Law::kOrderIsFree, "reorder");
   node_->loops = std::move(loops);
   return *this;
 }
@@ -277,6 +297,7 @@ Stage& Stage::bind(const Axis& axis, LoopKind where) {
                         node_->name(),
                         " is not constant; split it by a constant factor and bind the inner axis");
   }
+  if (axis.is_reduction() && ir::is_thread_loop(where)) require_free_terms(*node_, "bind");
   annotate(*node_, axis, where, "bind");
   return *this;
 }
@@ -311,6 +332,7 @@ Stage& Stage::partial_reduce(const Axis& axis) {
     throw ScheduleError("partial_reduce: the extent of ", axis, " in stage ", node_->name(),
                         " is not constant; split it by a constant factor and use the inner axis");
   }
+  require_free_terms(*node_, "partial_reduce");
   node_->options[axis].partial = true;
   return *this;
 }
