@@ -124,6 +124,35 @@ def nothing_of_global_length():
     assert (d.shape, d.rows) == ((SIZE, columns), range(RANK, RANK + 1))
 
 
+class Narrow(MPI.Intracomm):
+    """Stands for an MPI with counts of 32 bits, but refuses far shorter messages."""
+
+    def __getattribute__(self, name):
+        method = super().__getattribute__(name)
+        if name not in ("Send", "Recv", "Isend", "Irecv", "Alltoallv"):
+            return method
+
+        def checked(buffer, *rest):
+            array = buffer[0] if isinstance(buffer, tuple) else buffer
+            Narrow.carried += array.nbytes
+            assert array.nbytes <= 16 << 20, f"{name} of {array.nbytes} bytes"
+            return method(buffer, *rest)
+
+        return checked
+
+    carried = 0
+
+
+def long_messages():
+    """The values, the list of ghosts and the ghosts themselves each take 17 MB."""
+    half = 2_150_000
+    data, indices = np.arange(2.0 * half) % 7 + 1, np.arange(2 * half)
+    a = scipy.sparse.csr_array((data, np.roll(indices, half), [0, half, 2 * half]))
+    d = tulle.mpi.scatter(a, Narrow(comm.Split()), target=TARGET)
+    check_product(d, a, indices % 11.0)
+    assert Narrow.carried > 5 * 8 * half
+
+
 def own_messages_are_safe():
     inbox = np.zeros(1)
     request = comm.Irecv(inbox, MPI.ANY_SOURCE, MPI.ANY_TAG)

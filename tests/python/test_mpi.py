@@ -32,7 +32,7 @@ EVERYWHERE = [
     "exceptions",
 ]
 # Ranks that outnumber the cores wait for the scheduler at every message.
-ON_TWO = ["odd_operands", "solver_options", "true_residual", "manual"]
+ON_TWO = ["odd_operands", "solver_options", "true_residual", "long_messages", "manual"]
 
 
 def launch(ranks, *arguments):
@@ -91,3 +91,44 @@ def test_solve_command_reports_once_and_ends_alike_everywhere(tmp_path):
     assert (statuses, text) == ([1, 1], "")
     assert "rank 0" in message
     assert "absent.mtx" in message
+
+
+ENDING = """
+import sys
+import numpy as np
+from mpi4py import MPI
+import tulle
+
+comm = MPI.COMM_WORLD
+def step(name):
+    if comm.rank == 1 and name == sys.argv[1]:
+        exec(sys.argv[2])
+step("early")
+matrix = tulle.mpi.scatter(np.eye(4))
+step("late")
+comm.Barrier()
+"""
+
+
+@pytest.mark.llvm
+@pytest.mark.parametrize(
+    ("when", "failure", "report"),
+    [
+        ("late", "1 / 0", "ZeroDivisionError"),
+        ("early", "sys.exit('no input')", "no input"),
+        ("late", "raise SystemExit(3)", "rank 1 has failed"),
+    ],
+)
+def test_a_rank_that_fails_between_calls_ends_the_job(when, failure, report):
+    done = launch(2, sys.executable, "-c", ENDING, when, failure)
+    assert done.returncode != 0
+    assert report in done.stderr
+    assert "rank 1 has failed" in done.stderr
+
+
+@pytest.mark.llvm
+def test_a_rank_that_ends_well_waits_for_the_others():
+    caught = "try: sys.exit(3)\nexcept SystemExit as exit: print(exit.code)"
+    script = ENDING + "import time; time.sleep(0 if comm.rank else 4); sys.exit()"
+    done = launch(2, sys.executable, "-c", script, "late", caught)
+    assert (done.returncode, done.stdout) == (0, "3\n"), done.stderr

@@ -17,9 +17,7 @@ from tulle.mpi._blocks import Rows, cut
 from tulle.mpi._group import Group
 from tulle.mpi._halo import Halo
 from tulle.mpi._matrix import DistributedMatrix
-
-# Before MPI 4, a count has 32 bits.
-_LONGEST_MESSAGE = 1 << 30
+from tulle.mpi._messages import by_rank, pieces, post
 
 
 def _checked(source: Any, shape: Any, dtype: Any, target: Any) -> Rows:
@@ -37,7 +35,8 @@ def _halo(group: Group, rows: Rows, ghosts: NDArray[np.int64], bounds: list[int]
     group.comm.Alltoall(receive_counts, send_counts)
     wanted = np.empty(send_counts.sum(), np.int64)
     group.agree()
-    group.comm.Alltoallv((ghosts, receive_counts), (wanted, send_counts))
+    for request in post(group.comm, by_rank(ghosts, receive_counts), by_rank(wanted, send_counts)):
+        request.Wait()
     start, stop = bounds[group.rank : group.rank + 2]
     return Halo(rows.selection(wanted - start, stop - start), send_counts, receive_counts)
 
@@ -98,8 +97,7 @@ def _split(whole: Rows, parts: int) -> list[Rows]:
 
 def _pieces(rows: Rows) -> Iterator[NDArray[np.uint8]]:
     for array in (rows.data, rows.indices, rows.indptr):
-        for start in range(0, array.nbytes, _LONGEST_MESSAGE):
-            yield array.view(np.uint8)[start : start + _LONGEST_MESSAGE]
+        yield from pieces(array)
 
 
 def _deal(group: Group, parts: list[Rows], root: int) -> Rows:

@@ -19,6 +19,7 @@ import numpy as np
 
 from tulle import _expect, error
 from tulle.mpi._cores import share_cores
+from tulle.mpi._exit import watch_exit
 from tulle.mpi._halo import Exchange
 
 _SUMS = 4
@@ -65,6 +66,7 @@ class Group:
     """Tulle's duplicate of a communicator, which all matrices on that communicator share."""
 
     def __init__(self, comm: Any) -> None:
+        watch_exit()
         self.comm = comm.Dup()
         self.rank: int = comm.rank
         self.size: int = comm.size

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +11,7 @@ from tulle import _core
 from tulle import _matrix_arrays as arrays
 from tulle._matrix import SparseMatrix
 from tulle._matrix_product import USUAL
+from tulle.mpi._messages import by_rank, post
 
 
 class Halo(NamedTuple):
@@ -22,13 +21,6 @@ class Halo(NamedTuple):
     selection: SparseMatrix
     send_counts: NDArray[np.int64]
     receive_counts: NDArray[np.int64]
-
-
-def _messages(buffer: _core.NDArray, counts: NDArray[np.int64]) -> Iterator[tuple[Any, int]]:
-    rows = np.asarray(buffer)
-    for rank, (start, stop) in enumerate(itertools.pairwise([0, *counts.cumsum()])):
-        if rows[start:stop].size:
-            yield rows[start:stop].reshape(-1).view(np.uint8), rank
 
 
 class Exchange:
@@ -46,8 +38,8 @@ class Exchange:
         self._selection = halo.selection.astype(dtype)._native
         self._outgoing, self._packed = buffers(halo.send_counts)
         self._incoming, self._ghosts = buffers(halo.receive_counts)
-        self._sends = list(_messages(self._outgoing, halo.send_counts))
-        self._receives = list(_messages(self._incoming, halo.receive_counts))
+        self._sends = by_rank(np.asarray(self._outgoing), halo.send_counts)
+        self._receives = by_rank(np.asarray(self._incoming), halo.receive_counts)
         self._requests: list[Any] = []
         self.has_started = False
 
@@ -69,8 +61,7 @@ class Exchange:
     def start_once(self) -> None:
         if not self.has_started:
             self.has_started = True
-            self._requests = [self._comm.Irecv(*message) for message in self._receives]
-            self._requests += [self._comm.Isend(*message) for message in self._sends]
+            self._requests = post(self._comm, self._sends, self._receives)
 
     def wait(self) -> None:
         while self._requests:
