@@ -15,10 +15,12 @@ int max_block_threads(const Target& target) {
   return target.is_cuda() ? Target::kMaxBlockThreads : 1;
 }
 
-TensorArgument make_argument(const Tensor& tensor, const std::vector<Expr>& strides,
+TensorArgument make_argument(const Tensor& tensor, const Shape& shape,
+                             const std::vector<Expr>& strides,
                              const std::optional<Expr>& element_offset, int alignment,
                              bool broadcast) {
   TensorArgument argument(tensor);
+  argument.shape = shape;
   argument.strides = strides;
   argument.element_offset = element_offset.value_or(Expr());
   argument.alignment = alignment;

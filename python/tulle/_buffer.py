@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from tulle import _core, _expect, _operand, error
 from tulle._expect import DataType
 from tulle._operand import ShapeLike, Size
-from tulle.expr import Expr, Var, _same_shape
+from tulle.expr import Expr, Var
 from tulle.tensor import Tensor
 
 
@@ -30,7 +30,7 @@ class Buffer:
     def _check_describes(self, tensor: Tensor, where: str) -> None:
         if self.dtype != tensor.dtype:
             raise error.TypeError(f"{where} is {self.dtype}, but {tensor.name} is {tensor.dtype}")
-        if not _same_shape(self.shape, tensor.shape):
+        if len(self.shape) != tensor.ndim or any(map(_differ, self.shape, tensor.shape)):
             raise error.ValueError(
                 f"{where} has shape {self.shape}, but {tensor.name} has shape {tensor.shape}"
             )
@@ -38,11 +38,18 @@ class Buffer:
     def _argument(self, tensor: Tensor) -> _core.TensorArgument:
         return _core.TensorArgument(
             tensor._handle,
+            [length._handle for length in self.shape],
             [stride._handle for stride in self.strides],
             None if self.elem_offset is None else self.elem_offset._handle,
             max(self.data_alignment, 0),
             self.buffer_type == "auto_broadcast",
         )
+
+
+def _differ(a: Expr, b: Expr) -> bool:
+    """Whether two lengths are different constants."""
+    lengths = a._handle.number(), b._handle.number()
+    return None not in lengths and lengths[0] != lengths[1]
 
 
 def compact_buffer(tensor: Tensor) -> Buffer:
@@ -64,6 +71,7 @@ def decl_buffer(
 ) -> Buffer:
     """A layout for an argument, to be given as `binds={tensor: buffer}` to `build`.
 
+    A constant in `shape` fixes a length that is a variable in the tensor's.
     `strides` count elements, and a variable among them takes the array's own stride.
     `data_alignment` is in bytes. With `buffer_type="auto_broadcast"`, an input axis of length 1
     stands for any length. An array's address already includes its offset, so `elem_offset` is 0 or

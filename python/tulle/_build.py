@@ -9,7 +9,7 @@ from tulle._buffer import Buffer, compact_buffer
 from tulle.expr import Expr
 from tulle.module import Module
 from tulle.schedule import Schedule
-from tulle.target import Target, _chosen
+from tulle.target import Target, _chosen, current_target
 from tulle.tensor import Tensor
 
 Arguments = Sequence[Tensor | Buffer | Expr]
@@ -61,10 +61,13 @@ def lower(
 ) -> LoweredFunc:
     """Applies a schedule. Print the result to see the loops, with or without `simple_mode`.
 
-    The other parameters are those of `build`.
+    The other parameters are those of `build`. Where neither `target` nor a `with` block names one,
+    a schedule for a GPU is lowered for "cuda".
     """
     _expect.flag(simple_mode, "lower: simple_mode")
     schedule = _expect.instance(sch, Schedule, "lower: sch", "a schedule")
+    if target is None:
+        target = current_target() or schedule._target
     return _lower("lower", schedule, args, name, binds, _chosen(target))
 
 

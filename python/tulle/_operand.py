@@ -71,7 +71,9 @@ def element(value: object, where: str) -> _core.Expr:
 
 
 def size(value: object, where: str) -> _core.Expr:
-    """An integer or an integer expression, as a 64-bit size."""
+    """An integer expression or a whole number, such as `1024 / 32`, as a 64-bit size."""
+    if isinstance(value, (float, np.floating)) and value.is_integer():
+        value = int(value)
     if not isinstance(value, Operand):
         return _core.Expr(_expect.integer(value, where, bits=64))
     handle = value._scalar(where)

@@ -33,13 +33,15 @@ def create_schedule(ops: _Definition | Sequence[_Definition]) -> Schedule:
 class Schedule:
     """One stage for each operation that the outputs need. `schedule[tensor]` finds it."""
 
-    __slots__ = ("_edits", "_handle")
+    __slots__ = ("_edits", "_handle", "_target")
 
-    def __init__(self, handle: _core.Schedule) -> None:
+    def __init__(self, handle: _core.Schedule, target: str = "llvm") -> None:
         self._handle = _expect.instance(
             handle, _core.Schedule, "Schedule: handle", "made by create_schedule"
         )
         self._edits = 0
+        # What `lower` takes if it is given none.
+        self._target = target
 
     def _edit(self) -> _core.Schedule:
         self._edits += 1
@@ -259,13 +261,18 @@ class Stage:
         place = _expect.instance(thread_ivar, ThreadAxis, "bind: thread_ivar", "a thread_axis")
         if not place._is_virtual:
             self._edit().bind(axis, place.thread_tag)
+            if not self._schedule._target.startswith("cuda"):
+                self._schedule._target = "cuda"
         elif not any(map(ivar.same_as, self.leaf_iter_vars)):
             raise error.ScheduleError(
                 f"bind: {ivar} is not a loop of {self.op.name} (its loops: {self.leaf_iter_vars})"
             )
 
     def set_store_predicate(self, predicate: ExprLike) -> None:
-        """Stores the result only where `predicate`, of threadIdx and the output axes, holds."""
+        """Stores the result only where `predicate`, of threadIdx and the output axes, holds.
+
+        A stage that is no argument is stored whole.
+        """
         self._edit().set_store_predicate(
             _operand.scalar(predicate, "set_store_predicate: predicate")
         )

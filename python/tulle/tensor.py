@@ -95,6 +95,12 @@ class Tensor(_Arithmetic):
         given = _expect.listed(subscripts)
         return _Slice(self, given) if len(given) < self.ndim else self(*given)
 
+    def astype(self, dtype: _expect.DataType) -> Any:
+        """The tensor of the elements converted to `dtype`; for rank 0, that one value."""
+        if self.ndim == 0:
+            return super().astype(dtype)
+        return Tensor(_core.cast_elements(self._handle, _expect.dtype(dtype, "astype: dtype")))
+
     @property
     def _has_axes(self) -> bool:
         return self.ndim != 0

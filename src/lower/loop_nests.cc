@@ -50,10 +50,7 @@ class FunctionBuilder {
         context_{definitions, target, signature.facts()} {}
 
   Stmt build() {
-    for (const auto& stage : stages()) {
-      check_shapes(*stage);
-      check_predicate(*stage);
-    }
+    for (const auto& stage : stages()) check_shapes(*stage);
     PlacedChecks checks = place_checks(signature_, context_);
     preconditions_.insert(preconditions_.end(), checks.preconditions.begin(),
                           checks.preconditions.end());
@@ -104,19 +101,6 @@ class FunctionBuilder {
       require(
           time.begin(), 0, time.end(),
           {stage.name() + " has ", time.begin(), " initial rows, but only ", time.end(), " rows"});
-    }
-  }
-
-  /// What is left unstored in a temporary would be read as garbage.
-  void check_predicate(const StageNode& stage) const {
-    if (!stage.store_predicate.defined() || signature_.has(stage.outputs[0].buffer())) return;
-    const bool shared =
-        stage.placement == Placement::kRoot ||
-        (stage.placement == Placement::kAttached && stage.scope == te::MemoryScope::kShared);
-    if (!shared || !te::axes_in(stage.store_predicate).empty()) {
-      throw ScheduleError(
-          "set_store_predicate: stage ", stage.name(),
-          " is no argument, so its predicate may only choose among threads that share its memory");
     }
   }
 

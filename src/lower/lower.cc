@@ -1,5 +1,6 @@
 #include "lower/lower.h"
 
+#include <algorithm>
 #include <chrono>
 #include <cstdlib>
 #include <iostream>
@@ -46,9 +47,15 @@ class PassLog {
 Function lower(const Schedule& schedule, const std::vector<Argument>& arguments,
                const Target& target, const std::string& name) {
   PassLog log;
-  const te::ScheduleNode stages = apply_accumulations(schedule.node(), arguments);
+  te::ScheduleNode stages = apply_accumulations(schedule.node(), arguments);
   const Definitions definitions(stages);
   const Signature signature(name, arguments, definitions);
+  // What a predicate left unstored in a temporary would be read as garbage.
+  for (const auto& stage : stages.stages) {
+    const auto is_argument = [&](const Tensor& output) { return signature.has(output.buffer()); };
+    if (std::none_of(stage->outputs.begin(), stage->outputs.end(), is_argument))
+      stage->store_predicate = Expr();
+  }
   const ir::Analyzer& known = signature.facts();
   Function function{target};
   function.parameters = signature.parameters();

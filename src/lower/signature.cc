@@ -108,6 +108,8 @@ void Signature::add_array(TensorArgument argument, const Definitions& definition
     throw ValueError(what, "has ", tensor.rank(), " axes, but ", argument.strides.size(),
                      " strides");
   }
+  if (!argument.shape.empty() && argument.shape.size() != tensor.shape().size())
+    throw ValueError(what, "has ", tensor.rank(), " axes, but a shape of ", argument.shape.size());
   if (argument.broadcast && !is_input) argument.broadcast = false;
 
   const bool strided = argument.broadcast || !argument.strides.empty();
@@ -174,6 +176,12 @@ void Signature::solve_sizes() {
           for (const Expr& length : array.argument.tensor.shape()) visit(array, length, ++slot);
         }
       };
+  for (const Array& array : arrays_) {
+    for (size_t d = 0; d < array.argument.shape.size(); ++d) {
+      if (const std::optional<int64_t> length = constant_value(array.argument.shape[d]))
+        solve(array.argument.tensor.shape()[d], number(*length));
+    }
+  }
   for (bool progress = true; progress;) {
     progress = false;
     each_length([&](const Array& array, const Expr& length, plan::Slot slot) {
@@ -184,7 +192,9 @@ void Signature::solve_sizes() {
     if (array.argument.broadcast && size_variable(length).defined()) solve_broadcast_size(length);
   });
   for (const Array& array : arrays_) {
-    plan::Slot slot = head_.parameters[array.position].slot + array.argument.tensor.rank();
+    plan::Slot slot = head_.parameters[array.position].slot;
+    for (const Expr& length : array.argument.shape) solve(length, read_slot(++slot));
+    slot = head_.parameters[array.position].slot + array.argument.tensor.rank();
     for (const Expr& stride : array.strides) solve(stride, read_slot(++slot));
   }
 }

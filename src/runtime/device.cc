@@ -12,27 +12,15 @@ struct Kind {
 };
 
 // TVM scripts probe for all of these and skip the ones that do not exist, so they must parse.
-// The first name of a type is the one printed.
+// One whose target Tulle refuses must not exist. The first name of a type is the one printed.
 constexpr Kind kKinds[] = {
-    {"cpu", kDLCPU},
-    {"llvm", kDLCPU},
-    {"c", kDLCPU},
-    {"stackvm", kDLCPU},
-    {"hybrid", kDLCPU},
-    {"gpu", kDLCUDA},
-    {"cuda", kDLCUDA},
-    {"nvptx", kDLCUDA},
-    {"opencl", kDLOpenCL},
-    {"cl", kDLOpenCL},
-    {"sdaccel", kDLOpenCL},
-    {"aocl", kDLOpenCL},
-    {"aocl_sw_emu", kDLOpenCL},
-    {"vulkan", kDLVulkan},
-    {"metal", kDLMetal},
-    {"vpi", kDLVPI},
-    {"rocm", kDLROCM},
-    {"ext_dev", kDLExtDev},
-    {"opengl", kDLExtDev},
+    {"cpu", kDLCPU},        {"llvm", kDLCPU},       {"gpu", kDLCUDA},
+    {"cuda", kDLCUDA},      {"opencl", kDLOpenCL},  {"cl", kDLOpenCL},
+    {"sdaccel", kDLOpenCL}, {"aocl", kDLOpenCL},    {"aocl_sw_emu", kDLOpenCL},
+    {"vulkan", kDLVulkan},  {"metal", kDLMetal},    {"vpi", kDLVPI},
+    {"rocm", kDLROCM},      {"ext_dev", kDLExtDev}, {"opengl", kDLExtDev},
+    {"nvptx", kDLExtDev},   {"c", kDLExtDev},       {"stackvm", kDLExtDev},
+    {"hybrid", kDLExtDev},
 };
 
 const DeviceApi* find_api(Device device) {

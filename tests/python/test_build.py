@@ -140,9 +140,9 @@ def test_unknown_targets_and_options(text, culprit):
 
 
 def test_scripts_can_probe_for_targets():
-    for name in ("opencl", "metal", "rocm", "vulkan", "nvptx -mcpu=sm_70"):
+    for name in ("opencl", "metal", "rocm", "vulkan", "nvptx -mcpu=sm_70", "stackvm", "c"):
         assert not tulle.module.enabled(name)
-    assert not any(tulle.context(name, 0).exist for name in ("opencl", "metal", "rocm", "vulkan"))
+        assert not tulle.context(name, 0).exist
     assert not tulle.cl().exist
     assert not tulle.gpu(999).exist
     assert tulle.module.enabled("llvm") or tulle.module.enabled("cuda")
@@ -244,5 +244,5 @@ def test_a_buffer_must_describe_its_tensor(doubling):
     s, (A, B) = doubling
     with raises(TypeError, r"binds\[A\] is int8, but A is float32"):
         tulle.build(s, [A, B], binds={A: tulle.decl_buffer(A.shape, "int8")})
-    with raises(ValueError, r"binds\[A\] has shape \(3,\)"):
-        tulle.build(s, [A, B], binds={A: tulle.decl_buffer((3,))})
+    with raises(ValueError, r"binds\[A\] has shape \(3, 1\)"):
+        tulle.build(s, [A, B], binds={A: tulle.decl_buffer((3, 1))})

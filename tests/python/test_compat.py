@@ -8,7 +8,7 @@ import scipy.signal
 import scipy.special
 
 import tulle
-from support import raises, run_python
+from support import call, evaluate, like, plain_schedule, raises, run_python
 from tulle import topi
 
 SCRIPT = """
@@ -121,6 +121,70 @@ def test_a_tvm_script_runs_unchanged(tmp_path):
     script = tmp_path / "script.py"
     script.write_text(SCRIPT)
     assert run_python("-m", "tulle.compat", script, "-h", 3) == "llvm __main__ ['-h', '3']"
+
+
+def test_a_bound_schedule_lowers_without_a_target():
+    x = tulle.placeholder((64,))
+    y = x + 1
+    s = tulle.create_schedule(y.op)
+    assert "launch" not in str(tulle.lower(s, [x, y], simple_mode=True))
+    s[y].bind(y.op.axis[0], tulle.thread_axis("threadIdx.x"))
+    assert "launch with threads(64, 1, 1)" in str(tulle.lower(s, [x, y], simple_mode=True))
+    with tulle.target.cuda():
+        s = topi.generic.schedule_injective(y)
+    assert "launch" in str(tulle.lower(s, [x, y]))
+    with raises(ValueError, "'llvm' does not have"):
+        tulle.lower(s, [x, y], target="llvm")
+
+
+def test_true_division_gives_extents_and_tensors_convert(target):
+    values = np.linspace(0, 9, 8, dtype="float32")
+    x = tulle.placeholder((16 / 2,))
+    whole, k = x.astype("int32"), tulle.reduce_axis((0, 8 / 2))
+    y = tulle.compute((8 / 4,), lambda i: tulle.sum(whole[i * 4 + k], k))
+    s = plain_schedule(y, target)
+    s[y].split(k, factor=4 / 2)
+    expected = values.astype("int32").reshape(2, 4).sum(1, dtype="int32")
+    np.testing.assert_array_equal(evaluate(y, {x: values}, target, s), expected, strict=True)
+    with raises(TypeError, "must be an integer, but got 2.5"):
+        tulle.placeholder((5 / 2,))
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("is_attached", [True, False])
+def test_an_intermediate_stage_takes_a_store_predicate(is_attached):
+    values = np.arange(120, dtype="float32").reshape(3, 40)
+    x, k = like(values), tulle.reduce_axis((0, 40))
+    sums = tulle.compute((3,), lambda i: tulle.sum(x[i, k], k))
+    y = sums + 1
+    s, block, lane = (
+        tulle.create_schedule(y.op),
+        *map(tulle.thread_axis, ["blockIdx.x", "threadIdx.x"]),
+    )
+    s[y].bind(y.op.axis[0], block)
+    if is_attached:
+        s[sums].compute_at(s[y], y.op.axis[0])
+        s[sums].bind(s[sums].split(k, 32)[1], lane)
+        s[y].set_store_predicate(lane.var.equal(0))
+    else:
+        s[sums].bind(sums.op.axis[0], lane)
+    s[sums].set_store_predicate(lane.var.equal(0))
+    np.testing.assert_array_equal(evaluate(y, {x: values}, "cuda", s), values.sum(1) + 1)
+
+
+@pytest.mark.parametrize("is_constant", [True, False])
+def test_a_buffer_may_say_more_or_less_than_its_tensor(target, is_constant):
+    n = tulle.var("n")
+    x = tulle.placeholder((2, n if is_constant else 3), name="x")
+    y = x * 2
+    width = 3 if is_constant else n
+    binds = {x: tulle.decl_buffer((2, width), strides=[width, 1])}
+    f = tulle.build(plain_schedule(y, target), [x, y], target, binds=binds)
+    values = np.arange(8, dtype="float32").reshape(2, 4)
+    (doubled,) = call(f, target, [values[:, :3].copy()], [((2, 3), "float32")])
+    np.testing.assert_array_equal(doubled, 2 * values[:, :3])
+    with raises(ValueError, "shape"):
+        call(f, target, [values], [((2, 4), "float32")])
 
 
 def test_install_gives_the_same_modules():

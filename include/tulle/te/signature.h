@@ -22,6 +22,9 @@ struct TensorArgument {
   int alignment = 0;
   /// Whether an input axis of length 1 stands for any length.
   bool broadcast = false;
+  /// The shape in other words, or empty. A constant in it fixes the tensor's variable, and a
+  /// variable takes the array's length.
+  Shape shape;
 };
 
 /// A tensor, or a variable to be passed as a scalar. Sizes that the shapes of the tensors

@@ -158,4 +158,6 @@ def _default(user: str, outs: object, choices: Mapping[str, int] | None = None) 
     outputs = _tensors(outs, f"{user}: outs")
     if not outputs:
         raise error.ValueError(f"{user}: outs is empty")
-    return Schedule(_core.default_schedule(outputs, _chosen()._handle, dict(choices or {})))
+    target = _chosen()
+    handle = _core.default_schedule(outputs, target._handle, dict(choices or {}))
+    return Schedule(handle, str(target) if target.target_name == "cuda" else "llvm")
