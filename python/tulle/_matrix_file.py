@@ -81,7 +81,7 @@ def _dtype(dtype: Any) -> str | None:
 
 
 def to_matrix(path: str, stored: Stored, dtype: str | None) -> SparseMatrix:
-    is_pattern = stored.field == "pattern" and dtype is None
+    is_pattern = stored.field == "pattern"
     values = stored.source.data
     if "int" in (dtype or "") and values.dtype.kind == "f":
         fractions = values[np.trunc(values) != values]
@@ -93,9 +93,6 @@ def to_matrix(path: str, stored: Stored, dtype: str | None) -> SparseMatrix:
         )
     except (error.ValueError, error.TypeError, error.MemoryError) as cause:
         raise type(cause)(f"{path}: {str(cause).removeprefix('sparse: ')}") from None
-    has_sums = values.dtype.kind == "f" and matrix.nnz < len(values)
-    if has_sums and np.isinf(matrix.data).sum() > np.isinf(values).sum():
-        raise error.ValueError(f"{path}: duplicates add up to more than {matrix.dtype} holds")
     return matrix
 
 
@@ -107,7 +104,7 @@ def read_arrays(path: Path, dtype: Any = None) -> MatrixFile:
         _, data, (indices, indptr), shape = stored.source
         if shape is None or not stored.is_canonical or dtype not in (None, data.dtype.name):
             matrix = to_matrix(path, stored, dtype)
-            shape, data, indices, indptr = matrix.shape, matrix.data, matrix.indices, matrix.indptr
+            shape, data, indices, indptr = matrix.shape, *matrix._csr
     description = stored.format, stored.field, stored.symmetry
     return MatrixFile(shape, data, indices, indptr, stored.field == "pattern", *description)
 

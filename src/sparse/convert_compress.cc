@@ -1,5 +1,6 @@
 // Checks users' arrays, and brings them into sorted CSR without duplicates.
 #include <algorithm>
+#include <cmath>
 #include <limits>
 #include <numeric>
 #include <vector>
@@ -205,7 +206,11 @@ Compressed add_duplicates(const Pattern& pattern, const NDArray& data, DataType 
     return add_with(int64_t{}, [](int64_t& sum, int64_t value) { return sum |= value, true; });
   }
   if (data.dtype().is_float() || dtype.is_float()) {
-    return add_with(double{}, [](double& sum, double value) { return sum += value, true; });
+    return add_with(double{}, [](double& sum, double value) {
+      const bool were_finite = std::isfinite(sum) && std::isfinite(value);
+      sum += value;
+      return std::isfinite(sum) || !were_finite;
+    });
   }
   return data.dtype().is_signed() ? add_with(int64_t{}, add_integers)
                                   : add_with(uint64_t{}, add_integers);

@@ -163,6 +163,8 @@ def test_values_are_kept_exactly_or_refused():
             tulle.sparse([[value]], dtype=dtype)
         with raises(ValueError, f"which {dtype} cannot hold"):
             tulle.sparse([[value]]).astype(dtype)
+    with raises(ValueError, "have a sum that float64 cannot hold"):
+        tulle.sparse(([1e308, 1e308], ([0, 0], [0, 0])))
     assert tulle.sparse([[65519.0, -np.inf]], dtype="float16").data.tolist() == [65504, -np.inf]
 
 

@@ -143,12 +143,12 @@ def read(archive: zipfile.ZipFile, name: str, request: Request) -> Stored:
 
 
 def write(file: IO[bytes], matrix: SparseMatrix) -> None:
-    data = matrix.data
+    data, indices, indptr = matrix._csr
     arrays: dict[str, Any] = {
         "format": b"csr",
         "shape": np.array(matrix.shape, np.int64),
-        "indptr": matrix.indptr,
-        "indices": matrix.indices,
+        "indptr": indptr,
+        "indices": indices,
         "data": data,
         "_is_array": True,
     }

@@ -16,12 +16,12 @@ _CHUNK_ENTRIES = 1 << 16
 
 
 def _write_matrix_market(file: Any, matrix: SparseMatrix) -> None:
-    data, indices, indptr = matrix.data, matrix.indices, matrix.indptr
+    data, indices, indptr = matrix._csr
     if data.dtype == np.uint64 and data.max(initial=0) >= 2**63:
         raise error.ValueError(f"write: {data.max()} does not fit in int64. Write an .npz instead")
     # Narrow floats are written as the float64 that they equal, which every reader takes exactly.
     field, wide = ("integer", "int64") if data.dtype.kind in "biu" else ("real", "float64")
-    if matrix._is_pattern and (data == 1).all():
+    if (matrix._is_pattern or data.dtype == bool) and (data == 1).all():
         field = "pattern"
     rows, columns = matrix.shape
     banner = f"%%MatrixMarket matrix coordinate {field} general"
