@@ -2,10 +2,8 @@
 
 import copy
 import gc
-import json
 import pickle
 import weakref
-from pathlib import Path
 
 import pytest
 
@@ -13,26 +11,15 @@ import tulle
 
 torch = pytest.importorskip("torch")
 
+from torch import nn  # noqa: E402
+from torch.fx.experimental.proxy_tensor import make_fx  # noqa: E402
+from torch.nn.utils import prune  # noqa: E402
 from torch.testing import assert_close  # noqa: E402
 
-from tulle.torch import SparseLinear, _patterns  # noqa: E402
+from pruned_models import IN, OUT, ROWS, pair  # noqa: E402
+from support import run_python  # noqa: E402
 
 pytestmark = pytest.mark.llvm
-
-IN, OUT, ROWS = 40, 36, 6
-
-
-def pruned(seed=0, density=0.2, bias=True, dtype=torch.float32):
-    torch.manual_seed(seed)
-    linear = torch.nn.Linear(IN, OUT, bias, dtype=dtype)
-    linear.weight.data *= torch.rand(OUT, IN) < density
-    linear.weight.data[3] = 0
-    return linear
-
-
-def pair(**options):
-    dense = pruned(**options)
-    return dense, SparseLinear.from_dense(dense), torch.randn(ROWS, IN, dtype=dense.weight.dtype)
 
 
 def assert_same_gradients(layer, dense, x, call=None, **tolerance):
@@ -42,7 +29,7 @@ def assert_same_gradients(layer, dense, x, call=None, **tolerance):
     dy = torch.randn_like(expected)
     dx, dweight, dbias = torch.autograd.grad(expected, [x, dense.weight, dense.bias], dy)
     gradients = torch.autograd.grad(found, [x, layer.values, layer.bias], dy)
-    assert_close(gradients, (dx, dweight[dense.weight != 0], dbias), **tolerance)
+    assert_close(gradients, (dx, dweight[dense.weight != 0][None], dbias), **tolerance)
 
 
 @pytest.mark.parametrize(
@@ -112,11 +99,10 @@ def test_other_sequence_lengths_compile_nothing():
     assert len(set(counts)) == 1
 
 
-def test_training_follows_the_masked_layer_and_inspects_once(monkeypatch):
+def test_training_follows_the_masked_layer():
     dense, layer, x = pair(seed=11)
-    mask, inspections, inspect = dense.weight != 0, [], _patterns.checked
+    mask = dense.weight != 0
     dense.weight.register_hook(lambda gradient: gradient * mask)
-    monkeypatch.setattr(_patterns, "checked", lambda *a: inspections.append(1) or inspect(*a))
     optimiser = torch.optim.Adam([*dense.parameters(), *layer.parameters()], 0.05, fused=True)
     for _ in range(3):
         optimiser.zero_grad()
@@ -124,7 +110,6 @@ def test_training_follows_the_masked_layer_and_inspects_once(monkeypatch):
         optimiser.step()
         with torch.no_grad():
             assert_close(layer(x), dense(x))
-    assert len(inspections) == 1
 
 
 @torch.no_grad()
@@ -132,10 +117,11 @@ def test_no_edit_leaves_a_stale_result():
     _, layer, x = pair()
     edits = [
         lambda: layer.values.mul_(2),
-        lambda: layer.values.data[-1:].add_(1),
+        lambda: layer.values.data[0, -1:].add_(1),
         lambda: layer.values.detach().numpy().fill(3),
         lambda: layer.bias.data.add_(1),
-        lambda: layer.indices.data[-1:].fill_(IN - 1),
+        lambda: setattr(layer.values, "data", torch.randn(layer.nnz)),
+        lambda: setattr(layer, "values", nn.Parameter(torch.randn(1, layer.nnz))),
         lambda: layer.load_state_dict({"values": torch.randn(layer.nnz)}, strict=False),
     ]
     for edit in edits:
@@ -145,23 +131,163 @@ def test_no_edit_leaves_a_stale_result():
         assert_close(layer(x), layer.to_dense()(x))
 
 
-@pytest.mark.parametrize(("column", "cause"), [(IN, "40"), (IN - 1, "must rise")])
-def test_indices_that_were_spoilt_in_place_raise(column, cause):
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda layer: layer.indices.zero_(),
+        lambda layer: layer.indices.data[:1].fill_(IN),
+        lambda layer: layer.indptr.__setitem__(1, 0),
+        lambda layer: setattr(layer, "indices", layer.indices.flip(0)),
+    ],
+)
+def test_the_pattern_cannot_be_written(write):
+    dense, layer, x = pair()
+    with pytest.raises(tulle.error.ValueError, match="cannot be written"):
+        write(layer)
+    rows, columns = dense.weight.nonzero().T
+    assert layer.indices.tolist() == columns.tolist()
+    assert layer.indptr.tolist() == [int((rows < row).sum()) for row in range(OUT + 1)]
+    assert not layer.indices.numpy().flags.writeable
+    assert not list(layer.buffers())
+    assert_close(layer(x), dense(x))
+
+
+def test_values_of_another_length_raise():
     _, layer, x = pair()
-    layer(x)
-    layer.indices.data[0] = column
-    with pytest.raises(tulle.error.ValueError, match=cause):
+    layer.values.data = torch.ones(5)
+    with pytest.raises(tulle.error.ValueError, match="one for each entry"):
         layer(x)
 
 
-def test_an_inspection_dies_with_its_layer():
-    _, layer, x = pair(seed=12)
-    with torch.no_grad():
-        layer(x)
-    inspection = weakref.ref(_patterns.pattern(layer.indices, layer.indptr, (OUT, IN)))
-    del layer
+def test_nothing_keeps_a_layer_alive():
+    _, layer, x = pair()
+    optimiser = torch.optim.Adam(layer.parameters())
+    layer(x).sum().backward()
+    optimiser.step()
+    references = [weakref.ref(each) for each in (layer, layer.values, optimiser)]
+    del layer, optimiser
     gc.collect()
-    assert inspection() is None
+    assert [reference() for reference in references] == [None] * 3
+
+
+def test_the_parameters_have_the_names_and_ranks_of_a_dense_layer():
+    dense, layer, _ = pair()
+    found, expected = ([(n, p.ndim) for n, p in m.named_parameters()] for m in (layer, dense))
+    assert found == expected
+    assert next(layer.parameters()) is layer.values
+
+
+class Product(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x, weight):
+        ctx.save_for_backward(x, weight)
+        return x @ weight.T
+
+    @staticmethod
+    def backward(ctx, dy):
+        x, weight = ctx.saved_tensors
+        return dy @ weight, dy.T @ x
+
+
+@pytest.mark.parametrize("product", [nn.functional.linear, lambda x, w: x @ w.T, Product.apply])
+def test_the_weight_reads_as_a_dense_one(product):
+    dense, layer, x = pair()
+    weight = layer.weight
+    assert (weight.shape, weight.dtype, weight.device) == ((OUT, IN), x.dtype, x.device)
+    assert_close(weight, dense.weight, atol=0, rtol=0)
+    assert_same_gradients(layer, dense, x, lambda x: product(x, weight) + layer.bias)
+
+
+def test_the_outline_of_a_huge_weight_takes_no_memory():
+    assert tulle.torch.SparseLinear(10**7, 10**6).half().weight.dtype == torch.float16
+
+
+def scale_in_place(layer):
+    layer.weight *= 3
+
+
+def scale_data(layer):
+    layer.weight.data *= 3
+
+
+WRITES = [
+    scale_in_place,
+    scale_data,
+    lambda layer: layer.weight.data.mul_(-2),
+    lambda layer: layer.weight.detach()[2:5].T.clamp_(-0.01, 0.01),
+    lambda layer: layer.weight.__setitem__(1, 0),
+    lambda layer: nn.init.zeros_(layer.weight),
+    lambda layer: setattr(layer.weight, "data", layer.weight.data.sign()),
+    lambda layer: torch.mul(layer.weight, 2, out=layer.weight),
+    lambda layer: torch._foreach_mul_([layer.weight, layer.bias], 2),
+    lambda layer: layer.state_dict()["weight"].mul_(2),
+]
+
+
+@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
+@pytest.mark.parametrize("write", WRITES)
+def test_a_write_to_the_weight_reaches_the_values(write, mode):
+    dense, layer, x = pair()
+    entries, earlier = layer.nnz, layer.weight.data
+    with mode():
+        layer(x)
+        write(layer)
+        write(dense)
+        assert_close(layer(x), dense(x))
+    assert torch.equal(earlier, dense.weight)
+    assert layer.nnz == entries
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda layer: nn.init.xavier_uniform_(layer.weight),
+        lambda layer: nn.init.normal_(layer.weight),
+        lambda layer: nn.init.orthogonal_(layer.weight),
+        lambda layer: layer.weight.data.add_(1),
+        lambda layer: layer.weight.data[3].fill_(1),
+        lambda layer: setattr(layer.weight, "data", torch.ones(OUT, IN)),
+        lambda layer: setattr(layer.weight, "data", layer.weight.data.half()),
+        lambda layer: setattr(layer, "weight", nn.Parameter(torch.ones(OUT, IN))),
+        lambda layer: layer.weight.register_hook(print),
+        lambda layer: prune.l1_unstructured(layer, "weight", 0.9),
+    ],
+)
+def test_a_write_that_the_layer_cannot_hold_raises_and_changes_nothing(write):
+    dense, layer, x = pair()
+    with pytest.raises(tulle.Error, match="SparseLinear: "):
+        write(layer)
+    assert_close(layer(x), dense(x))
+
+
+def test_the_weight_gives_numpy_no_way_to_lose_a_write():
+    dense, layer, _ = pair()
+    array = layer.weight.detach().numpy()
+    assert (array == dense.weight.detach().numpy()).all()
+    assert not array.flags.writeable
+
+
+def test_freezing_and_gradients_through_the_weight():
+    dense, layer, x = pair()
+    for each in (dense, layer):
+        each(x).sum().backward()
+        each.weight.grad.mul_(2)
+    assert_close(layer.values.grad[0], dense.weight.grad[dense.weight != 0])
+    layer.weight.grad = None
+    layer.weight.requires_grad = False
+    assert (layer.values.grad, layer.values.requires_grad) == (None, False)
+    assert layer.weight.requires_grad_().requires_grad
+    with pytest.raises(ValueError, match="non-leaf"):
+        torch.optim.SGD([layer.weight])
+
+
+def test_functional_call_takes_the_parameters_or_a_dense_state():
+    dense, layer, x = pair()
+    doubled = {name: 2 * part for name, part in layer.named_parameters()}
+    assert_close(torch.func.functional_call(layer, doubled, x), 2 * dense(x))
+    other = pair(seed=1)[0]
+    assert_close(torch.func.functional_call(layer, other.state_dict(), x), other(x))
+    assert_close(layer(x), dense(x))
 
 
 @pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))])
@@ -181,6 +307,15 @@ def test_moving_to_another_device():
         layer(x)
 
 
+def test_to_empty_keeps_the_pattern():
+    dense, layer, x = pair()
+    values, bias = layer.values.detach(), layer.bias.detach()
+    layer.to("meta").to_empty(device="cpu")
+    layer.values.data.copy_(values)
+    layer.bias.data.copy_(bias)
+    assert_close(layer(x), dense(x))
+
+
 @pytest.mark.parametrize("assign", [False, True])
 def test_loading_another_pattern(assign):
     _, layer, x = pair()
@@ -190,54 +325,6 @@ def test_loading_another_pattern(assign):
     assert assign or layer.values is values
     assert_same_gradients(layer, dense, x)
     assert earlier.grad_fn is not None
-
-
-def test_the_first_format_loads():
-    stored = json.loads(
-        (Path(__file__).parent / "fixtures/sparse-linear-version-1.json").read_text()
-    )
-    layer = SparseLinear(3, 2)
-    layer.load_state_dict({name: torch.tensor(value) for name, value in stored.items()})
-    assert layer.to_dense().weight.tolist() == [[0, 2, 0], [1, 0, 3]]
-    assert {name: value.tolist() for name, value in layer.state_dict().items()} == stored
-
-
-def test_unsorted_and_duplicate_entries_load():
-    layer = SparseLinear(3, 2)
-    entries = {"values": [1.0, 2, 4], "indices": [2, 0, 2], "indptr": [0, 3, 3]}
-    layer.load_state_dict(layer.state_dict() | {k: torch.tensor(v) for k, v in entries.items()})
-    assert layer.to_dense().weight.tolist() == [[2, 0, 5], [0, 0, 0]]
-
-
-@pytest.mark.parametrize(
-    ("name", "spoil", "cause"),
-    [
-        ("indices", lambda x: x + IN, "indices"),
-        ("indices", lambda x: x - IN, "indices"),
-        ("indices", lambda x: x.long() + (1 << 32), "indices"),
-        ("indices", lambda x: x.float(), "indices"),
-        ("indices", lambda x: x[:-1], "indices"),
-        ("indices", lambda x: x[None], "indices"),
-        ("indices", lambda x: x.tolist(), "indices must be a tensor"),
-        ("indptr", lambda x: x.flip(0), "indptr"),
-        ("indptr", lambda x: x * 2, "indptr"),
-        ("indptr", lambda x: x // 2, "indptr"),
-        ("indptr", lambda x: x[:-1], "indptr"),
-        ("indptr", None, "lacks indptr"),
-        ("values", lambda x: x[:-1], "values must have shape"),
-        ("values", lambda x: x.int(), "values must hold floating"),
-        ("bias", lambda x: x[:-1], "bias must have shape"),
-        ("format_version", lambda x: x + 1, "format_version must be 1, but is 2"),
-        ("weight_shape", lambda x: x + 1, "weight_shape must be"),
-    ],
-)
-def test_a_malformed_state_raises_and_changes_nothing(name, spoil, cause):
-    _, layer, _ = pair()
-    before, state = copy.deepcopy(layer.state_dict()), pair(seed=1)[1].state_dict()
-    old = state.pop(name)
-    with pytest.raises(tulle.Error, match=f"load_state_dict: .*{cause}"):
-        layer.load_state_dict(state | ({name: spoil(old)} if spoil else {}))
-    assert_close(layer.state_dict(), before, atol=0, rtol=0)
 
 
 @pytest.mark.parametrize(
@@ -267,3 +354,66 @@ def test_compiles_as_one_graph():
     assert_same_gradients(layer, dense, x.view(3, 2, IN), compiled)
     with torch.no_grad():
         assert_close(compiled(x), dense(x))
+
+
+class Reader(nn.Sequential):
+    def forward(self, x):
+        return self[0](x.to(self[0].weight.dtype)) + x @ self[0].weight.T
+
+
+def through_make_fx(mode):
+    def trace(model, x):
+        def call(parameters, x):
+            return torch.func.functional_call(model, parameters, x)
+
+        parameters = dict(model.named_parameters())
+        graph = make_fx(call, tracing_mode=mode)(parameters, x)
+        return lambda x: graph(parameters, x)
+
+    return trace
+
+
+@pytest.mark.parametrize(
+    "trace",
+    [
+        lambda model, x: torch.compile(model, fullgraph=True, backend="aot_eager"),
+        lambda model, x: torch.export.export(model, (x,)).module(),
+        lambda model, x: torch.export.export(model, (x,), strict=True).module(),
+        lambda model, x: make_fx(model)(x),
+        through_make_fx("fake"),
+        through_make_fx("symbolic"),
+    ],
+)
+def test_tracers_see_the_product_and_the_weight(trace):
+    dense, layer, x = pair()
+    traced = trace(Reader(layer), torch.ones(ROWS, IN))
+    assert_close(traced(x), Reader(dense)(x))
+    dense.weight.data *= 2
+    layer.values.data *= 2
+    assert_close(traced(x), Reader(dense)(x))
+
+
+@pytest.mark.parametrize("write", [scale_data, lambda layer: layer.weight.data.mul_(3)])
+def test_a_compiled_write_to_the_weight_raises(write):
+    dense, layer, x = pair()
+
+    def call(x):
+        write(layer)
+        return layer(x)
+
+    with pytest.raises(tulle.error.ValueError, match="cannot write to weight"):
+        torch.compile(call, backend="aot_eager")(x)
+    assert_close(layer(x), dense(x))
+
+
+def test_an_exported_program_runs_in_another_process(tmp_path):
+    dense, layer, x = pair()
+    rows = ({0: torch.export.Dim("rows")},)
+    torch.export.save(torch.export.export(layer, (x[:3],), dynamic_shapes=rows), tmp_path / "m.pt2")
+    torch.save((x, dense(x).detach()), tmp_path / "case.pt")
+    code = f"""
+import torch, tulle.torch
+x, y = torch.load({str(tmp_path / "case.pt")!r})
+torch.testing.assert_close(torch.export.load({str(tmp_path / "m.pt2")!r}).module()(x), y)
+"""
+    run_python("-c", code)

@@ -15,11 +15,10 @@ from torch import nn  # noqa: E402
 from torch.nn.utils import parametrize, prune  # noqa: E402
 from torch.testing import assert_close  # noqa: E402
 
+from pruned_models import WIDTH, batch, network, train  # noqa: E402
 from tulle.torch import SparseLinear, sparsify  # noqa: E402
 
 pytestmark = pytest.mark.llvm
-
-WIDTH = 384
 
 
 @pytest.fixture(autouse=True)
@@ -34,21 +33,22 @@ def square():
 def decisions(model, sparsity=0.9):
     reports = []
     assert sparsify(model, sparsity, report=reports.append) is model
-    return {layer.name: layer.swapped or layer.reason for layer in reports[0].layers}
+    return {layer.name: layer.swapped or layer.reason.split(";")[0] for layer in reports[0].layers}
 
 
 def test_prunes_by_magnitude_and_reports(capsys):
     model = nn.Sequential(square(), nn.ReLU(), nn.Linear(WIDTH, 4)).eval()
     model[0].bias.requires_grad_(False)
     dense, x = copy.deepcopy(model), torch.randn(5, WIDTH)
-    prune.l1_unstructured(dense[0], "weight", 0.9)
+    for layer in dense[::2]:
+        prune.l1_unstructured(layer, "weight", 0.9)
     assert_close(sparsify(model, 0.9)(x), dense(x))
     first = model[0]
     assert (first.training, first.values.requires_grad, first.bias.requires_grad) == (0, 1, 0)
     assert capsys.readouterr().out.splitlines() == [
         "sparsify: swapped 1 of 2 linear layers",
         "  swapped 0: 10.0% of the weights are kept",
-        "  left 2: too small, with fewer than 131,072 weights",
+        "  left 2: too small, with fewer than 131,072 weights; 10.0% of the weights are kept",
     ]
 
 
@@ -81,22 +81,96 @@ def test_a_shared_layer_stays_shared():
     assert model[0] is model[1] is model[2][0]
 
 
-def test_what_is_left_alone_is_unchanged():
-    class Doubled(nn.Linear):
-        pass
+class Doubled(nn.Linear):
+    pass
 
-    model = nn.ModuleDict({"tied": square(), "hooked": square(), "sub": Doubled(WIDTH, WIDTH)})
-    model.update({"table": nn.Embedding(WIDTH, WIDTH), "plain": square()})
-    model["tied"].weight = model["table"].weight
+
+def zeros(weight):
+    return round(float((weight == 0).float().mean()), 3)
+
+
+def test_a_layer_that_is_not_swapped_is_pruned_where_it_is():
+    model = nn.ModuleDict({name: square() for name in ("plain", "hooked", "clip", "one", "other")})
+    model["sub"] = Doubled(WIDTH, WIDTH)
+    model["other"].weight = model["one"].weight
     model["hooked"].register_forward_hook(lambda *_: None)
-    before = copy.deepcopy(model.state_dict())
+    model["clip"].weight.register_hook(lambda gradient: gradient.clamp(-1, 1))
+    layers, keys, parameters = list(model.values()), list(model.state_dict()), [*model.parameters()]
     assert decisions(model, 0.5) == {
-        "tied": "its parameters are tied to another module's",
+        "plain": "too dense, as the limit is 30%",
         "hooked": "it has hooks",
+        "clip": "it has hooks",
+        "one": "its parameters are tied to another module's",
+        "other": "its parameters are tied to another module's",
         "sub": "it is of the subclass Doubled",
-        "plain": "too dense, at 50.0%; the limit is 30%",
+    }
+    assert (list(model.values()), list(model.state_dict())) == (layers, keys)
+    train(nn.Sequential(*layers), torch.optim.AdamW(parameters))
+    assert [zeros(layer.weight) for layer in layers] == [0.5] * 6
+
+
+def test_what_pruning_would_harm_is_unchanged():
+    model = nn.ModuleDict({"tied": square(), "table": nn.Embedding(WIDTH, WIDTH), "zero": square()})
+    model["tied"].weight = model["table"].weight
+    model["normed"] = nn.utils.spectral_norm(square())
+    nn.init.zeros_(model["zero"].weight)
+    before = copy.deepcopy(model.state_dict())
+    assert decisions(model["tied"], 0.5)[""].endswith("its weight is also an embedding's")
+    assert decisions(model) == {
+        "tied": "its weight is tied to that of a module of the class Embedding",
+        "zero": "its weights are all zero, so it has none to choose by",
+        "normed": "its weight is computed by a hook",
     }
     assert_close(model.state_dict(), before, atol=0, rtol=0)
+
+
+def test_without_a_sparsity_a_dense_layer_is_untouched():
+    model = network()
+    model[2].weight.data[0] = 0
+    sparsify(model, report=None)
+    train(model, torch.optim.SGD(model.parameters(), 0.1))
+    assert model[2].weight.all()
+
+
+def test_pruning_in_steps_keeps_the_largest():
+    model = network()
+    original = [layer.weight.detach().clone() for layer in model[::2]]
+    for asked, reached in [(0.5, 0.5), (0.7, 0.7), (0.9, 0.9), (0.8, 0.9), (None, 0.9), (1, 1)]:
+        assert (decisions(model, asked)["0"] is True) == (reached > 0.5)
+        for layer, weight in zip(model[::2], original, strict=True):
+            kept = layer.weight != 0
+            assert zeros(layer.weight) == reached
+            assert torch.equal(layer.weight, weight * kept)
+            assert (weight[kept].abs() >= weight[~kept].abs().max()).all()
+
+
+@pytest.mark.parametrize("is_frozen_at_first", [False, True])
+def test_a_dense_layer_stays_pruned_without_an_optimiser(is_frozen_at_first):
+    model = network().requires_grad_(not is_frozen_at_first)
+    sparsify(model, 0.5, report=None).requires_grad_(True)
+    model(batch()).sum().backward()
+    for parameter in model.parameters():
+        parameter.data -= parameter.grad
+    assert [zeros(layer.weight) for layer in model[::2]] == [0.5, 0.5]
+
+
+def test_attention_is_pruned_although_its_layers_are_not_called():
+    model = sparsify(nn.TransformerEncoderLayer(WIDTH, 2, 16), 0.9, report=None)
+    train(model, torch.optim.Adam(model.parameters()))
+    assert zeros(model.self_attn.out_proj.weight) == zeros(model.linear1.weight) == 0.9
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda layer: prune.l1_unstructured(layer, "weight", 0.2),
+        nn.utils.parametrizations.weight_norm,
+    ],
+)
+def test_a_wrapped_weight_that_stays_dense_is_pruned(wrap):
+    model = sparsify(nn.Sequential(wrap(square())), 0.5, report=None)
+    train(model, torch.optim.Adam(model.parameters()))
+    assert zeros(model[0].weight) == 0.5
 
 
 def test_a_weight_that_a_parent_reads_stays():
@@ -150,3 +224,13 @@ def test_the_bert_example(tmp_path, monkeypatch, capsys):
     printed = capsys.readouterr().out
     assert "swapped 6 of 7 linear layers" in printed
     assert "fine-tune" in printed
+
+
+def test_a_hugging_face_checkpoint_loads_in_the_original_architecture(tmp_path):
+    transformers = pytest.importorskip("transformers")
+    sizes = {"hidden_size": WIDTH, "intermediate_size": WIDTH, "num_attention_heads": 2}
+    config = transformers.BertConfig(vocab_size=50, num_hidden_layers=1, **sizes)
+    model = sparsify(transformers.BertForMaskedLM(config).eval(), 0.9, report=None)
+    model.save_pretrained(tmp_path)
+    loaded, tokens = transformers.BertForMaskedLM.from_pretrained(tmp_path), torch.arange(6)[None]
+    assert_close(loaded(tokens).logits, model(tokens).logits, atol=1e-4, rtol=1e-4)

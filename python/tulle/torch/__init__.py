@@ -10,7 +10,9 @@ except ModuleNotFoundError as _cause:
     ) from None
 
 from tulle._tracers import operators as _operators_of_graphs  # noqa: F401  Saved programs name them.
+from tulle.torch import _averaging  # noqa: F401  It wraps a method of AveragedModel.
 from tulle.torch._linear import SparseLinear
 from tulle.torch._sparsify import Decision, Report, sparsify
+from tulle.torch._state import compact_state_dict
 
-__all__ = ["Decision", "Report", "SparseLinear", "sparsify"]
+__all__ = ["Decision", "Report", "SparseLinear", "compact_state_dict", "sparsify"]

@@ -9,15 +9,21 @@ import torch
 from torch import Tensor, nn
 
 from tulle import _expect, error
-from tulle.torch import _operators, _patterns, _state, _weights
+from tulle.torch import _links, _operators, _optimisers, _state, _views, _weights
+from tulle.torch._patterns import Pattern, as_parameter
+
+_PICKLE_VERSION = 2
 
 
 class SparseLinear(nn.Module):  # type: ignore[misc]
-    """x·Wᵀ + bias, as `nn.Linear`, where W has a fixed pattern of entries.
+    """x·Wᵀ + bias, as `nn.Linear`, where W has entries at some places only.
 
-    `values` and `bias` are parameters, and `indices` and `indptr` are CSR's buffers. `from_dense`
-    makes one. The constructor gives a layer without entries, for `load_state_dict` to fill.
+    `values` and `bias` are the parameters. They are registered under the names that `nn.Linear`
+    has, and `weight` and the `state_dict` show the values as a dense matrix. `from_dense` makes a
+    layer. The constructor gives one without entries, for `load_state_dict` to fill.
     """
+
+    _parameters: dict[str, Any]
 
     def __init__(
         self,
@@ -33,15 +39,13 @@ class SparseLinear(nn.Module):  # type: ignore[misc]
         if dtype is not None:
             _check_type(dtype, "SparseLinear: dtype")
         numbers = {"device": device, "dtype": dtype}
-        self.values = nn.Parameter(torch.zeros(0, **numbers))
+        nowhere = torch.zeros(0, dtype=torch.int64, device="cpu")
+        self._pattern = Pattern.at(nowhere, (self.out_features, self.in_features))
+        self.values = as_parameter(torch.zeros(0, **numbers), True)
         self.register_parameter(
             "bias", nn.Parameter(torch.zeros(out_features, **numbers)) if bias else None
         )
-        positions = {"device": device, "dtype": _state.index_type(0, in_features)}
-        self.register_buffer("indices", torch.zeros(0, **positions))
-        self.register_buffer("indptr", torch.zeros(out_features + 1, **positions))
-        self.register_buffer("weight_shape", torch.tensor(self._shape, device=device))
-        self.register_buffer("format_version", torch.tensor(_state.VERSION, device=device))
+        _optimisers.layers.add(self)
 
     @classmethod
     def from_dense(cls, linear: nn.Linear) -> SparseLinear:
@@ -50,28 +54,27 @@ class SparseLinear(nn.Module):  # type: ignore[misc]
         if any(nn.parameter.is_lazy(part) or part.is_meta for part in linear.parameters()):
             raise error.ValueError("from_dense: linear has no weights yet")
         weight: Tensor = _weights.current(linear, "weight")
-        return cls._from_entries(linear, weight, _weights.entries(linear, weight))
+        kept = _weights.masked_entries(linear, weight)
+        return cls._from_entries(linear, weight, weight != 0 if kept is None else kept)
 
     @classmethod
-    def _from_entries(cls, linear: nn.Linear, weight: Tensor, kept: Tensor) -> SparseLinear:
+    def _from_entries(cls, linear: nn.Linear, weight: Tensor, kept: Tensor | None) -> SparseLinear:
+        """Without `kept`, it has no entries."""
         bias = _weights.current(linear, "bias")
         rows, columns = weight.shape
         layer = cls(columns, rows, bias is not None, weight.device, weight.dtype)
-        layer.values = nn.Parameter(weight[kept], _weights.is_trained(linear, "weight"))
+        if kept is not None:
+            layer._pattern = Pattern.of(kept)
+        values = layer._pattern.gathered(weight)
+        layer.values = as_parameter(values, _weights.is_trained(linear, "weight"))
         if bias is not None:
             layer.bias = nn.Parameter(bias.clone(), _weights.is_trained(linear, "bias"))
-        index_type = _state.index_type(layer.nnz, columns)
-        layer.indices = kept.nonzero()[:, 1].to(index_type).contiguous()
-        layer.indptr = nn.functional.pad(kept.sum(1).cumsum(0), (1, 0)).to(index_type)
         layer.train(linear.training)
         return layer
 
     def to_dense(self) -> nn.Linear:
         """A copy as an `nn.Linear`, with zeros where there is no entry."""
-        _patterns.pattern(self.indices, self.indptr, self._shape)  # It checks them.
-        values = self.values.detach()
-        weight = values.new_zeros(self._shape)
-        weight[torch.repeat_interleave(self.indptr.diff()), self.indices] = values
+        weight = self._pattern.dense(self._checked_values().detach())
         linear = nn.Linear(self.in_features, self.out_features, bias=False, device="meta")
         linear.weight = nn.Parameter(weight, self.values.requires_grad)
         if self.bias is not None:
@@ -79,30 +82,87 @@ class SparseLinear(nn.Module):  # type: ignore[misc]
         return linear.train(self.training)
 
     @property
-    def nnz(self) -> int:
-        """The number of stored entries."""
-        return int(self.values.shape[0])
+    def values(self) -> Tensor:
+        """The parameter with the entries, of shape (1, nnz), in the order of `indices`."""
+        return self._parameters["weight"]
+
+    @values.setter
+    def values(self, values: Tensor) -> None:
+        self._parameters["weight"] = values
 
     @property
-    def _shape(self) -> tuple[int, int]:
-        return self.out_features, self.in_features
+    def weight(self) -> Tensor:
+        """W as a dense matrix, with gradients. A write reaches the values, or raises."""
+        return self.values if self._is_lent_dense() else _views.weight(self)
+
+    @property
+    def indices(self) -> Tensor:
+        """The column of each entry. Like `indptr`, it cannot be written."""
+        return _views.read_only(self._pattern.arrays()[0], self.values)
+
+    @property
+    def indptr(self) -> Tensor:
+        """Row i has the entries from `indptr[i]` up to `indptr[i + 1]`."""
+        return _views.read_only(self._pattern.arrays()[1], self.values)
+
+    @property
+    def nnz(self) -> int:
+        """The number of stored entries."""
+        return self._pattern.nnz
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in ("indices", "indptr"):
+            raise _links.fixed_pattern()
+        if name == "values":
+            object.__setattr__(
+                self, name, _expect.instance(value, Tensor, "SparseLinear: values", "a tensor")
+            )
+        elif name != "weight":
+            super().__setattr__(name, value)
+        elif isinstance(value, Tensor) and value.shape == (1, self.nnz):
+            self.values = value
+        elif not _views.stands_for_weight(value, self):
+            raise error.ValueError(
+                "SparseLinear: weight cannot be replaced or tied. Use load_state_dict to copy a "
+                "dense weight in, or to_dense() for an nn.Linear."
+            )
+
+    def register_parameter(self, name: str, param: Tensor | None) -> None:
+        if isinstance(param, _views.Weight):
+            raise error.TypeError(
+                "SparseLinear: weight is computed from layer.values, so it cannot be wrapped. "
+                "Use sparsify to prune further, or to_dense() for an nn.Linear."
+            )
+        super().register_parameter(name, param)
+
+    def _is_lent_dense(self) -> bool:
+        """Whether `functional_call` has put a dense weight in the parameter's place."""
+        return bool(self.values.shape == self._pattern.shape != (1, self.nnz))
+
+    def _checked_values(self) -> Tensor:
+        values = self.values
+        if values.numel() != self.nnz:
+            raise error.ValueError(
+                f"SparseLinear: values must have shape (1, {self.nnz}), one for each entry, "
+                f"but has {tuple(values.shape)}"
+            )
+        return values.flatten()
 
     def forward(self, input: Tensor) -> Tensor:
-        values, bias = self.values, self.bias
-        self._check_input(input, values.device)
-        x, values, bias = _autocast(values.device.type, input, values, bias)
+        self._check_input(input, self.values.device)
+        if self._is_lent_dense():
+            return nn.functional.linear(input, self.values, self.bias)
+        x, values, bias = _autocast(input.device.type, input, self._checked_values(), self.bias)
         _check_type(values.dtype, "SparseLinear: the type of the values")
         for name, tensor in (("input", x), ("bias", bias)):
             if tensor is not None and tensor.dtype != values.dtype:
                 raise error.TypeError(
                     f"SparseLinear: {name} has {tensor.dtype}, but the values have {values.dtype}"
                 )
-        leading = x.shape[:-1]
+        leading, width, where = x.shape[:-1], self.out_features, self._pattern.arrays()
         rows = x.reshape(math.prod(leading), self.in_features)
-        width, is_training = self.out_features, values.requires_grad and torch.is_grad_enabled()
-        y = _operators.linear(
-            rows, values, bias, self.indices, self.indptr, width, False, is_training
-        )
+        is_training = values.requires_grad and torch.is_grad_enabled()
+        y = _operators.linear(rows, values, bias, *where, width, False, is_training)
         return y.view(*leading, width)
 
     def _check_input(self, x: Tensor, device: torch.device) -> None:
@@ -120,30 +180,93 @@ class SparseLinear(nn.Module):  # type: ignore[misc]
                 f"but its shape is {tuple(x.shape)}"
             )
 
-    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *rest: Any) -> None:
-        state = _state.checked(state_dict, prefix, self._shape, self.nnz)
-        if "indices" in state and len(state["indices"]) != self.nnz:
-            self._resize(len(state["indices"]))
-        ordered = {prefix + name: tensor for name, tensor in state.items()}
-        super()._load_from_state_dict({**state_dict, **ordered}, prefix, *rest)
+    def _take_pattern(self, pattern: Pattern) -> None:
+        """The values, their gradient and optimisers' state stay with the entries that remain."""
+        former, values = self._pattern, self.values
+        if pattern.equals(former):
+            return
+        with torch.inference_mode(False), torch.no_grad():
+            gradient, values.grad = values.grad, None
+            _reshape(values, pattern.carried(values, former)[None])
+            if gradient is not None:
+                values.grad = pattern.carried(gradient, former)[None]
+            self._pattern = pattern
+            _optimisers.follow(self)
 
-    def _resize(self, entries: int) -> None:
-        """`values` stays the same object, since an optimiser may hold it."""
-        resized = self.values.new_empty(entries)
-        self.values.grad = None
-        # Only a change of type makes autograd forget the shape that an earlier graph saw.
-        other = torch.float32 if resized.dtype == torch.float64 else torch.float64
-        self.values.data = resized.new_empty(0, dtype=other)
-        self.values.data = resized
-        index_type = _state.index_type(entries, self.in_features)
-        self.indices = resized.new_empty(entries, dtype=index_type)
-        self.indptr = resized.new_empty(self.out_features + 1, dtype=index_type)
+    def _save_to_state_dict(
+        self, destination: dict[str, Any], prefix: str, keep_vars: bool
+    ) -> None:
+        super()._save_to_state_dict(destination, prefix, keep_vars)
+        if _state.is_compact.get():
+            del destination[prefix + "weight"]
+            tensors = _state.compact(self._pattern, self._checked_values())
+            destination.update({prefix + name: tensor for name, tensor in tensors.items()})
+        elif not self._is_lent_dense():
+            self._checked_values()
+            with torch.set_grad_enabled(keep_vars):
+                destination[prefix + "weight"] = _views.state(self)
+
+    def _load_from_state_dict(
+        self, state_dict: dict[str, Any], prefix: str, metadata: dict[str, Any], *rest: Any
+    ) -> None:
+        state = dict(state_dict)
+        weight = _state.take_weight(state, prefix, self._pattern)
+        if self.bias is not None and (key := prefix + "bias") in state:
+            _state.numbers(state[key], (self.out_features,), f"load_state_dict: {key}")
+        if weight is not None:
+            self._take_pattern(weight[0])
+            state[prefix + "weight"] = weight[1][None]
+        before = dict(self._parameters)
+        super()._load_from_state_dict(state, prefix, metadata, *rest)
+        for name, old in before.items():
+            # With assign=True an optimiser may hold the old parameter, so that takes the new data.
+            new = self._parameters[name]
+            if new is not old and not old.is_meta:
+                old.grad = None
+                _reshape(old, new.detach())
+                self._parameters[name] = old
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**super().__getstate__(), "_format_version": _PICKLE_VERSION}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        state = dict(state)
+        version = state.pop("_format_version", 1)
+        if version not in (1, _PICKLE_VERSION):
+            raise error.ValueError(
+                f"the pickled SparseLinear has format version {version!r}, but this Tulle reads "
+                f"versions 1 and {_PICKLE_VERSION}. A later Tulle may read it."
+            )
+        super().__setstate__(state)
+        if version == 1:
+            self._migrate()
+        _optimisers.layers.add(self)
+
+    def _migrate(self) -> None:
+        """Version 1 has the compact form in buffers, and in a parameter of one axis."""
+        values = self._parameters.pop("values")
+        tensors = {name: self._buffers.pop(name) for name in _state.COMPACT if name != "values"}
+        shape = (self.out_features, self.in_features)
+        where = "the pickled SparseLinear's "
+        self._pattern, ordered = _state.read_compact({**tensors, "values": values}, shape, where)
+        values.data = ordered[None]
+        self._parameters = {"weight": values, **self._parameters}
 
     def extra_repr(self) -> str:
         return (
             f"in_features={self.in_features}, out_features={self.out_features}, "
             f"bias={self.bias is not None}, nnz={self.nnz}"
         )
+
+
+def _reshape(parameter: Tensor, data: Tensor) -> None:
+    """The parameter stays the same object, since an optimiser may hold it."""
+    if parameter.shape != data.shape:
+        # Only a change of type makes autograd forget the shape that an earlier graph saw.
+        other = torch.float32 if data.dtype == torch.float64 else torch.float64
+        parameter.data = data.new_empty(0, dtype=other)
+    parameter.data = data
+    torch.autograd.graph.increment_version(parameter)
 
 
 def _check_type(dtype: torch.dtype, where: str) -> None:

@@ -12,20 +12,14 @@ import torch
 from torch import Tensor
 
 from tulle import ops
-from tulle._jit.function import jit
-from tulle._matrix import SparseMatrix
 from tulle.ops._attention import entry_dots
-from tulle.torch._inference import arranged
-from tulle.torch._patterns import pattern
+from tulle.torch._products import inspected
 
 Gradients = tuple[Tensor | None, ...]
 
 
-@jit
-def _affine(x: Any, matrix: SparseMatrix, values: Any, bias: Any, transposed: bool) -> Any:
-    weight = matrix.with_values(values)
-    y = x @ (weight if transposed else weight.T)
-    return y if bias is None else y + bias
+def _compact(tensor: Tensor) -> Tensor:
+    return tensor.detach().resolve_neg().contiguous()
 
 
 def _linear(
@@ -42,17 +36,18 @@ def _linear(
 
     `is_training` is a hint that the values change before the next call.
     """
-    matrix = pattern(indices, indptr, (x.shape[1], width) if transposed else (width, x.shape[1]))
-    x, values = x.detach().resolve_neg().contiguous(), values.detach().resolve_neg()
-    bias = None if bias is None else bias.detach().resolve_neg().contiguous()
-    if is_training or transposed or not x.is_cpu or x.numel() * width == 0:
-        return _affine(x, matrix, values, bias, transposed)
-    return arranged(indices, matrix, values).multiply(x, bias)
+    shape = (x.shape[1], width) if transposed else (width, x.shape[1])
+    pattern = inspected(indices, indptr, shape, x.device)
+    x, values = _compact(x), _compact(values)
+    biases = () if bias is None else (_compact(bias),)
+    if is_training or transposed or not x.is_cpu or x.numel() * width * values.numel() == 0:
+        return pattern.multiply(transposed, x, values, *biases)
+    return pattern.arranged(values).multiply(x, *biases)
 
 
 def _sampled(dy: Tensor, x: Tensor, indices: Tensor, indptr: Tensor) -> Tensor:
     """The elements of dyᵀ·x at W's entries."""
-    matrix = pattern(indices, indptr, (dy.shape[1], x.shape[1]))
+    matrix = inspected(indices, indptr, (dy.shape[1], x.shape[1]), x.device).matrix
     return entry_dots(matrix, dy.detach().T.contiguous(), x.detach().T.contiguous()).to(x.dtype)
 
 

@@ -1,61 +1,122 @@
-"""Finds the inspected pattern for a layer's index tensors, which are all that an operator gets."""
+"""Where a layer has entries, and the way between its values and a dense weight."""
 
 from __future__ import annotations
 
-import weakref
-from collections.abc import Hashable
+from typing import Any
 
-import numpy as np
-from torch import Tensor
+import torch
+from torch import Tensor, nn
+from torch._subclasses.fake_tensor import fake_tensor_tls
 
-from tulle import _core, error
+from tulle import error
 from tulle._matrix import SparseMatrix
 from tulle._sparse import sparse
 
-# Copies of a layer share one inspection. It lives as long as the memory of any of their indices.
-_by_content: weakref.WeakValueDictionary[Hashable, SparseMatrix] = weakref.WeakValueDictionary()
-_by_storage: weakref.WeakKeyDictionary[object, tuple[Hashable, SparseMatrix]]
-_by_storage = weakref.WeakKeyDictionary()
+_FAKE = torch._C._TorchDispatchModeKey.FAKE
+
+
+class Pattern:
+    """Sorted CSR on the host. It never changes, and only its layer can reach its tensors."""
+
+    def __init__(self, indices: Tensor, indptr: Tensor, shape: tuple[int, int]) -> None:
+        self.shape, self.nnz = shape, len(indices)
+        dtype = torch.int32 if max(self.nnz, shape[1]) < 1 << 31 else torch.int64
+        with torch.inference_mode(False):  # Or a backward pass could not save them.
+            self.indices = indices.to("cpu", dtype, copy=True)
+            self.indptr = indptr.to("cpu", dtype, copy=True)
+
+    @staticmethod
+    def at(positions: Tensor, shape: tuple[int, int]) -> Pattern:
+        """The reverse of `positions`."""
+        starts = torch.arange(shape[0] + 1, device=positions.device) * shape[1]
+        return Pattern(positions % max(shape[1], 1), torch.searchsorted(positions, starts), shape)
+
+    @staticmethod
+    def of(kept: Tensor) -> Pattern:
+        """That of a dense mask."""
+        rows, columns = kept.shape
+        return Pattern.at(kept.flatten().nonzero().flatten(), (rows, columns))
+
+    def arrays(self) -> tuple[Tensor, Tensor]:
+        """The indices and indptr, for a computation that may be traced."""
+        if torch.compiler.is_compiling() or not torch._C._get_dispatch_mode(_FAKE):
+            return self.indices, self.indptr
+        # A trace on fake tensors refuses a real one, unless it is told that this is a constant.
+        before = fake_tensor_tls.allow_non_fake_inputs_override
+        fake_tensor_tls.allow_non_fake_inputs_override = True
+        try:
+            return self.indices[...], self.indptr[...]
+        finally:
+            fake_tensor_tls.allow_non_fake_inputs_override = before
+
+    def positions(self, device: torch.device | str = "cpu") -> Tensor:
+        """The place of each entry in the flattened dense weight. They rise."""
+        indices, indptr = self.arrays()
+        starts = torch.arange(self.shape[0], device="cpu") * self.shape[1]
+        starts = starts.repeat_interleave(indptr.diff(), output_size=indices.shape[0])
+        return (starts + indices).to(device)
+
+    def dense(self, values: Tensor) -> Tensor:
+        flat = values.new_zeros(self.shape[0] * self.shape[1])
+        return flat.scatter_(0, self.positions(values.device), values.flatten()).view(self.shape)
+
+    def gathered(self, dense: Tensor) -> Tensor:
+        return dense.take(self.positions(dense.device))
+
+    def carried(self, values: Tensor, source: Pattern) -> Tensor:
+        """Values of `source` at this pattern's entries, with zeros where it has none."""
+        if source.nnz == 0:
+            return values.new_zeros(self.nnz)
+        have, wanted = source.positions(values.device), self.positions(values.device)
+        found = torch.searchsorted(have, wanted).clamp(max=source.nnz - 1)
+        return values.flatten()[found].masked_fill(have[found] != wanted, 0)
+
+    def after_loading(self, weight: Tensor) -> Pattern:
+        """That of a dense weight, which comes to a layer that has this one."""
+        expected = self.dense(weight.new_ones(self.nnz, dtype=torch.bool))
+        return Pattern.of(entries(weight, expected))
+
+    def union(self, other: Pattern) -> Pattern:
+        return Pattern.at(torch.cat([self.positions(), other.positions()]).unique(), self.shape)
+
+    def equals(self, other: Pattern) -> bool:
+        return self is other or (
+            self.shape == other.shape
+            and torch.equal(self.indptr, other.indptr)
+            and torch.equal(self.indices, other.indices)
+        )
+
+    def __reduce__(self) -> Any:
+        """The constructor brings back to the host what `map_location` has moved."""
+        return Pattern, (self.indices, self.indptr, self.shape)
+
+
+def as_parameter(values: Tensor, requires_grad: bool) -> nn.Parameter:
+    """It has two axes, since that is how many scripts tell a weight from a bias."""
+    return nn.Parameter(values.detach().reshape(1, -1).clone(), requires_grad)
 
 
 def checked(indices: Tensor, indptr: Tensor, shape: tuple[int, int], where: str) -> SparseMatrix:
-    """The pattern on the tensors' device. Malformed indices raise."""
+    """The pattern as a matrix on the tensors' device. Malformed indices raise."""
     try:
         return sparse((None, indices, indptr), shape=shape)
     except (error.TypeError, error.ValueError) as cause:
         raise type(cause)(f"{where}: {str(cause).removeprefix('sparse: ')}") from None
 
 
-def is_in_order(matrix: SparseMatrix, indices: Tensor) -> bool:
-    """Whether the indices that gave `matrix` were sorted and unique already."""
-    return np.array_equal(matrix.indices, indices.cpu().numpy())
+def signed(values: Tensor) -> Tensor:
+    """In a dense weight an entry that is zero is -0.0, which tells it from a pruned one."""
+    return values.masked_fill(values == 0, -0.0)
 
 
-def content(tensor: Tensor) -> Hashable:
-    return tensor.dtype, tensor.shape, _core.fingerprint(_core.from_dlpack(tensor.cpu()))
+def entries(weight: Tensor, expected: Tensor | None = None) -> Tensor:
+    """The mask of a dense weight's nonzeros, and of the zeros that `signed` marked.
 
-
-def _stamp(tensor: Tensor) -> Hashable:
-    """Changes with the tensor. A version misses writes through `.data`, but waits for no GPU."""
-    if tensor.is_cpu or tensor.is_inference():
-        return content(tensor)
-    return tensor.data_ptr(), tensor.shape, tensor._version
-
-
-def pattern(indices: Tensor, indptr: Tensor, shape: tuple[int, int]) -> SparseMatrix:
-    storage, stamp = indices.untyped_storage(), (shape, _stamp(indices), _stamp(indptr))
-    known = _by_storage.get(storage)
-    if known is not None and known[0] == stamp:
-        return known[1]
-    key = (shape, indices.device, content(indices), content(indptr))
-    matrix = _by_content.get(key)
-    if matrix is None:
-        matrix = checked(indices, indptr, shape, "SparseLinear")
-        if not is_in_order(matrix, indices):
-            raise error.ValueError(
-                "SparseLinear: indices must rise within each row. "
-                "load_state_dict sorts them, and adds duplicates."
-            )
-        _by_content[key] = matrix
-    _by_storage[storage] = (stamp, matrix)
-    return matrix
+    Multiplying by a mask also gives -0.0, for every other pruned weight. So the signs count only
+    if they are far fewer than that, or give the very mask that was `expected`.
+    """
+    zeros = weight == 0
+    marked = zeros & weight.signbit()
+    both = ~zeros | marked
+    is_expected = expected is not None and torch.equal(both, expected.to(weight.device))
+    return both if is_expected or 3 * int(marked.sum()) <= int(zeros.sum()) else ~zeros

@@ -1,86 +1,115 @@
-"""Checks a layer's part of a `state_dict`, before any of it is loaded."""
+"""Reads and writes a layer's weight in a `state_dict`, in the dense and in the compact form."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import contextvars
+from collections.abc import Mapping, MutableMapping
 from typing import Any
 
+import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from tulle import _expect, error
 from tulle._sparse import sparse
 from tulle.torch import _patterns
+from tulle.torch._patterns import Pattern
 
-VERSION = 1
+_VERSION = 1
 
-# These make sense only together. The values and the bias may also be loaded alone.
+# These make sense only together, and with the values. The values may also be loaded alone.
 _PATTERN = ("format_version", "weight_shape", "indices", "indptr")
+COMPACT = (*_PATTERN, "values")
+
+is_compact = contextvars.ContextVar("is_compact", default=False)
 
 
-def index_type(entries: int, columns: int) -> torch.dtype:
-    return torch.int32 if max(entries, columns) < 1 << 31 else torch.int64
+def compact_state_dict(model: nn.Module) -> dict[str, Any]:
+    """The model's `state_dict`, with only the entries of each `SparseLinear`.
+
+    It loads into a model that has gone through `sparsify`, and not into the original architecture.
+    """
+    _expect.instance(model, nn.Module, "compact_state_dict: model", "an nn.Module")
+    token = is_compact.set(True)
+    try:
+        return model.state_dict()  # type: ignore[no-any-return]
+    finally:
+        is_compact.reset(token)
 
 
-def _where(prefix: str, name: str) -> str:
-    return f"load_state_dict: {prefix}{name}"
+def compact(pattern: Pattern, values: Tensor) -> dict[str, Tensor]:
+    return {
+        "values": values.detach().flatten(),
+        "indices": pattern.indices.clone(),
+        "indptr": pattern.indptr.clone(),
+        "weight_shape": torch.tensor(pattern.shape, device="cpu"),
+        "format_version": torch.tensor(_VERSION, device="cpu"),
+    }
 
 
 def _tensor(value: object, where: str) -> Tensor:
     tensor = _expect.instance(value, Tensor, where, "a tensor")
     if tensor.is_meta or tensor.layout != torch.strided:
         raise error.ValueError(f"{where} must be a dense tensor that has data")
+    return tensor.detach()
+
+
+def numbers(value: object, shape: tuple[int, ...], where: str) -> Tensor:
+    tensor = _tensor(value, where)
+    if not tensor.is_floating_point():
+        raise error.TypeError(f"{where} must hold floating-point numbers, but has {tensor.dtype}")
+    if tensor.shape != shape:
+        raise error.ValueError(f"{where} must have shape {shape}, but has {tuple(tensor.shape)}")
     return tensor
 
 
-def _check_numbers(tensor: Tensor, length: int, where: str) -> None:
-    if not tensor.is_floating_point():
-        raise error.TypeError(f"{where} must hold floating-point numbers, but has {tensor.dtype}")
-    if tensor.shape != (length,):
-        raise error.ValueError(
-            f"{where} must have shape ({length},), but has {tuple(tensor.shape)}"
-        )
+def _values(value: object, entries: int, where: str) -> Tensor:
+    """A vector, or the one row that the parameter has."""
+    tensor = _tensor(value, where)
+    return numbers(tensor[0] if tensor.shape == (1, entries) else tensor, (entries,), where)
 
 
-def _check_header(state: Mapping[str, Tensor], prefix: str, shape: tuple[int, int]) -> None:
-    for name, expected in (("format_version", VERSION), ("weight_shape", list(shape))):
-        if name in state and (found := state[name].tolist()) != expected:
-            raise error.ValueError(f"{_where(prefix, name)} must be {expected}, but is {found}")
-    if missing := [prefix + name for name in (*_PATTERN, "values") if name not in state]:
-        raise error.ValueError(f"load_state_dict: the sparse weight lacks {', '.join(missing)}")
+def read_compact(
+    state: Mapping[str, Any], shape: tuple[int, int], where: str
+) -> tuple[Pattern, Tensor]:
+    """Sorts the entries, and adds duplicates. A message has `where` before the name of a key."""
+    for name, expected in (("format_version", _VERSION), ("weight_shape", list(shape))):
+        if name in state and (found := _tensor(state[name], where + name).tolist()) != expected:
+            raise error.ValueError(f"{where}{name} must be {expected}, but is {found}")
+    if missing := [name for name in COMPACT if name not in state]:
+        raise error.ValueError(f"{where}weight, in the compact form, lacks {', '.join(missing)}")
+    indices, indptr = (_tensor(state[name], where + name).cpu() for name in ("indices", "indptr"))
+    matrix = _patterns.checked(indices, indptr, shape, f"{where}indices and indptr")
+    values = _values(state["values"], len(indices), where + "values")
+    if not np.array_equal(matrix.indices, indices.numpy()):
+        added = sparse((values.cpu().double(), indices, indptr), shape=shape)
+        values = torch.tensor(added.data, dtype=values.dtype, device=values.device)
+    arrays = (torch.tensor(array, device="cpu") for array in (matrix.indices, matrix.indptr))
+    return Pattern(next(arrays), next(arrays), shape), values
 
 
-def _in_order(
-    state: Mapping[str, Tensor], prefix: str, shape: tuple[int, int]
-) -> dict[str, Tensor]:
-    values, indices, indptr = state["values"], state["indices"].cpu(), state["indptr"].cpu()
-    matrix = _patterns.checked(indices, indptr, shape, _where(prefix, "indices and indptr"))
-    _check_numbers(values, len(indices), _where(prefix, "values"))
-    if not _patterns.is_in_order(matrix, indices):
-        added = sparse((values.detach().cpu().double(), indices, indptr), shape=shape)
-        values = torch.tensor(added.data).to(values)
-    place = {"dtype": index_type(matrix.nnz, shape[1]), "device": values.device}
-    return {
-        "values": values,
-        "indices": torch.tensor(matrix.indices, **place),
-        "indptr": torch.tensor(matrix.indptr, **place),
-    }
-
-
-def checked(
-    state_dict: Mapping[str, Any], prefix: str, shape: tuple[int, int], entries: int
-) -> dict[str, Tensor]:
-    """The layer's tensors without the prefix, with the entries sorted and duplicates added."""
+def take_weight(
+    state_dict: MutableMapping[str, Any], prefix: str, present: Pattern
+) -> tuple[Pattern, Tensor] | None:
+    """Removes the weight from `state_dict`, if it is there in any form, and checks it."""
+    where = f"load_state_dict: {prefix}"
     state = {
-        name: _tensor(state_dict[prefix + name], _where(prefix, name))
-        for name in (*_PATTERN, "values", "bias")
+        name: state_dict.pop(prefix + name)
+        for name in (*COMPACT, "weight")
         if prefix + name in state_dict
     }
+    if not state:
+        return None
+    if "weight" in state and len(state) > 1:
+        raise error.ValueError(
+            f"{where}weight is there in both the dense and the compact form. Remove one of them."
+        )
     if any(name in state for name in _PATTERN):
-        _check_header(state, prefix, shape)
-        state |= _in_order(state, prefix, shape)
-    elif "values" in state:
-        _check_numbers(state["values"], entries, _where(prefix, "values"))
-    if "bias" in state:
-        _check_numbers(state["bias"], shape[0], _where(prefix, "bias"))
-    return state
+        return read_compact(state, present.shape, where)
+    ((name, value),) = state.items()
+    tensor = _tensor(value, where + name)
+    # The parameter alone has this name too, in what `named_parameters` gives.
+    if name == "values" or present.shape != tensor.shape == (1, present.nnz):
+        return present, _values(tensor, present.nnz, where + name)
+    pattern = present.after_loading(numbers(tensor, present.shape, where + name))
+    return pattern, pattern.gathered(tensor)

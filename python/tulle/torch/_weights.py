@@ -6,6 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils import parametrize
 
+from tulle.torch import _masks
+
 FLOATS = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
 
 
@@ -30,13 +32,17 @@ def is_trained(layer: nn.Linear, name: str) -> bool:
     )
 
 
-def entries(layer: nn.Linear, weight: Tensor, sparsity: float | None = None) -> Tensor:
-    """Where entries are stored: as the mask says, or else the nonzeros, less the smallest."""
-    mask = mask_of(layer, "weight")
-    kept = (weight if mask is None else mask) != 0
-    dropped = round((sparsity or 0) * weight.numel())
-    if dropped <= weight.numel() - int(kept.sum()):
-        return kept
-    magnitudes = weight.abs().masked_fill(~kept, -1).flatten()
-    largest = magnitudes.topk(weight.numel() - dropped, sorted=False).indices
-    return kept.new_zeros(weight.numel()).index_fill(0, largest, True).view(weight.shape)
+def masked_entries(layer: nn.Linear, weight: Tensor) -> Tensor | None:
+    """Where a mask says that the layer has entries, if it has one."""
+    if (mask := mask_of(layer, "weight")) is not None:
+        return mask != 0
+    held = _masks.mask_on(layer)
+    return (
+        None if held is None or held.kept is None else held.kept.to(weight.device) | (weight != 0)
+    )
+
+
+def largest(values: Tensor, count: int) -> Tensor:
+    """The mask of a vector's `count` largest magnitudes."""
+    chosen = values.abs().topk(count, sorted=False).indices
+    return torch.zeros_like(values, dtype=torch.bool).index_fill(0, chosen, True)

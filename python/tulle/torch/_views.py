@@ -1,0 +1,283 @@
+"""Tensors that stand for a part of a layer which is stored in another form.
+
+PyTorch's users read and write a layer through `layer.weight` and through its `state_dict`, which
+share the parameter's memory. These tensors act as if they did: a read sees the present values, and
+a write reaches them or raises.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import torch
+from torch import Tensor, nn
+from torch._C import DisableTorchFunctionSubclass
+from torch.fx.experimental.proxy_tensor import get_proxy_mode
+from torch.utils._pytree import tree_leaves, tree_map_only
+
+from tulle import error
+from tulle.torch._links import Gradient, Link, ReadOnly, Scattered, State
+from tulle.torch._patterns import Pattern
+
+if TYPE_CHECKING:
+    from tulle.torch._linear import SparseLinear
+
+# What can be asked of a tensor without reading its elements.
+_OUTLINE = {
+    *(
+        getattr(Tensor, name).__get__
+        for name in ("device", "dtype", "grad_fn", "is_cpu", "is_cuda", "is_meta", "is_nested")
+    ),
+    *(getattr(Tensor, name).__get__ for name in ("is_sparse", "layout", "ndim", "shape")),
+    *(getattr(Tensor, name) for name in ("__len__", "dim", "element_size", "numel", "size")),
+    Tensor.is_floating_point,
+}
+
+_ASSIGNMENTS = ("__setitem__", "__iadd__", "__isub__", "__imul__", "__itruediv__")
+_VIEWING = ("__getitem__", "detach")
+
+
+def _views_in(arguments: Any) -> Iterator[View]:
+    return (leaf for leaf in tree_leaves(arguments) if isinstance(leaf, View))
+
+
+class View(Tensor):  # type: ignore[misc]
+    """An ordinary tensor with a link, which its own views share. Copies of it have none."""
+
+    _link: Link
+
+    @classmethod
+    def __torch_function__(
+        cls, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        with DisableTorchFunctionSubclass():
+            if func in _OUTLINE:
+                return func(*args, **kwargs or {})
+            args, kwargs = tree_map_only(Weight, Weight._filled, (args, kwargs or {}))
+            views = [(view, view._version) for view in _views_in((args, kwargs))]
+            links = {view.untyped_storage(): view._link for view, _ in views}
+            for link in links.values():
+                link.refresh()
+            result = func(*args, **kwargs)
+            for link in {view._link for view, version in views if view._version != version}:
+                link.commit(func is Tensor.copy_)
+            for leaf in tree_leaves(result):
+                has_memory = type(leaf) is Tensor and leaf.layout == torch.strided
+                if has_memory and (shared := links.get(leaf.untyped_storage())) is not None:
+                    _linked(leaf, shared)
+            return result
+
+    def _plain(self) -> Tensor:
+        view = self.detach()
+        with DisableTorchFunctionSubclass():
+            return view.detach()
+
+    @property
+    def data(self) -> Tensor:
+        return self.detach()
+
+    @data.setter
+    def data(self, tensor: Tensor) -> None:
+        if (tensor.shape, tensor.dtype, tensor.device) != (self.shape, self.dtype, self.device):
+            raise error.ValueError(
+                "SparseLinear: assigning to data cannot change a shape, a type or a device. "
+                "Use layer.to for the last two."
+            )
+        self.detach().copy_(tensor.detach())
+
+    @property
+    def _is_param(self) -> bool:
+        return False
+
+    @_is_param.setter
+    def _is_param(self, _: bool) -> None:
+        """`nn.Parameter(view)` sets this. It then belongs to another layer, with its own memory."""
+        own = self._plain().clone()
+        del self._link
+        self.__class__ = nn.Parameter
+        self.data = own
+
+    def numpy(self, *, force: bool = False) -> Any:
+        with DisableTorchFunctionSubclass():
+            view = self._filled() if isinstance(self, Weight) else self
+            view._link.refresh()
+            array = Tensor.numpy(view, force=force)
+        array.flags.writeable = False  # Nothing would notice the write.
+        return array
+
+    def __array__(self, dtype: Any = None) -> Any:
+        return self.numpy() if dtype is None else self.numpy().astype(dtype, copy=False)
+
+    def __repr__(self) -> str:
+        return repr(self._plain())
+
+    def __format__(self, specification: str) -> str:
+        return format(self._plain(), specification)
+
+    def __deepcopy__(self, memo: Any) -> Tensor:
+        return self._plain().clone()
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        """A checkpoint has a plain tensor, which loads without Tulle."""
+        return self._plain().__reduce_ex__(protocol)
+
+
+def _linked(tensor: Tensor, link: Link) -> Tensor:
+    tensor.__class__, tensor._link = View, link
+    return tensor
+
+
+def _is_traced(values: Tensor) -> bool:
+    """Then there are no elements to keep in step, and a plain computation is recorded."""
+    if torch.compiler.is_compiling():
+        return True
+    is_plain = type(values) in (Tensor, nn.Parameter) and not values.is_meta
+    return not is_plain or get_proxy_mode() is not None
+
+
+def read_only(original: Tensor, values: Tensor) -> Tensor:
+    """A copy on the device of `values`."""
+    if _is_traced(values):
+        return original.to(values.device, copy=True)
+    with torch.inference_mode(False):  # Only a normal tensor has a version, which shows a write.
+        copy = original.to(values.device, copy=True)
+        return _linked(copy, ReadOnly(copy, original))
+
+
+def _scattered(kind: type[Scattered], layer: SparseLinear, values: Tensor) -> Tensor:
+    if _is_traced(values):
+        return layer._pattern.dense(values)
+    records = torch.is_grad_enabled()
+    with torch.inference_mode(False), torch.set_grad_enabled(records):
+        dense = layer._pattern.dense(values)
+        link = kind(dense, layer)
+        link.refresh()
+        return _linked(dense, link)
+
+
+def state(layer: SparseLinear) -> Tensor:
+    """The weight in a `state_dict`."""
+    return _scattered(State, layer, layer.values)
+
+
+def _refuse(what: str) -> Callable[..., NoReturn]:
+    def refuse(*arguments: Any, **keywords: Any) -> NoReturn:
+        raise error.TypeError(
+            f"SparseLinear: weight is computed from layer.values, so {what}. Use layer.values."
+        )
+
+    return refuse
+
+
+class Weight(View):
+    """`layer.weight`. It has no memory, so asking for its type or shape costs nothing."""
+
+    _layer: SparseLinear
+    _is_param = True  # For isinstance(weight, nn.Parameter).
+    is_leaf = False  # So that an optimiser refuses it.
+
+    register_hook = register_post_accumulate_grad_hook = _refuse("it takes no hooks")
+    data_ptr = untyped_storage = _refuse("it has no address")
+
+    def _filled(self) -> Tensor:
+        return _scattered(Scattered, self._layer, self._layer.values)
+
+    @classmethod
+    def __torch_dispatch__(
+        cls, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        """Only code that skips `__torch_function__`, such as a backward pass, gets here."""
+        args, kwargs = tree_map_only(
+            Weight, lambda w: w._layer._pattern.dense(w._layer.values.detach()), (args, kwargs)
+        )
+        return func(*args, **kwargs or {})
+
+    @property
+    def requires_grad(self) -> bool:
+        return bool(self._layer.values.requires_grad)
+
+    @requires_grad.setter
+    def requires_grad(self, requires_grad: bool) -> None:
+        self._layer.values.requires_grad = requires_grad
+
+    def requires_grad_(self, requires_grad: bool = True) -> Weight:
+        self.requires_grad = requires_grad
+        return self
+
+    @property
+    def grad(self) -> Tensor | None:
+        gradient = self._layer.values.grad
+        return None if gradient is None else _scattered(Gradient, self._layer, gradient)
+
+    @grad.setter
+    def grad(self, dense: Tensor | None) -> None:
+        if dense is not None and dense.shape != self.shape:
+            raise error.ValueError(
+                f"SparseLinear: the gradient of weight must have shape {tuple(self.shape)}, "
+                f"but has {tuple(dense.shape)}"
+            )
+        layer = self._layer
+        layer.values.grad = None if dense is None else layer._pattern.gathered(dense)[None]
+
+
+class _Spread(torch.autograd.Function):  # type: ignore[misc]
+    """Gives a `Weight` its place in autograd, for a user's `Function` that takes it."""
+
+    @staticmethod
+    def forward(ctx: Any, values: Tensor, pattern: Pattern) -> Tensor:
+        ctx.pattern, ctx.shape = pattern, values.shape
+        place = {"dtype": values.dtype, "device": values.device}
+        return Tensor._make_wrapper_subclass(Weight, pattern.shape, **place)
+
+    @staticmethod
+    def backward(ctx: Any, dense: Tensor) -> tuple[Tensor, None]:
+        return ctx.pattern.gathered(dense).view(ctx.shape), None
+
+
+class _Compiled(Tensor):  # type: ignore[misc]
+    """`layer.weight` under `torch.compile`, where a write would reach only a temporary."""
+
+    @property
+    def data(self) -> Tensor:
+        return self.detach()
+
+    @data.setter
+    def data(self, tensor: Tensor) -> None:
+        self.detach().copy_(tensor)
+
+    @classmethod
+    def __torch_function__(
+        cls, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        name, kwargs = func.__name__, kwargs or {}
+        is_in_place = name in _ASSIGNMENTS or (name.endswith("_") and not name.endswith("__"))
+        written = (
+            args[0] if is_in_place and args else kwargs.get("tensor" if is_in_place else "out")
+        )
+        if isinstance(written, _Compiled):
+            raise error.ValueError(
+                "SparseLinear: a compiled function cannot write to weight. Write to layer.values."
+            )
+        with DisableTorchFunctionSubclass():
+            result = func(*args, **kwargs)
+            is_view = name in _VIEWING and type(result) is Tensor
+            return result.as_subclass(_Compiled) if is_view else result
+
+
+def weight(layer: SparseLinear) -> Tensor:
+    if _is_traced(layer.values):
+        dense = layer._pattern.dense(layer.values)
+        return dense.as_subclass(_Compiled) if torch.compiler.is_dynamo_compiling() else dense
+    lazy = _Spread.apply(layer.values, layer._pattern)
+    lazy._layer = layer
+    return lazy
+
+
+def stands_for_weight(tensor: object, layer: SparseLinear) -> bool:
+    """True of what `layer.weight *= 2` assigns, after the write has been made."""
+    link = getattr(tensor, "_link", None)
+    if link is None or type(link) is not Scattered or link.layer is not layer:
+        return isinstance(tensor, Weight) and tensor._layer is layer
+    assert isinstance(tensor, View)
+    return bool(tensor.shape == layer._pattern.shape and tensor.is_contiguous())
