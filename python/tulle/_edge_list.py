@@ -40,7 +40,8 @@ def _pattern(indices: NDArray[Any], indptr: Any, columns: int) -> _core.Matrix:
 
 
 def _row(length: int) -> _core.Matrix:
-    return _pattern(np.arange(length), [0, length], length)
+    """Code is compiled for a matrix's shape, so all such rows have the same."""
+    return _pattern(np.arange(length), [0, length], max(length, (1 << 31) - 1))
 
 
 def _with_numbers(matrix: _core.Matrix, numbers: NDArray[Any]) -> _core.Matrix:
@@ -71,6 +72,9 @@ class _Side:
     def _repeats(self) -> NDArray[Any]:
         repeats = np.ones(self._width, np.int64)
         np.maximum.at(repeats, self._columns[self._starts[:-1]], np.diff(self._starts))
+        # Code is compiled for a matrix's shape, so graphs of about one size get the same.
+        extra = int(repeats.sum()) - self._width
+        repeats[-1:] += (1 << max(extra, self._width // 8).bit_length()) - extra
         return repeats
 
     @functools.cached_property

@@ -30,14 +30,24 @@ def with_edge_values(matrix: SparseMatrix, values: Any, where: str) -> SparseMat
             f"{where} must have shape {edges.rows.shape}, one value for each edge, "
             f"but has shape {tuple(values.shape)}"
         )
-    if arrays.dtype_name(values.dtype, f"{where}: its dtype") == "bool":
-        values = ops.astype(values, "float32")
+    dtype = arrays.dtype_name(values.dtype, f"{where}: its dtype")
+    if dtype == "bool":
+        values, dtype = ops.astype(values, "float32"), "float32"
+    are_parallel = len(edges.rows) > structure.nnz
     merger = edges.part("merger", is_turned, structure)
     if is_live(values):
         result: SparseMatrix = LiveMatrix(structure, values, View(merger=merger))
+    elif are_parallel and not context.is_traced(values) and dtype not in ("float32", "float64"):
+        # Unlike a product, this refuses a sum that the type cannot hold.
+        rows, columns = (edges.rows, edges.columns)[:: -1 if is_turned else 1]
+        wide = merger._native.result_type(dtype, False)
+        added = SparseMatrix._from_coo(
+            values, rows, columns, matrix.shape, dtype=wide, target="llvm"
+        )
+        result = structure.with_values(added._native.csr_arrays()[0])
     else:
         result = structure.with_values(merger @ values)
-    if len(edges.rows) > structure.nnz:
+    if are_parallel:
         terms = edges.part("list", False, structure).with_values(values)
         result._edges = Edges(edges, is_turned, terms)
     return result

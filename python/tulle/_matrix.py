@@ -352,7 +352,9 @@ class SparseMatrix(Arithmetic):
         return arrays.needs_gradient(dense)
 
     def _multiply(self, on_right: bool, dense: Any) -> Any:
-        is_watched = type(dense) is not np.ndarray and (is_compiling() or is_recording())
+        is_watched = type(dense) is not np.ndarray and (
+            is_compiling() or is_recording() or isinstance(dense, SparseMatrix)
+        )
         if is_watched or context.trace.get() is not None or context.interceptor.get() is not None:
             return _matmul(dense, self) if on_right else _matmul(self, dense)
         if type(dense) is np.ndarray or not self._takes_gradient(dense):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import operator
 import sys
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -77,6 +78,8 @@ class LiveMatrix(SparseMatrix):
         self._hold_tensor(base, tensor, view, edges and (edges.T if view.is_turned else edges))
         self._checked_tensor()
         if not is_recording():
+            if origins is None:
+                _matrix_staleness.hold(tensor)
             self._origins = _matrix_staleness.behind(tensor) if origins is None else origins
 
     def _hold_tensor(
@@ -112,8 +115,13 @@ class LiveMatrix(SparseMatrix):
         return tensor
 
     def _check_origins(self) -> None:
-        for origin in () if is_recording() else self._origins:
-            origin.check()
+        if not is_recording():
+            _matrix_staleness.check_held(self._tensor)
+            for origin in self._origins:
+                origin.check()
+
+    def _origins_of_results(self) -> tuple[Origin, ...]:
+        return self._origins or _matrix_staleness.read(self._tensor)
 
     @property
     def _native(self) -> _core.Matrix:  # type: ignore[override]
@@ -210,28 +218,57 @@ class LiveMatrix(SparseMatrix):
 
     def __deepcopy__(self, memo: Any) -> SparseMatrix:
         """The copy of a module then follows the copy of its parameter."""
-        matrix = LiveMatrix(self._base, copy.deepcopy(self._leaf(), memo), self._view)
-        matrix._edges = self._edges and self._edges.mapped("__deepcopy__", memo)
+        origins = tuple(map(Origin._make, copy.deepcopy(self._origins_of_copies(), memo)))
+        matrix = LiveMatrix(self._base, copy.deepcopy(self._tensor, memo), self._view)
+        matrix._origins, matrix._edges = (
+            origins,
+            self._edges and self._edges.mapped("__deepcopy__", memo),
+        )
         return matrix
 
     def __reduce__(self) -> Any:
         """As the public calls that make it, which hold the same tensor as a pickled module."""
         _, merger, conversions, is_turned = view = self._view
-        edges = self._edges
+        if origins := self._origins_of_copies():
+            values = sys.modules["torch"].nn.Parameter(self.torch_values().clone(), False)
+            state = (origins, self._edges and self.detach())
+            return operator.methodcaller("with_values", values), (self._structure,), state
         if is_turned:
             return operator.attrgetter("T"), (self.T,)
-        if not is_live(self._leaf()):
+        if not is_live(self._tensor):
             return copy.copy, (self.detach(),)
         if conversions:
-            before = self._seen(view._replace(conversions=conversions[:-1]), edges)
+            before = self._seen(view._replace(conversions=conversions[:-1]), self._edges)
             return operator.methodcaller("astype", conversions[-1]), (before,)
         method = "with_values" if merger is None else "with_edge_values"
         return operator.methodcaller(method, self._tensor), (self._base,)
 
-    def _leaf(self) -> Any:
-        if not self._tensor.is_leaf or self._origins:
+    def __setstate__(self, state: Any) -> None:
+        origins, with_edges = state
+        self._origins = tuple(map(Origin._make, origins))
+        self._edges = None if with_edges is None else with_edges._edges
+
+    def _origins_of_copies(self) -> list[tuple[Any, Any]]:
+        """The copy of a view has memory of its own, so it too counts as computed."""
+        if not self._tensor.is_leaf:
             raise error.ValueError(
-                "the values of this SparseMatrix are computed from parameters, or tensors that "
-                "require gradients, which a copy would not follow. Use matrix.detach()."
+                "the values of this SparseMatrix are computed from tensors that require gradients, "
+                "which would not reach them from a copy. Use matrix.detach()."
             )
-        return self._tensor
+        self._check_origins()
+        tensors = [self._tensor] * (self._tensor._base is not None) + [
+            x.tensor for x in self._origins
+        ]
+        owners = (_matrix_staleness.trained_owner(tensor) for tensor in tensors)
+        return [(x, _matrix_staleness.read(x)[0].stamp) for x in owners if x is not None]
+
+
+def watching(matrix: SparseMatrix, origins: Iterable[Origin]) -> SparseMatrix:
+    """A new result, which refuses to be used once one of the tensors behind it has changed."""
+    distinct = tuple({id(origin.tensor): origin for origin in origins}.values())
+    if not distinct or not dtypes.is_floating(matrix._dtype_name):
+        return matrix
+    if not isinstance(matrix, LiveMatrix):
+        matrix = LiveMatrix(matrix, matrix.torch_values())
+    matrix._origins = distinct
+    return matrix

@@ -47,7 +47,7 @@ def test_an_array_that_changes_between_calls_or_in_a_later_one(length):
     def function(x, resets=False):
         y = x + weights
         if resets:
-            weights[:] = 0
+            weights[1] = 0
         return y
 
     for value in (1, 2):

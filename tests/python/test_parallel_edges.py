@@ -116,6 +116,8 @@ def test_edges_survive_copies_and_come_from_any_source_without_values(tmp_path):
     for source in ((None, tuple(EDGES.flip(0))), tmp_path / "edges.txt"):
         pattern = tulle.sparse(source, (NODES, NODES), "float64")
         expected = aggregated(EDGES, torch.ones_like(w), x, "mean")
+        read = tulle.read(tmp_path / "edges.txt", "float64")
+        torch.testing.assert_close(ops.matmul(read, x[:-1], reduce="mean"), expected[:-1])
         torch.testing.assert_close(ops.matmul(pattern, x, reduce="mean"), expected)
 
 
@@ -142,6 +144,24 @@ def test_elements_are_sums_and_merged_edges_are_refused():
         assert ops.matmul(looped.with_values(looped.data), x, reduce="max")[2] == 8
     with raises(ValueError, "attention: k must have 3 rows"):
         ops.attention(graph, np.ones((3, 2)), np.ones((4, 2)), np.ones((3, 2)))
+
+
+@pytest.mark.llvm
+def test_weights_whose_sum_the_type_cannot_hold():
+    for weights in (np.int32([2e9, 2e9]), np.float16([4e4, 4e4])):
+        with raises(ValueError, "cannot hold"):
+            tulle.from_edges([[0, 0], [1, 1]], 2, weights)
+
+
+@pytest.mark.llvm
+def test_a_stream_of_graphs_shares_its_code(rng):
+    x, counts = np.ones((900, 4), "float32"), []
+    for edges in range(3000, 3006):
+        graph = tulle.from_edges(rng.integers(0, 900, (2, edges)), 900, np.ones(edges, "float32"))
+        assert graph.nnz < edges
+        ops.matmul(graph, x, reduce="max")
+        counts.append(sum(tulle.stats()[name] for name in ("kernels_compiled", "cache_hits")))
+    assert len(set(counts)) == 1
 
 
 @pytest.mark.llvm

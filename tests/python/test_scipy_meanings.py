@@ -24,6 +24,7 @@ SPELLINGS = {
     "A.T != 0": lambda a, b: a.T != 0,
     "and": lambda a, b: (a > 1).multiply(b > 2),
     "sum of booleans": lambda a, b: (a > 2) + (b > 2),
+    "difference of booleans": lambda a, b: (a > 2) - (b > 2),
     "masked": lambda a, b: b * (a > 2),
     "power": lambda a, b: abs(a).power(-0.5),
     "**": lambda a, b: a**-1,
@@ -99,6 +100,21 @@ def test_boolean_matrices_convert_and_reduce(target):
         np.testing.assert_array_equal(
             getattr(matrix, name)(1), getattr(dense, name)(1), strict=True
         )
+
+
+@pytest.mark.llvm
+def test_dense_results_of_boolean_matrices():
+    dense, mask = A != 0, B != 0
+    for spell in (
+        lambda a: ~a,
+        lambda a: a + mask,
+        lambda a: a | mask,
+        lambda a: a.min(),
+        np.ravel,
+    ):
+        found = tulle.jit(lambda spell=spell: spell(ops.positive(tulle.sparse(dense))))()
+        np.testing.assert_array_equal(found, spell(dense), strict=True)
+    assert ops.softmax(tulle.sparse(dense)).dtype == "float32"
 
 
 @pytest.mark.llvm

@@ -147,7 +147,8 @@ def test_types(target, rng, left, right, result):
     a, b = random_array(rng, (5, 9), left), random_array(rng, (9, 4), right)
     A, B = on(target, a, b)
     assert (A @ B).dtype == result
-    assert_close((A @ B).toarray(), a.astype("float64") @ b.astype("float64"))
+    exact = a.astype("float64") @ b.astype("float64")
+    assert_close((A @ B).toarray(), exact != 0 if result == "bool" else exact)
 
 
 @pytest.mark.llvm

@@ -83,13 +83,40 @@ def test_a_computed_matrix_refuses_once_its_source_has_changed(is_trained):
 
 
 @pytest.mark.llvm
-def test_values_that_pytorch_computed_do_not_train_after_a_step():
+@pytest.mark.parametrize("fused", [False, True])
+def test_values_that_pytorch_computed_are_refused_after_a_step(fused):
     p = torch.nn.Parameter(torch.ones(3))
     matrix = tulle.sparse(np.eye(3, dtype="float32")).with_values(p + 1)
     (matrix @ torch.ones(3)).sum().backward()
-    torch.optim.SGD([p], 1).step()
-    with raises(ValueError, "Compute it again after each step"):
+    torch.optim.SGD([p], 1, fused=fused).step()
+    with torch.no_grad(), raises(ValueError, "Compute it again after each step"):
         matrix @ torch.ones(3)
+
+
+@pytest.mark.llvm
+def test_a_parameter_that_its_module_has_replaced():
+    eye, layer = tulle.sparse(np.eye(3, dtype="float32")), torch.nn.Linear(2, 3)
+    of_a_view, of_the_bias = eye.with_values(layer.weight[:, 0]), eye.with_values(layer.bias)
+    layer.double()
+    torch.testing.assert_close(of_the_bias @ torch.ones(3), layer.bias.data)
+    with raises(ValueError, "has been replaced"):
+        of_a_view @ torch.ones(3)
+    layer.load_state_dict(torch.nn.Linear(2, 3).state_dict(), assign=True)
+    with raises(ValueError, "has been replaced"):
+        of_the_bias @ torch.ones(3)
+
+
+@pytest.mark.llvm
+@pytest.mark.parametrize("clone", [copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))])
+def test_copies_of_what_was_computed_from_a_frozen_parameter(clone):
+    p = torch.nn.Parameter(torch.full((3,), 2.0), requires_grad=False)
+    eye = tulle.sparse(np.eye(3, dtype="float32"))
+    p, *matrices = clone((p, eye.scale_rows(p), eye.with_values(p[:]), eye @ eye.with_values(p)))
+    assert [(matrix @ torch.ones(3)).tolist() for matrix in matrices] == [[2, 2, 2]] * 3
+    p.data.fill_(7)
+    for matrix in matrices:
+        with raises(ValueError, "has changed since"):
+            matrix @ torch.ones(3)
 
 
 @pytest.mark.llvm

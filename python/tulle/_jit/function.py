@@ -40,6 +40,8 @@ class Jitted:
                 value = trace.add_array(leaf, f"{self._name}: an argument")
                 watch.note_argument(value._ref[1], trace.operands[-1])
                 return value
+            if leaf is None or isinstance(leaf, (int, str)):
+                watch.steering.append(leaf)
             return leaf
 
         trace.heeds_no_grad = records_gradients()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any, ParamSpec
@@ -22,7 +23,7 @@ from tulle._jit.traced import Traced, leaked, overwritten
 from tulle._jit.watch import Watch
 from tulle._matrix import SparseMatrix
 from tulle._matrix_arrays import records_gradients, requires_gradient
-from tulle._matrix_live import LiveMatrix
+from tulle._matrix_live import LiveMatrix, watching
 from tulle._matrix_staleness import Origin
 from tulle._tracers.detect import is_recording
 from tulle.target import Target
@@ -250,23 +251,18 @@ class Trace:
 
     def _watched(self, matrix: SparseMatrix, graph: Graph, ref: Ref) -> SparseMatrix:
         """A result that knows the trained tensors behind it. Under `no_grad` it is a snapshot."""
-        origins: dict[int, Origin] = {}
-        if any(map(arrays.is_torch, self.operands)) and records_gradients() and not is_recording():
-            used = (
-                range(len(self.operands))
-                if len(graph.outputs) == 1
-                else graph._replace(outputs=(ref,)).pruned()[1]
-            )
-            for position in used:
-                if arrays.is_torch(x := self.operands[position]):
-                    behind = self._origins.get(position) or _matrix_staleness.read(x)
-                    origins.update({id(origin.tensor): origin for origin in behind})
-        if not origins or "float" not in matrix._dtype_name:
+        operands = self.operands
+        if not any(map(arrays.is_torch, operands)) or not records_gradients() or is_recording():
             return matrix
-        if not isinstance(matrix, LiveMatrix):
-            matrix = LiveMatrix(matrix, matrix.torch_values())
-        matrix._origins = tuple(origins.values())
-        return matrix
+        used: Sequence[int] = range(len(operands))
+        if len(graph.outputs) > 1:
+            _, used = graph._replace(outputs=(ref,)).pruned()
+        origins = (
+            self._origins.get(i) or _matrix_staleness.read(operands[i])
+            for i in used
+            if arrays.is_torch(operands[i])
+        )
+        return watching(matrix, itertools.chain.from_iterable(origins))
 
 
 def _is_computed(value: object) -> bool:
@@ -306,7 +302,8 @@ def traceable(function: Callable[P, Any]) -> Callable[P, Any]:
         if is_recording():
             from tulle._tracers import recording  # That imports PyTorch.
 
-            return recording.evaluate(lambda x: x.follow(function, arguments, keywords), None, True)
+            given = trees.mapped(recording.as_number, (arguments, keywords))
+            return recording.evaluate(lambda x: x.follow(function, *given), None, repeats=True)
         trace = Trace()
         return trace.evaluate(trace.follow(function, arguments, keywords))
 

@@ -23,8 +23,11 @@ _MOST_READ_ALWAYS = 1 << 16
 # Taking the samples lasts as long as reading so many elements.
 _SAMPLES, _MOST_NOT_SAMPLED = 61, 1 << 11
 
-# By their id, the large arrays that a function has used in an earlier call and left as they were.
-Trusted = weakref.WeakValueDictionary[int, Any]
+_MOST_TRUSTED = 1024
+
+# The large arrays that a function has used in an earlier call and left as they were: by their id,
+# and the arguments that may have steered the function's loops and branches.
+Trusted = weakref.WeakValueDictionary[tuple[Any, ...], Any]
 
 
 def _owner(array: Any) -> Any:
@@ -44,19 +47,22 @@ def _stamp(array: Any, is_whole: bool) -> Hashable:
         if not is_whole:
             return array.flat[:: array.size // _SAMPLES | 1].tobytes()
     version = None
-    if arrays.is_torch(array) and not array.is_inference():
-        version = array._version
-        is_whole = is_whole and not array.requires_grad and not is_recording()
-    return version, is_whole and _core.fingerprint(arrays.view(array, "an operand"))
+    if arrays.is_torch(array):
+        version = None if array.is_inference() else array._version
+        is_whole = (is_whole or (version is None and _is_small(array))) and not is_recording()
+    return version, is_whole and _core.fingerprint(
+        arrays.view(arrays.detached(array), "an operand")
+    )
 
 
 class Watch:
     """The arrays that one call has used."""
 
-    __slots__ = ("_new", "_trusted", "_uses")
+    __slots__ = ("_new", "_trusted", "_uses", "steering")
 
     def __init__(self, trusted: Trusted) -> None:
         self._trusted = trusted
+        self.steering: list[Hashable] = []
         self._new: list[Any] = []
         # By the position of an input: the array, whether it is compared whole, and its stamp.
         self._uses: dict[int, tuple[Any, bool, Hashable]] = {}
@@ -69,7 +75,7 @@ class Watch:
         is_whole = (
             array.size <= _MOST_READ_ALWAYS if type(array) is np.ndarray else _is_small(array)
         )
-        if not is_whole and id(owner := _owner(array)) not in self._trusted:
+        if not is_whole and (id(owner := _owner(array)), *self.steering) not in self._trusted:
             self._new.append(owner)
             is_whole = True
         self._uses[position] = array, is_whole, _stamp(array, is_whole)
@@ -88,6 +94,8 @@ class Watch:
     def finish(self) -> None:
         for position in self._uses:
             self.check(position)
+        if self._new and len(self._trusted) > _MOST_TRUSTED:
+            self._trusted.clear()
         for owner in () if self._new and is_recording() else self._new:
             with contextlib.suppress(TypeError):  # Its library has no weak references.
-                self._trusted[id(owner)] = owner
+                self._trusted[id(owner), *self.steering] = owner

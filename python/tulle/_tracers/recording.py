@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import torch
 from torch.fx.experimental.proxy_tensor import get_proxy_mode, has_proxy_slot
+from torch.fx.experimental.symbolic_shapes import guard_scalar
 from torch.utils._python_dispatch import _disable_current_modes
 
 from tulle import _matrix_arrays as arrays
@@ -30,6 +31,13 @@ _MOST_TRIALS = 16
 
 def is_active() -> bool:
     return torch._guards.active_fake_mode() is not None or get_proxy_mode() is not None
+
+
+def as_number(argument: Any) -> Any:
+    """A length that is passed as a number is fixed in PyTorch's graph."""
+    return (
+        guard_scalar(argument) if isinstance(argument, (torch.SymInt, torch.SymFloat)) else argument
+    )
 
 
 def _example(length: Any) -> int:

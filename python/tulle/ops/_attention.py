@@ -114,9 +114,10 @@ def _operands(user: str, A: Any, **features: Any) -> tuple[list[Traced], str]:
             raise error.TypeError(f"{user}: {role} must be dense, but is a SparseMatrix")
         arrays.append(trace.lift(x, f"{user}: {role}"))
     by_type = {x._spec.dtype: x for x in arrays}
-    if by_type.keys() == {matrix._spec.dtype}:
-        return [matrix, *arrays], dtypes.floating(*by_type)
-    return [matrix, *arrays], dtypes.floating(*[_product_type(matrix, x) for x in by_type.values()])
+    types = list(by_type)
+    if types != [matrix._spec.dtype]:
+        types = [_product_type(matrix, x) for x in by_type.values()]
+    return [matrix, *arrays], dtypes.floating(*("float32" if x == "bool" else x for x in types))
 
 
 def _is_sparse(x: Any) -> bool:

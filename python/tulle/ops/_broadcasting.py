@@ -134,6 +134,8 @@ def _record_sparse(
     name: str, operands: list[Traced], matrix: Traced, attributes: dict[str, Any]
 ) -> Any:
     trace = current()
+    if name == "subtract" and all(x._pattern and x._spec.dtype == "bool" for x in operands):
+        name = "logical_xor"  # As in SciPy.
     if not _stays_sparse(name, operands, matrix, attributes):
         result = _times_sparse_vector(name, operands)
         return _record_dense(name, operands, attributes) if result is None else result

@@ -17,6 +17,7 @@ from tulle._jit.sparse_tensor import SparseTensor
 from tulle._jit.trace import current, traceable
 from tulle._jit.traced import Traced, unsupported
 from tulle._matrix import SparseMatrix
+from tulle._matrix_live import LiveMatrix, watching
 from tulle._matrix_product import USUAL, Options
 from tulle._reuse import block, history
 from tulle._tracers.detect import is_recording
@@ -102,6 +103,8 @@ def _known(factor: Traced, name: str) -> SparseMatrix:
 
 def _sparse_by_sparse(a: SparseMatrix, b: SparseMatrix, alpha: Any) -> Any:
     product = (_spgemm.kept_product if context.is_tracing() else _spgemm.multiply)(a, b)
+    if live := [x for x in (a, b) if isinstance(x, LiveMatrix) and arrays.records_gradients()]:
+        product = watching(product, [origin for x in live for origin in x._origins_of_results()])
     if not isinstance(alpha, Traced) and (alpha := _matrix_product.factor(alpha, "alpha")) == 1:
         return product
     if not dtypes.is_floating(product._native.dtype) and type(alpha) is float:

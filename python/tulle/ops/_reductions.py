@@ -110,7 +110,7 @@ def _reduce_sparse(name: str, x: Traced, axes: tuple[int, ...], **options: Any) 
             return _elementwise.astype(sum(values), dtype)
         extreme = _reduce(name, values, None, False)
         with_zero = _elementwise.minimum if name == "min" else _elementwise.maximum
-        return extreme if x._spec.entries == count else with_zero(extreme, 0)
+        return extreme if x._spec.entries == count else with_zero(extreme, False)
     if name in ("min", "max") and count:
         return current().record("line_extremes", [x], which=f"{name}imum", axis=axes[0])
     if name in ("argmin", "argmax") and count:

@@ -22,6 +22,7 @@ from tulle._jit.trace import apply, current, traceable
 from tulle._jit.traced import Traced, unsupported
 from tulle._reuse import history
 from tulle.ops import _axes, _parallel
+from tulle.ops._elementwise import astype
 from tulle.ops._shapes import broadcast_to
 from tulle.ops._sparse import at_entries, cast, same_pattern, shape_of_first
 from tulle.tensor import Tensor
@@ -119,6 +120,7 @@ def _record_sparse(
             _parallel.terms(x) if _parallel.are_alike(x, matrix) else _parallel.at_edges(matrix, y)
             for x, y in zip(lifted.values(), operands, strict=True)
         ]
+    operands = [astype(x, "float32") if x._spec.dtype == "bool" else x for x in operands]
     axes = _axes.several(axis, 2, f"{user}: axis")
     if len(axes) != 1:
         values = apply(name, *operands, axes=(0,) if axes else (), algorithm=algorithm)

@@ -59,7 +59,7 @@ def _define_to_dense(matrix: SparseTensor) -> Tensor:
     if matrix.transposed:
         return topi.transpose(_define_to_dense(matrix.T))
     zeros = _definitions.compute(matrix.shape, lambda *_: _scalars.const(0, matrix.dtype), "zeros")
-    return topi.nn.sparse_add(zeros, *matrix.csr())
+    return cast(topi.nn.sparse_add(zeros, *matrix.csr()), matrix.dtype)
 
 
 def check_dense_size(user: str, shape: tuple[int, ...], stored: int) -> None:
