@@ -1,10 +1,17 @@
 """Settings and counters of the whole process."""
 
-import importlib
+import itertools
 import os
 import sys
+import threading
+import time
+import traceback
+from types import FrameType
 
 from tulle import _core
+
+# One that takes longer may be waiting for the thread that forks.
+_LONGEST_IMPORT_SECONDS = 20
 
 _has_set_threads = False
 
@@ -33,11 +40,21 @@ def stats() -> dict[str, int]:
     return _core.stats()
 
 
+def _imports_for_tulle(frame: FrameType) -> bool:
+    """Whether a thread is inside an import that Tulle began."""
+    modules = (str(outer.f_globals.get("__name__")) for outer, _ in traceback.walk_stack(frame))
+    callers = itertools.dropwhile(lambda name: name != "importlib._bootstrap", modules)
+    return any(name.startswith("tulle.") for name in callers)
+
+
 def _finish_imports() -> None:
-    """Some modules are imported at their first use. A child would wait for such a one for ever."""
-    for name, module in list(sys.modules.items()):
-        if name.startswith("tulle.") and module is not None:
-            importlib.import_module(name)
+    """Some modules are imported at their first use, under a lock that a child would inherit."""
+    deadline = time.monotonic() + _LONGEST_IMPORT_SECONDS
+    while time.monotonic() < deadline and any(
+        thread != threading.get_ident() and _imports_for_tulle(frame)
+        for thread, frame in sys._current_frames().items()
+    ):
+        time.sleep(0.001)
 
 
 os.register_at_fork(before=_finish_imports)

@@ -59,6 +59,27 @@ EXITS = """
     print("done")
 """
 
+IMPORTS = """
+    import faulthandler, os, sys, threading, time, tulle
+
+    class SlowFinder:
+        def find_spec(self, name, path, target):
+            if not started.is_set():
+                started.set()
+                time.sleep(0.2)
+
+    started = threading.Event()
+    matrix = tulle.sparse([[2.0]])
+    sys.meta_path.insert(0, SlowFinder())
+    threading.Thread(target=tulle.write, args=[sys.argv[1] + '/a.mtx', matrix]).start()
+    started.wait()
+    if not (child := os.fork()):
+        faulthandler.dump_traceback_later(20, exit=True)
+        tulle.write(sys.argv[1] + '/b.mtx', matrix)
+        os._exit(0)
+    print(os.waitpid(child, 0)[1])
+"""
+
 compilers = pytest.mark.parametrize(
     "name",
     [
@@ -77,3 +98,8 @@ def test_a_child_compiles_what_another_thread_was_compiling(name):
 def test_python_exits_while_daemon_threads_compile(name):
     for seconds in (0.01, 0.04, 0.1):
         assert run_python("-c", EXITS, name, seconds, env=UNCACHED) == "done"
+
+
+@pytest.mark.llvm
+def test_a_child_imports_what_another_thread_was_importing(tmp_path):
+    assert run_python("-c", IMPORTS, tmp_path) == "0"
