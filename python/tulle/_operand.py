@@ -70,14 +70,19 @@ def element(value: object, where: str) -> _core.Expr:
     return scalar(value, where)
 
 
+def whole(value: object) -> object:
+    """A float without a fraction as an integer. TVM's scripts compute extents with `/`."""
+    return int(value) if isinstance(value, (float, np.floating)) and value.is_integer() else value
+
+
 def size(value: object, where: str) -> _core.Expr:
     """An integer expression or a whole number, such as `1024 / 32`, as a 64-bit size."""
-    if isinstance(value, (float, np.floating)) and value.is_integer():
-        value = int(value)
     if not isinstance(value, Operand):
-        return _core.Expr(_expect.integer(value, where, bits=64))
+        return _core.Expr(_expect.integer(whole(value), where, bits=64))
     handle = value._scalar(where)
     if is_floating(handle):
+        if isinstance(number := whole(handle.number()), int):
+            return size(number, where)
         raise error.TypeError(
             f"{where} must be an integer, but {handle.text()} is {handle.dtype()}"
         )

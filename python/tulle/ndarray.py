@@ -6,7 +6,7 @@ import os
 import sys
 from collections.abc import Iterable
 
-from tulle import _core, target
+from tulle import _core, _operand, target
 from tulle._core import Context, NDArray
 from tulle._expect import DataType
 
@@ -47,6 +47,8 @@ def empty(
     shape: int | Iterable[object], dtype: DataType = "float32", ctx: Context | None = None
 ) -> NDArray:
     """An uninitialised array. By default on the CPU."""
+    if isinstance(shape, (list, tuple)):
+        shape = [_operand.whole(length) for length in shape]
     return _core.empty(shape, dtype, ctx)
 
 

@@ -290,7 +290,7 @@ class Stage:
         self._edit().prefetch(
             _tensor(tensor, "prefetch: tensor"),
             _axis(var, "prefetch: var"),
-            _expect.integer(offset, "prefetch: offset"),
+            _expect.integer(_operand.whole(offset), "prefetch: offset"),
         )
 
     def compute_at(self, parent: Stage, scope: IterVar) -> None:

@@ -139,7 +139,8 @@ def test_a_bound_schedule_lowers_without_a_target():
 
 def test_true_division_gives_extents_and_tensors_convert(target):
     values = np.linspace(0, 9, 8, dtype="float32")
-    x = tulle.placeholder((16 / 2,))
+    x = tulle.placeholder((tulle.convert(16 / 2),))
+    assert tulle.nd.empty((16 / 2,)).shape == (8,)
     whole, k = x.astype("int32"), tulle.reduce_axis((0, 8 / 2))
     y = tulle.compute((8 / 4,), lambda i: tulle.sum(whole[i * 4 + k], k))
     s = plain_schedule(y, target)
