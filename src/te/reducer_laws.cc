@@ -1,6 +1,7 @@
 #include "te/reducer_laws.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <random>
 
@@ -122,7 +123,7 @@ class Samples {
   std::mt19937 random_{1};  // NOLINT(cert-msc32-c,cert-msc51-cpp)
 };
 
-bool obeys(const ir::Reduce& reduction, Law law) {
+bool holds_on_samples(const ir::Reduce& reduction, Law law) {
   const ir::Combiner& combiner = *reduction.combiner;
   const std::shared_ptr<const ir::Combiner> merger = merging(reduction.combiner);
   const Tuple identity = identity_of(combiner);
@@ -152,6 +153,15 @@ bool obeys(const ir::Reduce& reduction, Law law) {
     if (law == Law::kPartsMerge && !agree(whole, combine(*merger, whole, identity), scale))
       return false;
   }
+  return true;
+}
+
+/// A stage is usually asked about several times in a row.
+bool obeys(const ir::Reduce& reduction, Law law) {
+  thread_local std::array<std::weak_ptr<const ir::Combiner>, 2> last_to_obey;
+  std::weak_ptr<const ir::Combiner>& last = last_to_obey.at(static_cast<size_t>(law));
+  if (last.lock() != reduction.combiner && !holds_on_samples(reduction, law)) return false;
+  last = reduction.combiner;
   return true;
 }
 
