@@ -6,10 +6,11 @@ import gc
 from typing import Any
 
 
-def instances(kind: type) -> list[Any]:
+def instances(*bases: type) -> list[Any]:
     """It takes some tens of milliseconds, so it is for `sparsify` and never for a call."""
-    kinds, waiting = set(), [kind]
+    kinds, waiting = set(), list(bases)
     while waiting:
         kinds.add(found := waiting.pop())
         waiting += type.__subclasses__(found)
-    return [each for each in gc.get_objects() if type(each) in kinds]
+    # Each instance refers to its class.
+    return [each for each in gc.get_referrers(*kinds) if type(each) in kinds]

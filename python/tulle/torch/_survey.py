@@ -81,7 +81,7 @@ class Survey:
 
     @functools.cached_property
     def _embeddings(self) -> set[object]:
-        tables = [*_live.instances(nn.Embedding), *_live.instances(nn.EmbeddingBag)]
+        tables = _live.instances(nn.Embedding, nn.EmbeddingBag)
         return {_memory(part) for table in tables for part in table.parameters()}
 
     def is_tied_to_an_embedding(self, layer: nn.Linear) -> bool:
