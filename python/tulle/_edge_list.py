@@ -7,7 +7,6 @@ matrix, which has an entry for each edge: a column is repeated as often as its p
 
 from __future__ import annotations
 
-import functools
 import itertools
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, get_args
@@ -68,7 +67,6 @@ class _Side:
         is_first[self._indptr] = True
         self._starts = np.flatnonzero(is_first)
 
-    @functools.cached_property
     def _repeats(self) -> NDArray[Any]:
         repeats = np.ones(self._width, np.int64)
         np.maximum.at(repeats, self._columns[self._starts[:-1]], np.diff(self._starts))
@@ -77,11 +75,11 @@ class _Side:
         repeats[-1:] += (1 << max(extra, self._width // 8).bit_length()) - extra
         return repeats
 
-    @functools.cached_property
     def _unfolded(self) -> _core.Matrix:
+        repeats = self._repeats()
         earlier = np.arange(len(self._order)) - np.repeat(self._starts[:-1], np.diff(self._starts))
-        first = np.cumsum(self._repeats) - self._repeats
-        return _pattern(first[self._columns] + earlier, self._indptr, int(self._repeats.sum()))
+        first = np.cumsum(repeats) - repeats
+        return _pattern(first[self._columns] + earlier, self._indptr, int(repeats.sum()))
 
     def _by_edge(self, numbers: NDArray[Any]) -> _core.Matrix:
         listed = np.empty_like(numbers)
@@ -98,11 +96,11 @@ class _Side:
             case "places":
                 return self._by_edge(np.arange(1, len(self._order) + 1))
             case "unfolded":
-                return _with_numbers(self._unfolded, self._order + 1)
+                return _with_numbers(self._unfolded(), self._order + 1)
             case "columns":
-                columns = np.repeat(np.arange(self._width), self._repeats)
+                columns = np.repeat(np.arange(self._width), self._repeats())
                 return _with_numbers(_row(len(columns)), columns)
-        return self._unfolded
+        return self._unfolded()
 
 
 class EdgeList:

@@ -108,12 +108,15 @@ TEST(MatrixSources, NamesWhatIsMalformed) {
 
 TEST(MatrixValues, RoundToNearestEven) {
   const SparseMatrix a = SparseMatrix::from_dense(
-      array<double>({2049, 2051, 2049.000001, -0x1p-24, 0x1p-25, 65519, 65520}, {1, 7}));
+      array<double>({2049, 2051, 2049.000001, -0x1p-24, 0x1p-25, 65519, INFINITY}, {1, 7}));
   EXPECT_EQ(elements(a.astype(DataType::floating(16)).astype(kFloat).data()),
             (std::vector<float>{2048, 2052, 2050, -0x1p-24, 0, 65504, INFINITY}));
   EXPECT_EQ(elements(a.astype(DataType::bfloat16()).astype(kFloat).data()),
-            (std::vector<float>{2048, 2048, 2048, -0x1p-24, 0x1p-25, 65536, 65536}));
+            (std::vector<float>{2048, 2048, 2048, -0x1p-24, 0x1p-25, 65536, INFINITY}));
   EXPECT_ERROR(a.astype(DataType::signed_int(16)), ValueError, "data[5] is 65519");
+  EXPECT_ERROR(
+      SparseMatrix::from_dense(array<double>({65520}, {1, 1})).astype(DataType::floating(16)),
+      ValueError, "65520, which float16 cannot hold");
 }
 
 class MatrixProducts : public ::testing::TestWithParam<const char*> {
