@@ -219,9 +219,12 @@ class SparseMatrix(Arithmetic):
         return self._structure._shown(2)
 
     @property
-    @visible
     def T(self) -> SparseMatrix:
         """The transpose. Taking it copies nothing."""
+        return self._turned() if is_compiling() or self._transpose is None else self._transpose
+
+    @visible
+    def _turned(self) -> SparseMatrix:
         if self._transpose is None:
             edges = self._edges
             turned = self._alike(self._native.transposed(), edges and edges.T)

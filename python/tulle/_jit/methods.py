@@ -19,9 +19,8 @@ Method = Callable[..., Any]
 @functools.cache
 def _find(name: str) -> tuple[Method, list[str], int]:
     """A function, its parameters, and how many of them are in the same places as NumPy's."""
-    function = getattr(
-        sys.modules["tulle.ops"], name
-    ).__wrapped__  # That imports the classes with methods.
+    function = getattr(sys.modules["tulle.ops"], name)  # That imports the classes with methods.
+    function = getattr(function, "__wrapped__", function)  # Without the check for a compiler.
     parameters = list(inspect.signature(function).parameters)
     # Where ours have keepdims, NumPy's have dtype or out.
     alike = parameters.index("keepdims") if "keepdims" in parameters else len(parameters)

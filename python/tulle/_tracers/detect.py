@@ -59,9 +59,9 @@ def visible(function: F) -> F:
     return cast(F, call)
 
 
-def publish(namespace: dict[str, Any], names: list[str]) -> None:
+def publish(namespace: dict[str, Any], names: set[str]) -> None:
     """Makes those functions of a module `visible`. Tulle's own code calls them as they were."""
-    published = {namespace[name]: visible(namespace[name]) for name in names}
+    published = {namespace[name]: visible(namespace[name]) for name in sorted(names)}
     for function in published.values():
         function.__module__ = namespace["__name__"]  # Where a pickle looks for it.
     namespace.update({name: published[namespace[name]] for name in names})

@@ -261,4 +261,4 @@ __all__ = [
     "zeros_like",
 ]
 
-_publish(globals(), [*__all__, "_subscript", "_to_dense", "_with_values"])
+_publish(globals(), {*__all__, "_subscript", "_to_dense", "_with_values"} - {"matmul"})

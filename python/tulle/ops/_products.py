@@ -20,7 +20,8 @@ from tulle._matrix import SparseMatrix
 from tulle._matrix_live import LiveMatrix, watching
 from tulle._matrix_product import USUAL, Options
 from tulle._reuse import block, history
-from tulle._tracers.detect import is_recording
+from tulle._tracers import detect
+from tulle._tracers.detect import compiled_call, is_compiling, is_recording
 from tulle.ops import _aggregation, _elementwise
 from tulle.ops._sparse import cast
 from tulle.tensor import Tensor
@@ -217,6 +218,11 @@ def matmul(
     For a sparse `a` and a dense `b`, `reduce` may be "mean", "max" or "min" of the terms
     `a[i, k] * b[k, j]` over the stored entries of row i. An empty row gives zeros.
     """
+    # Being `visible` would cost a fifth of a small product with a NumPy array.
+    if type(a) is not np.ndarray and type(b) is not np.ndarray and is_compiling():
+        scaling = {"out": out, "alpha": alpha, "beta": beta}
+        how = {"extended": extended, "reduce": reduce, "schedule": schedule}
+        return compiled_call(_MATMUL, (a, b), {**scaling, **how})
     is_sum = _expect.choice(reduce, _aggregation.REDUCTIONS, "matmul: reduce") == "sum"
     options = USUAL
     if extended is not False or schedule is not None:
@@ -247,6 +253,9 @@ def matmul(
     if is_traced:
         raise unsupported("matmul with out=")
     return _product_into(out, a, b, alpha, beta, options, reduce)
+
+
+_MATMUL = detect.register(matmul)
 
 
 def dot(a: Any, b: Any) -> Any:
