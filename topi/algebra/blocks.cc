@@ -1,15 +1,15 @@
 // To BSR and back.
-#include "algebra/launcher.h"
+#include "algebra/arrays.h"
 #include "cell.h"
+#include "loops.h"
 #include "tulle/base/error.h"
 #include "tulle/runtime/operands.h"
 #include "tulle/sparse/convert.h"
+#include "tulle/topi/conversions.h"
 
 namespace tulle::topi {
 namespace {
 
-using algebra::Frame;
-using algebra::Launcher;
 using runtime::NDArray;
 
 /// Merges the rows of a row of blocks. The first inputs are the indices and the offsets, and the
@@ -156,17 +156,21 @@ void expect_tiling(const char* user, int64_t rows, int64_t columns, int64_t heig
 
 CompressedArrays to_bsr(const SparseMatrix& matrix, int64_t height, int64_t width) {
   expect_tiling("to_bsr", matrix.rows(), matrix.columns(), height, width);
-  const Launcher launcher(matrix);
+  const Target& target = unchecked_target(matrix.target());
+  const auto empty = [&](const runtime::Shape& shape, DataType dtype) {
+    return NDArray::empty(shape, dtype, matrix.device());
+  };
   const CompressedArrays rows = to_csr(matrix);
-  const NDArray offsets = launcher.empty({matrix.rows() / height + 1}, DataType::signed_int(64));
-  launcher.run("count blocks", {rows.indices, rows.indptr}, {height, width}, {offsets},
-               write_count);
+  const NDArray offsets = empty({matrix.rows() / height + 1}, DataType::signed_int(64));
+  Loops({rows.indices, rows.indptr}, {height, width}, {offsets})
+      .run(target, "count_blocks", write_count);
   const int64_t blocks = algebra::total_of(offsets);
   const DataType index = rows.indices.dtype();
-  CompressedArrays result{launcher.empty({blocks, height, width}, matrix.dtype()),
-                          launcher.empty({blocks}, index), launcher.empty(offsets.shape(), index)};
-  launcher.run("blocks", {rows.indices, rows.indptr, rows.data, offsets}, {height, width},
-               {result.data, result.indices, result.indptr}, write_fill);
+  CompressedArrays result{empty({blocks, height, width}, matrix.dtype()), empty({blocks}, index),
+                          empty(offsets.shape(), index)};
+  Loops({rows.indices, rows.indptr, rows.data, offsets}, {height, width},
+        {result.data, result.indices, result.indptr})
+      .run(target, "blocks", write_fill);
   return result;
 }
 
@@ -181,15 +185,15 @@ SparseMatrix from_bsr(int64_t rows, int64_t columns, const NDArray& data, const 
   const int64_t width = data.shape()[2];
   expect_tiling("sparse", rows, columns, height, width);
   const runtime::Device device = data.device();
-  const Launcher::Arrays pattern{indices.copy(device), indptr.copy(device)};
+  const Loops::Arrays pattern{indices.copy(device), indptr.copy(device)};
   // This checks the index arrays, which the kernel trusts.
   sparse::compress_rows(rows / height, columns / width, {}, pattern[0], pattern[1],
                         DataType::floating(32), {"block rows", "block columns"});
-  const Launcher launcher(device.is_cpu() ? "llvm" : "cuda", device);
   const DataType index = algebra::index_type_holding({rows, columns});
-  const NDArray row = launcher.empty({data.size()}, index);
-  const NDArray column = launcher.empty({data.size()}, index);
-  launcher.run("coordinates in blocks", pattern, {height, width}, {row, column}, write_coordinates);
+  const NDArray row = NDArray::empty({data.size()}, index, device);
+  const NDArray column = NDArray::empty({data.size()}, index, device);
+  Loops(pattern, {height, width}, {row, column})
+      .run(unchecked_target(device.is_cpu() ? "llvm" : "cuda"), "coordinates", write_coordinates);
   const NDArray compact = data.is_compact() ? data : data.copy();
   return SparseMatrix::from_coo(rows, columns, compact.view({data.size()}, {1}), row, column,
                                 options);

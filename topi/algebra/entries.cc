@@ -1,41 +1,74 @@
 // One sparse operand, whose entries are visited in the order in which they are stored.
 #include <algorithm>
 
-#include "algebra/launcher.h"
+#include "algebra/arrays.h"
 #include "flat.h"
+#include "loops.h"
 #include "tulle/base/error.h"
 #include "tulle/runtime/operands.h"
 #include "tulle/topi/algebra.h"
+#include "tulle/topi/conversions.h"
 #include "tulle/topi/elementwise.h"
 
 namespace tulle::topi {
 namespace {
 
-using algebra::Frame;
-using algebra::Launcher;
 using runtime::NDArray;
 using Subscripts = std::vector<Expr>;
 using Visit = std::function<void(const Subscripts& at, const Expr& position)>;
 
-/// Runs `write(frame, each)` on the matrix's data, indices and offsets and then `operands`, where
-/// `each(visit)` loops over the entries.
-template <typename Write>
-void run_on_entries(const std::string& name, const SparseMatrix& a, Launcher::Arrays operands,
-                    const NDArray& result, const Write& write) {
+/// Runs `body` on the matrix's data, indices and offsets and then `operands`. Its first parameter
+/// says whether those are of CSC.
+template <typename Body, typename... Parameters>
+void run_on_entries(const char* name, const SparseMatrix& a, Loops::Arrays operands,
+                    const NDArray& result, Body body, const Parameters&... parameters) {
   const bool by_columns = a.is_stored_by_columns();
   const CompressedArrays stored = by_columns ? to_csc(a) : to_csr(a);
   operands.insert(operands.begin(), {stored.data, stored.indices, stored.indptr});
-  const auto loops = [by_columns, write](const Frame& frame) {
-    const Tensor& indices = frame.inputs[1];
-    write(frame, [&](const Visit& visit) {
-      frame.for_each_entry(
-          frame.inputs[2], indices.shape()[0], [&](const Expr& line, const Expr& position) {
-            const Expr other = frame.builder.let("other", to_index(indices(position)));
-            visit(by_columns ? Subscripts{other, line} : Subscripts{line, other}, position);
-          });
-    });
+  Loops(operands, {}, {result})
+      .run(unchecked_target(a.target()), name, body, by_columns, parameters...);
+}
+
+void for_each_stored(const Frame& frame, bool by_columns, const Visit& visit) {
+  const Tensor& indices = frame.inputs[1];
+  frame.for_each_entry(
+      frame.inputs[2], indices.shape()[0], [&](const Expr& line, const Expr& position) {
+        const Expr other = frame.builder.let("other", to_index(indices(position)));
+        visit(by_columns ? Subscripts{other, line} : Subscripts{line, other}, position);
+      });
+}
+
+void write_with_dense(const Frame& frame, bool by_columns, const std::string& name, bool reversed) {
+  const Tensor& result = frame.outputs[0];
+  const auto store = [&](const Subscripts& at, const Expr& element) {
+    std::vector values{cast(result.dtype(), element), cast(result.dtype(), frame.inputs[3](at))};
+    if (reversed) std::swap(values[0], values[1]);
+    frame.builder.store(result, at, elementwise_value(name, values));
   };
-  Launcher(a).run(by_columns ? name + " by columns" : name, operands, {}, {result}, loops);
+  frame.for_each_element(result,
+                         [&](const Subscripts& at) { store(at, constant(result.dtype(), 0)); });
+  for_each_stored(frame, by_columns, [&](const Subscripts& at, const Expr& position) {
+    store(at, frame.inputs[0](position));
+  });
+}
+
+void write_scaled(const Frame& frame, bool by_columns, const std::vector<int>& axes) {
+  const DataType type = frame.outputs[0].dtype();
+  for_each_stored(frame, by_columns, [&](const Subscripts& at, const Expr& position) {
+    Subscripts chosen;
+    for (const int axis : axes) chosen.push_back(at[axis]);
+    const Expr product =
+        cast(type, frame.inputs[0](position)) * cast(type, frame.inputs[3](chosen));
+    frame.builder.store(frame.outputs[0], {position}, product);
+  });
+}
+
+void write_dense(const Frame& frame, bool by_columns) {
+  const Tensor& dense = frame.outputs[0];
+  frame.for_each_element(dense, [&](const Subscripts& at) { frame.builder.store(dense, at, 0); });
+  for_each_stored(frame, by_columns, [&](const Subscripts& at, const Expr& position) {
+    frame.builder.store(dense, at, frame.inputs[0](position));
+  });
 }
 
 NDArray checked_operand(const char* user, const char* role, const SparseMatrix& a,
@@ -57,18 +90,8 @@ NDArray with_dense(const char* name, const SparseMatrix& a, const NDArray& dense
   const NDArray operand =
       checked_operand(name, "the dense operand", a, dense, {a.rows(), a.columns()});
   const DataType type = algebra::common_type(a.dtype(), dense.dtype());
-  NDArray result = Launcher(a).empty(dense.shape(), type);
-  const auto write = [name, type, reversed](const Frame& frame, const auto& each) {
-    const auto store = [&](const Subscripts& at, const Expr& element) {
-      std::vector values{cast(type, element), cast(type, frame.inputs[3](at))};
-      if (reversed) std::swap(values[0], values[1]);
-      frame.builder.store(frame.outputs[0], at, elementwise_value(name, values));
-    };
-    frame.for_each_element(frame.outputs[0],
-                           [&](const Subscripts& at) { store(at, constant(type, 0)); });
-    each([&](const Subscripts& at, const Expr& position) { store(at, frame.inputs[0](position)); });
-  };
-  run_on_entries(concat(name, reversed ? " from dense" : " dense"), a, {operand}, result, write);
+  NDArray result = NDArray::empty(dense.shape(), type, a.device());
+  run_on_entries("with_dense", a, {operand}, result, write_with_dense, name, reversed);
   return result;
 }
 
@@ -79,16 +102,8 @@ SparseMatrix scaled(const char* user, const char* role, const SparseMatrix& a,
   for (const int axis : axes) shape.push_back(axis == 0 ? a.rows() : a.columns());
   const NDArray operand = checked_operand(user, role, a, factors, shape);
   const DataType type = algebra::common_type(a.dtype(), factors.dtype());
-  const NDArray values = Launcher(a).empty({a.entries()}, type);
-  run_on_entries(user, a, {operand}, values, [axes, type](const Frame& frame, const auto& each) {
-    each([&](const Subscripts& at, const Expr& position) {
-      Subscripts chosen;
-      for (const int axis : axes) chosen.push_back(at[axis]);
-      const Expr product =
-          cast(type, frame.inputs[0](position)) * cast(type, frame.inputs[3](chosen));
-      frame.builder.store(frame.outputs[0], {position}, product);
-    });
-  });
+  const NDArray values = NDArray::empty({a.entries()}, type, a.device());
+  run_on_entries("scale", a, {operand}, values, write_scaled, axes);
   return a.is_stored_by_columns() ? a.transposed().with_values(values).transposed()
                                   : a.with_values(values);
 }
@@ -145,23 +160,19 @@ NDArray diagonal(const SparseMatrix& a, int64_t offset) {
   if (a.is_stored_by_columns()) return diagonal(a.transposed(), -offset);
   const int64_t row = std::max<int64_t>(-offset, 0);
   const int64_t column = std::max<int64_t>(offset, 0);
-  const Launcher launcher(a);
   const CompressedArrays rows = to_csr(a);
-  NDArray result = launcher.empty({std::min(a.rows() - row, a.columns() - column)}, a.dtype());
-  launcher.run("diagonal", {rows.data, rows.indices, rows.indptr},
-               {row, column, std::min(a.columns(), a.entries())}, {result}, write_diagonal);
+  NDArray result =
+      NDArray::empty({std::min(a.rows() - row, a.columns() - column)}, a.dtype(), a.device());
+  Loops({rows.data, rows.indices, rows.indptr}, {row, column, std::min(a.columns(), a.entries())},
+        {result})
+      .run(unchecked_target(a.target()), "diagonal", write_diagonal);
   return result;
 }
 
 NDArray to_dense(const SparseMatrix& matrix) {
-  NDArray result = Launcher(matrix).empty({matrix.rows(), matrix.columns()}, matrix.dtype());
-  run_on_entries("to_dense", matrix, {}, result, [](const Frame& frame, const auto& each) {
-    const Tensor& dense = frame.outputs[0];
-    frame.for_each_element(dense, [&](const Subscripts& at) { frame.builder.store(dense, at, 0); });
-    each([&](const Subscripts& at, const Expr& position) {
-      frame.builder.store(dense, at, frame.inputs[0](position));
-    });
-  });
+  NDArray result =
+      NDArray::empty({matrix.rows(), matrix.columns()}, matrix.dtype(), matrix.device());
+  run_on_entries("to_dense", matrix, {}, result, write_dense);
   return result;
 }
 

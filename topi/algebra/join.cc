@@ -1,15 +1,15 @@
 // Two sparse operands. Each pair of rows is merged twice: to count the entries, and to store them.
-#include "algebra/launcher.h"
+#include "algebra/arrays.h"
 #include "cell.h"
+#include "loops.h"
 #include "tulle/base/error.h"
 #include "tulle/topi/algebra.h"
+#include "tulle/topi/conversions.h"
 #include "tulle/topi/elementwise.h"
 
 namespace tulle::topi {
 namespace {
 
-using algebra::Frame;
-using algebra::Launcher;
 using runtime::Device;
 using runtime::NDArray;
 
@@ -114,8 +114,13 @@ class RowMerger {
   Cell found_;
 };
 
-/// The values of the results at one entry, from those of the operands.
-using Formula = std::function<std::vector<Expr>(const Expr&, const Expr&)>;
+/// The binary operator that gives one result. Without one, there is a result for each operand.
+using Operator = std::optional<std::string>;
+
+std::vector<Expr> results_at(const Operator& name, DataType type, const Expr& x, const Expr& y) {
+  if (!name) return {x, y};
+  return {cast(type, elementwise_value(*name, {cast(type, x), cast(type, y)}))};
+}
 
 void write_count(const Frame& frame, Join join) {
   frame.count_into(frame.outputs[0], [&](const Expr& row) {
@@ -125,7 +130,7 @@ void write_count(const Frame& frame, Join join) {
 
 /// The further inputs are both operands' values and the offsets. The outputs are indices, offsets
 /// and the values of each result.
-void write_fill(const Frame& frame, Join join, const Formula& formula) {
+void write_fill(const Frame& frame, Join join, const Operator& name) {
   StmtBuilder& builder = frame.builder;
   const Tensor& offsets = frame.inputs[6];
   const auto value = [&](const Tensor& data, const Part& part) {
@@ -139,7 +144,8 @@ void write_fill(const Frame& frame, Join join, const Formula& formula) {
     const Visit store = [&](const Expr& place, const Expr& column, const Part& a, const Part& b) {
       builder.store(frame.outputs[0], {first + place}, column);
       const Expr x = value(frame.inputs[4], a);
-      const std::vector<Expr> values = formula(x, value(frame.inputs[5], b));
+      const std::vector<Expr> values =
+          results_at(name, frame.outputs[2].dtype(), x, value(frame.inputs[5], b));
       for (size_t i = 0; i < values.size(); ++i)
         builder.store(frame.outputs[2 + i], {first + place}, values[i]);
     };
@@ -151,10 +157,11 @@ NDArray on_host(const NDArray& array) {
   return array.device().is_cpu() ? array : array.copy(Device::cpu());
 }
 
-/// A matrix for each of `dtypes`, all on one pattern. `name` stands for the formula.
-std::vector<SparseMatrix> joined(const std::string& name, const SparseMatrix& a,
+/// A matrix for each of `dtypes`, all on one pattern.
+std::vector<SparseMatrix> joined(const Operator& formula, const SparseMatrix& a,
                                  const SparseMatrix& b, Join join,
-                                 const std::vector<DataType>& dtypes, const Formula& formula) {
+                                 const std::vector<DataType>& dtypes) {
+  const std::string name = formula.value_or("align");
   if (a.rows() != b.rows() || a.columns() != b.columns()) {
     throw ValueError(name, ": the matrices must have one shape, but have (", a.rows(), ", ",
                      a.columns(), ") and (", b.rows(), ", ", b.columns(), ")");
@@ -163,22 +170,22 @@ std::vector<SparseMatrix> joined(const std::string& name, const SparseMatrix& a,
     throw ValueError(name, ": the matrices must be on one device, but are on ", a.device().name(),
                      " and ", b.device().name());
   }
-  const Launcher launcher(a);
+  const Target& target = unchecked_target(a.target());
+  const auto empty = [&](int64_t length, DataType dtype) {
+    return NDArray::empty({length}, dtype, a.device());
+  };
   const CompressedArrays x = to_csr(a);
   const CompressedArrays y = to_csr(b);
-  const std::string kind = join == Join::kUnion ? "union" : "intersection";
-  const NDArray offsets = launcher.empty({a.rows() + 1}, DataType::signed_int(64));
-  launcher.run("count " + kind, {x.indices, x.indptr, y.indices, y.indptr}, {}, {offsets},
-               [join](const Frame& frame) { write_count(frame, join); });
+  const NDArray offsets = empty(a.rows() + 1, DataType::signed_int(64));
+  Loops({x.indices, x.indptr, y.indices, y.indptr}, {}, {offsets})
+      .run(target, "count_join", write_count, join);
 
   const int64_t entries = algebra::total_of(offsets);
   const DataType index = algebra::index_type_holding({a.rows(), a.columns(), entries});
-  Launcher::Arrays outputs{launcher.empty({entries}, index),
-                           launcher.empty(offsets.shape(), index)};
-  for (const DataType dtype : dtypes) outputs.push_back(launcher.empty({entries}, dtype));
-  launcher.run(concat(name, " on the ", kind),
-               {x.indices, x.indptr, y.indices, y.indptr, x.data, y.data, offsets}, {}, outputs,
-               [join, formula](const Frame& frame) { write_fill(frame, join, formula); });
+  Loops::Arrays outputs{empty(entries, index), empty(offsets.size(), index)};
+  for (const DataType dtype : dtypes) outputs.push_back(empty(entries, dtype));
+  Loops({x.indices, x.indptr, y.indices, y.indptr, x.data, y.data, offsets}, {}, outputs)
+      .run(target, "join", write_fill, join, formula);
 
   std::vector<SparseMatrix> results{a.with_entries(
       {a.rows(), a.columns(), on_host(outputs[1]), on_host(outputs[0])}, on_host(outputs[2]))};
@@ -191,17 +198,12 @@ std::vector<SparseMatrix> joined(const std::string& name, const SparseMatrix& a,
 SparseMatrix combine(const std::string& name, const SparseMatrix& a, const SparseMatrix& b,
                      Join join, std::optional<DataType> dtype) {
   const DataType type = dtype ? *dtype : algebra::common_type(a.dtype(), b.dtype());
-  const Formula formula = [name, type](const Expr& x, const Expr& y) {
-    return std::vector{cast(type, elementwise_value(name, {cast(type, x), cast(type, y)}))};
-  };
-  return joined(name, a, b, join, {type}, formula)[0];
+  return joined(name, a, b, join, {type})[0];
 }
 
 std::pair<SparseMatrix, SparseMatrix> align(const SparseMatrix& a, const SparseMatrix& b,
                                             Join join) {
-  const std::vector<SparseMatrix> both =
-      joined("align", a, b, join, {a.dtype(), b.dtype()},
-             [](const Expr& x, const Expr& y) { return std::vector{x, y}; });
+  const std::vector<SparseMatrix> both = joined(std::nullopt, a, b, join, {a.dtype(), b.dtype()});
   return {both[0], both[1]};
 }
 

@@ -1,7 +1,8 @@
 #include "algebra/nonzeros.h"
 
-#include "algebra/launcher.h"
+#include "algebra/arrays.h"
 #include "cell.h"
+#include "loops.h"
 
 namespace tulle::topi::algebra {
 namespace {
@@ -56,19 +57,22 @@ void write_fill(const Frame& frame) {
 }  // namespace
 
 CompressedArrays nonzeros(const NDArray& dense) {
-  const Launcher launcher("cuda", dense.device());
+  const Target& target = unchecked_target("cuda");
+  const auto empty = [&](int64_t length, DataType dtype) {
+    return NDArray::empty({length}, dtype, dense.device());
+  };
   const NDArray compact = dense.is_compact() ? dense : dense.copy();
   const int64_t rows = dense.shape()[0];
   const int64_t columns = dense.shape()[1];
   const NDArray offsets =
-      launcher.empty({rows * ((columns + kPiece - 1) / kPiece) + 1}, DataType::signed_int(64));
-  launcher.run("count nonzeros", {compact}, {}, {offsets}, write_count);
+      empty(rows * ((columns + kPiece - 1) / kPiece) + 1, DataType::signed_int(64));
+  Loops({compact}, {}, {offsets}).run(target, "count_nonzeros", write_count);
   const int64_t entries = total_of(offsets);
   const DataType index = index_type_holding({rows, columns, entries});
-  CompressedArrays result{launcher.empty({entries}, dense.dtype()),
-                          launcher.empty({entries}, index), launcher.empty({rows + 1}, index)};
-  launcher.run("nonzeros", {compact, offsets}, {}, {result.data, result.indices, result.indptr},
-               write_fill);
+  CompressedArrays result{empty(entries, dense.dtype()), empty(entries, index),
+                          empty(rows + 1, index)};
+  Loops({compact, offsets}, {}, {result.data, result.indices, result.indptr})
+      .run(target, "nonzeros", write_fill);
   return result;
 }
 

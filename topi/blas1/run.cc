@@ -1,13 +1,11 @@
 // From a user's arrays to a call of a level 1 routine's kernel.
 #include "blas1/routines.h"
-#include "matrix/memo.h"
+#include "launcher.h"
 #include "matrix/operands.h"
 #include "ops/shapes.h"
 #include "tulle/base/error.h"
-#include "tulle/driver/cache.h"
 #include "tulle/runtime/operands.h"
 #include "tulle/topi/blas1.h"
-#include "tulle/topi/schedules.h"
 
 namespace tulle::topi::blas1 {
 namespace {
@@ -17,20 +15,10 @@ using runtime::NDArray;
 // The schedule for long vectors costs a short one little: it then has a single task.
 constexpr int64_t kTypicalLength = int64_t{1} << 20;
 
-/// All that a kernel depends on.
-struct Signature {
-  std::string name;
-  const Target* target;
-  /// Of each operand; absent for a number.
-  std::vector<std::optional<DataType>> types;
+/// Of each operand; absent for a number.
+using Types = std::vector<std::optional<DataType>>;
 
-  bool operator==(const Signature& other) const {
-    return target == other.target && name == other.name && types == other.types;
-  }
-};
-
-LoweredFunction lower_routine(const Signature& signature) {
-  const auto& [name, target, types] = signature;
+Kernel define_routine(const Target& /*target*/, const std::string& name, const Types& types) {
   const Routine& routine = find_routine(name, types.size());
   const Shape vector{size_var("n", kTypicalLength)};
   std::vector<Operand> operands;
@@ -50,16 +38,7 @@ LoweredFunction lower_routine(const Signature& signature) {
   }
   const Tensor result = define(name, operands);
   arguments.emplace_back(result);
-  return lower(default_schedule({result}, *target), arguments, *target, name);
-}
-
-const runtime::Function& kernel(const Signature& signature) {
-  return matrix::process_memo<Signature, runtime::Function>().get(signature, [&] {
-    std::string recipe = "blas1; " + signature.name;
-    for (const auto& type : signature.types) recipe += "; " + (type ? type->name() : "number");
-    return build_cached(recipe, *signature.target, [=] { return lower_routine(signature); })
-        .entry();
-  });
+  return {name, {result}, arguments};
 }
 
 DataType dtype_of(const DLTensor& tensor) {
@@ -114,10 +93,9 @@ class Arrays {
 };
 
 /// Calls the kernel on plain copies of the arrays that are not plain. The last argument is `out`.
-void launch(const Signature& signature, std::vector<Value> arguments) {
-  const runtime::Function& function = kernel(signature);
+void launch(const runtime::Function& function, const Target& target, std::vector<Value> arguments) {
   const auto copy = [&](const NDArray& from, const NDArray& to) {
-    from.rank() == 0 ? to.copy_from(from) : matrix::copy_elements(from, to, *signature.target);
+    from.rank() == 0 ? to.copy_from(from) : matrix::copy_elements(from, to, target);
   };
   const DLTensor& out = arguments.back().as_tensor();
   std::vector<NDArray> copies;
@@ -141,10 +119,11 @@ void run(const std::string& name, const std::vector<Value>& operands, const Valu
   if (out_type != type) throw TypeError(name, ": x has dtype ", type, ", but out has ", out_type);
 
   const bool on_host = runtime::device_of(arrays.x()).is_cpu();
-  Signature signature{name, &matrix::unchecked_target(on_host ? "llvm" : "cuda"), {}};
+  const Target& target = unchecked_target(on_host ? "llvm" : "cuda");
+  Types types;
   for (size_t i = 0; i < operands.size(); ++i) {
     const char* role = routine.parameters[i];
-    std::optional<DataType>& operand_type = signature.types.emplace_back();
+    std::optional<DataType>& operand_type = types.emplace_back();
     if (!is_vector(role) && operands[i].kind() != Value::Kind::kArray) continue;
     const DLTensor& array = arrays.checked(operands[i], role, is_vector(role) ? 1 : 0);
     arrays.check_overlap(out, array, role);
@@ -152,7 +131,7 @@ void run(const std::string& name, const std::vector<Value>& operands, const Valu
   }
   std::vector<Value> arguments = operands;
   arguments.push_back(out);
-  launch(signature, std::move(arguments));
+  launch(compiled(target, define_routine, name, types), target, std::move(arguments));
 }
 
 }  // namespace tulle::topi::blas1

@@ -1,24 +1,14 @@
 #include "matrix/kernels.h"
 
 #include "extended.h"
-#include "matrix/memo.h"
 #include "tulle/base/error.h"
-#include "tulle/driver/cache.h"
 
 namespace tulle::topi::matrix {
 namespace {
 
-Shape dense_shape(const LaidOutMatrix& matrix, const Job& job, const Widths& widths) {
-  if (job.widths.is_vector()) return {matrix.columns};
-  const Expr width = widths.least == widths.most ? Expr(widths.least)
-                     : widths.step == 1          ? var("n")
-                                                 : var("steps") * widths.step;
-  return job.transposed ? Shape{width, matrix.columns} : Shape{matrix.columns, width};
-}
-
-std::string type_text(const Shape& shape, DataType dtype) {
-  std::string text = dtype.name();
-  for (const Expr& length : shape) text += concat("[", length, "]");
+std::string type_text(const Tensor& tensor) {
+  std::string text = tensor.dtype().name();
+  for (const Expr& length : tensor.shape()) text += concat("[", length, "]");
   return text;
 }
 
@@ -30,54 +20,102 @@ TensorArgument with_any_strides(const Tensor& tensor) {
   return argument;
 }
 
+/// As much of a plan and a task as their kernel depends on, so that others can share it.
+struct ProductForm {
+  LaidOutMatrix matrix;
+  Choices choices;
+  /// Absent for a vector.
+  std::optional<Widths> widths;
+  bool transposed;
+  bool extended;
+  bool calls_libraries;
+  DataType dense_type;
+  DataType result_type;
+  Epilogue epilogue;
+};
+
+ProductForm form_of(const LaidOutMatrix& matrix, const Plan& plan, const Task& task,
+                    const Target& target) {
+  const Job& job = task.job;
+  return {matrix,
+          plan.choices,
+          job.widths.is_vector() ? std::nullopt : std::optional(plan.widths),
+          job.transposed,
+          job.extended,
+          !target_for(job, target).libs.empty(),
+          job.dense_type,
+          task.result_type,
+          task.epilogue};
+}
+
+/// A placeholder's shape is part of it: a format may make a constant of a length.
+std::string text_of(const LaidOutMatrix& matrix) {
+  const auto& [layout, rows, columns, values, structure] = matrix;
+  std::string text = concat(to_text(layout), "; ", rows, " by ", columns, "; ", type_text(values));
+  for (const Tensor& array : structure) text += "; " + type_text(array);
+  return text;
+}
+
+auto fields(const ProductForm& form) {
+  const auto& [matrix, choices, widths, transposed, extended, calls_libraries, dense_type,
+               result_type, epilogue] = form;
+  const auto [least, most, step] = widths.value_or(Widths{1, 1});
+  // Any range of widths gives the same variable.
+  const auto width = std::tuple(widths.has_value(), least == most ? least : 0, step);
+  return std::tuple(text_of(matrix), choices, width, transposed, extended, calls_libraries,
+                    dense_type, result_type, epilogue);
+}
+
+Shape dense_shape(const ProductForm& form) {
+  const Expr& columns = form.matrix.columns;
+  if (!form.widths) return {columns};
+  const auto [least, most, step] = *form.widths;
+  const Expr width = least == most ? Expr(least) : step == 1 ? var("n") : var("steps") * step;
+  return form.transposed ? Shape{width, columns} : Shape{columns, width};
+}
+
+Kernel define_form(const Target& given, const ProductForm& form) {
+  Target target = given;
+  if (!form.calls_libraries) target.libs.clear();
+  const LaidOutMatrix& matrix = form.matrix;
+  const Tensor dense = placeholder(dense_shape(form), form.dense_type, "x");
+  const Tensor sums = product(matrix, dense, form.transposed, target, form.choices);
+  const DataType real = form.extended ? DataType::floating(64) : sums.dtype();
+  const Expr alpha = var("alpha", real.is_float() ? real : DataType::index());
+  const Expr beta = var("beta", alpha.type());
+  const Tensor previous = placeholder(sums.shape(), form.result_type, "previous");
+  Scaling scaling;
+  if (form.epilogue != Epilogue::kNone) scaling.alpha = alpha;
+  if (form.epilogue == Epilogue::kBlend) scaling = {alpha, beta, previous};
+  const Tensor result = form.extended ? extended_sums(sums, scaling, form.result_type, {})
+                                      : scaled_sums(sums, scaling, form.result_type);
+
+  std::vector<Argument> arguments{dense, result, matrix.values};
+  arguments.insert(arguments.end(), matrix.structure.begin(), matrix.structure.end());
+  arguments.insert(arguments.end(), {matrix.rows, matrix.columns});
+  if (form.epilogue != Epilogue::kNone) arguments.emplace_back(alpha);
+  if (form.epilogue == Epilogue::kBlend) arguments.insert(arguments.end(), {beta, previous});
+  return {"matmul", {result}, std::move(arguments)};
+}
+
+Kernel define_copy(const Target& /*target*/, int rank, DataType dtype) {
+  Shape shape;
+  for (int axis = 0; axis < rank; ++axis) shape.push_back(var(concat("length", axis)));
+  const Tensor from = placeholder(shape, dtype, "source");
+  const Tensor to = compute(shape, [&](const std::vector<Expr>& at) { return from(at); }, "copy");
+  return {"copy", {to}, {with_any_strides(from), with_any_strides(to)}};
+}
+
 }  // namespace
-
-const runtime::Function& kernel_for(const std::string& recipe, const Target& target,
-                                    const std::function<LoweredFunction()>& lower) {
-  using Key = std::pair<const Target*, std::string>;
-  return process_memo<Key, runtime::Function>().get(
-      {&target, recipe}, [&] { return build_cached(recipe, target, lower).entry(); });
-}
-
-const Target& unchecked_target(const std::string& text) {
-  return process_memo<std::string, Target>().get(text, [&] {
-    Target target = make_target(text);
-    if (std::exchange(target.checked, false)) target.text += " -unchecked";
-    return target;
-  });
-}
-
-LoweredFunction Definition::lower(const Target& target, const std::string& name) const {
-  return tulle::lower(default_schedule({result}, target), arguments, target, name);
-}
 
 Target target_for(const Job& job, Target target) {
   if (!job.is_usual()) target.libs.clear();
   return target;
 }
 
-Definition define_product(const LaidOutMatrix& matrix, const Plan& plan, const Task& task,
-                          const Target& target) {
-  const Tensor dense =
-      placeholder(dense_shape(matrix, task.job, plan.widths), task.job.dense_type, "x");
-  const Tensor sums =
-      product(matrix, dense, task.job.transposed, target_for(task.job, target), plan.choices);
-  const DataType real = task.job.extended ? DataType::floating(64) : sums.dtype();
-  const Expr alpha = var("alpha", real.is_float() ? real : DataType::index());
-  const Expr beta = var("beta", alpha.type());
-  const Tensor previous = placeholder(sums.shape(), task.result_type, "previous");
-  Scaling scaling;
-  if (task.epilogue != Epilogue::kNone) scaling.alpha = alpha;
-  if (task.epilogue == Epilogue::kBlend) scaling = {alpha, beta, previous};
-  const Tensor result = task.job.extended ? extended_sums(sums, scaling, task.result_type, {})
-                                          : scaled_sums(sums, scaling, task.result_type);
-
-  std::vector<Argument> arguments{dense, result, matrix.values};
-  arguments.insert(arguments.end(), matrix.structure.begin(), matrix.structure.end());
-  arguments.insert(arguments.end(), {matrix.rows, matrix.columns});
-  if (task.epilogue != Epilogue::kNone) arguments.emplace_back(alpha);
-  if (task.epilogue == Epilogue::kBlend) arguments.insert(arguments.end(), {beta, previous});
-  return {result, std::move(arguments)};
+Kernel define_product(const LaidOutMatrix& matrix, const Plan& plan, const Task& task,
+                      const Target& target) {
+  return define_form(target, form_of(matrix, plan, task, target));
 }
 
 LaidOutMatrix declare_any(const Inspection& inspection, DataType dtype) {
@@ -85,35 +123,19 @@ LaidOutMatrix declare_any(const Inspection& inspection, DataType dtype) {
 }
 
 std::string recipe_of(const Inspection& inspection, const Plan& plan, const Task& task) {
-  const LaidOutMatrix matrix = declare_any(inspection, task.job.matrix_type);
-  // A placeholder's shape is part of it: a format may make a constant of a length.
-  std::string text = concat("matmul; ", to_text(matrix.layout), "; ", to_text(plan.choices), "; ",
-                            type_text(matrix.values.shape(), matrix.values.dtype()));
-  for (const Tensor& array : matrix.structure)
-    text += concat("; ", type_text(array.shape(), array.dtype()));
-  return concat(text, "; ", task.job.dense_type, " to ", task.result_type,
+  return concat(text_of(declare_any(inspection, task.job.matrix_type)), "; ", to_text(plan.choices),
+                "; ", task.job.dense_type, " to ", task.result_type,
                 task.job.extended ? "; extended" : "");
 }
 
 const runtime::Function& product_kernel(const Inspection& inspection, const Plan& plan,
                                         const Task& task, const Target& target) {
   const LaidOutMatrix matrix = declare_any(inspection, task.job.matrix_type);
-  const std::string recipe =
-      concat(recipe_of(inspection, plan, task), "; x ",
-             type_text(dense_shape(matrix, task.job, plan.widths), task.job.dense_type),
-             "; transposed ", task.job.transposed, "; epilogue ", static_cast<int>(task.epilogue));
-  return kernel_for(recipe, target,
-                    [=] { return define_product(matrix, plan, task, target).lower(target); });
+  return compiled(target, define_form, form_of(matrix, plan, task, target));
 }
 
 const runtime::Function& copy_kernel(int rank, DataType dtype, const Target& target) {
-  return kernel_for(concat("copy; ", dtype, "; rank ", rank), target, [=] {
-    Shape shape;
-    for (int axis = 0; axis < rank; ++axis) shape.push_back(var(concat("length", axis)));
-    const Tensor from = placeholder(shape, dtype, "source");
-    const Tensor to = compute(shape, [&](const std::vector<Expr>& at) { return from(at); }, "copy");
-    return Definition{to, {with_any_strides(from), with_any_strides(to)}}.lower(target, "copy");
-  });
+  return compiled(target, define_copy, rank, dtype);
 }
 
 std::string to_text(const Choices& choices) {

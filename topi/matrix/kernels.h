@@ -4,17 +4,10 @@
 #include <string>
 #include <vector>
 
+#include "launcher.h"
 #include "planner.h"
-#include "tulle/driver/build.h"
 
 namespace tulle::topi::matrix {
-
-/// The target of this name, without index checks. It lives as long as the process.
-const Target& unchecked_target(const std::string& text);
-
-/// `recipe` determines what `lower` gives for a target, which is one from unchecked_target.
-const runtime::Function& kernel_for(const std::string& recipe, const Target& target,
-                                    const std::function<LoweredFunction()>& lower);
 
 /// What happens to a sum before it is rounded and stored.
 enum class Epilogue : uint8_t {
@@ -30,21 +23,13 @@ struct Task {
   Epilogue epilogue = Epilogue::kNone;
 };
 
-/// A product's definition, with its arguments: the dense operand, the output, the values, the
-/// structure, the rows and the columns, then alpha if the epilogue has it, then beta and the
-/// output once more if it has those.
-struct Definition {
-  Tensor result;
-  std::vector<Argument> arguments;
-
-  LoweredFunction lower(const Target& target, const std::string& name = "matmul") const;
-};
-
 /// `target`, less its libraries unless they may do the job.
 Target target_for(const Job& job, Target target);
 
-Definition define_product(const LaidOutMatrix& matrix, const Plan& plan, const Task& task,
-                          const Target& target);
+/// The arguments are the dense operand, the output, the values, the structure, the rows and the
+/// columns, then alpha if the epilogue has it, then beta and the output once more if it has those.
+Kernel define_product(const LaidOutMatrix& matrix, const Plan& plan, const Task& task,
+                      const Target& target);
 
 /// With the sizes as variables, so that it serves every matrix of this layout.
 LaidOutMatrix declare_any(const Inspection& inspection, DataType dtype);

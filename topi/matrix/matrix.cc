@@ -28,7 +28,7 @@ DataType dtype_for(const std::optional<NDArray>& data, std::optional<DataType> w
 
 matrix::Placement placement_for(const std::string& target, std::optional<int> device_id,
                                 Device source, bool prepare) {
-  const Target& parsed = matrix::unchecked_target(target);
+  const Target& parsed = unchecked_target(target);
   const int id = device_id.value_or(source.is_cpu() ? 0 : source.id);
   return {target, {&parsed, parsed.is_cuda() ? Device::parse("cuda", id) : Device::cpu(), prepare}};
 }
@@ -83,8 +83,8 @@ SparseMatrix SparseMatrix::from_coo(std::optional<int64_t> rows, std::optional<i
 }
 
 SparseMatrix SparseMatrix::from_dense(const NDArray& dense, const MatrixOptions& options) {
-  const bool stays_on_gpu = !dense.device().is_cpu() &&
-                            matrix::unchecked_target(options.target.value_or("cuda")).is_cuda();
+  const bool stays_on_gpu =
+      !dense.device().is_cpu() && unchecked_target(options.target.value_or("cuda")).is_cuda();
   if (stays_on_gpu && dense.rank() == 2 && dense.size() > 0) {
     const auto [data, indices, indptr] = algebra::nonzeros(dense);
     return from_csr(dense.shape()[0], dense.shape()[1], data, indices, indptr, options);

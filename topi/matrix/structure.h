@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "matrix/kernels.h"
-#include "matrix/memo.h"
+#include "memo.h"
 #include "tulle/sparse/convert.h"
 
 namespace tulle::topi::matrix {

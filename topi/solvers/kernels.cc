@@ -1,8 +1,7 @@
 #include "solvers/kernels.h"
 
-#include "matrix/kernels.h"
+#include "launcher.h"
 #include "tulle/base/error.h"
-#include "tulle/topi/schedules.h"
 
 namespace tulle::topi::solvers {
 namespace {
@@ -11,16 +10,11 @@ using runtime::Function;
 
 constexpr DataType kWide = DataType::floating(64);
 
-struct Definition {
-  std::vector<Tensor> outputs;
-  std::vector<Argument> arguments;
-};
-
 Shape vector_shape() { return {size_var("n", int64_t{1} << 20)}; }
 
 Tensor state_placeholder() { return placeholder({int{kSlots}}, kWide, "state"); }
 
-Definition define_dots(DataType dtype, bool weighted) {
+Kernel define_dots(const Target& /*target*/, DataType dtype, bool weighted) {
   const Shape shape = vector_shape();
   const Tensor a = placeholder(shape, dtype, "a");
   const Tensor b = placeholder(shape, dtype, "b");
@@ -32,14 +26,14 @@ Definition define_dots(DataType dtype, bool weighted) {
       [](const auto&) { return std::vector(2, constant(kWide, 0)); }};
   const std::vector<Tensor> sums =
       compute(make_axes({}), reduce(both, {left * left, left * right}, {i}), "dots");
-  return {sums, {a, b, sums[0], sums[1]}};
+  return {"dots", sums, {a, b, sums[0], sums[1]}};
 }
 
 Expr add_term(const Expr& sum, const Expr& factor, const Expr& element) {
   return select(factor != 0.0, sum + cast(element.type(), factor) * element, sum);
 }
 
-Definition define_update(DataType dtype, int terms, bool weighted) {
+Kernel define_update(const Target& /*target*/, DataType dtype, int terms, bool weighted) {
   const Shape shape = vector_shape();
   const std::vector<Axis> i = make_axes(shape);
   std::vector<Argument> arguments;
@@ -59,10 +53,10 @@ Definition define_update(DataType dtype, int terms, bool weighted) {
   }
   const Tensor out = compute(i, {value}, "update")[0];
   arguments.insert(arguments.begin(), out);
-  return {{out}, std::move(arguments)};
+  return {"update", {out}, std::move(arguments)};
 }
 
-Definition define_blend(DataType dtype) {
+Kernel define_blend(const Target& /*target*/, DataType dtype) {
   const Tensor x = placeholder(vector_shape(), dtype, "x");
   const Tensor y = placeholder(x.shape(), dtype, "y");
   const Expr a = var("a", kWide);
@@ -72,10 +66,10 @@ Definition define_blend(DataType dtype) {
     return cast(dtype, add_term(first, b, cast(kWide, y(i))));
   };
   const Tensor out = compute(x.shape(), value, "blend");
-  return {{out}, {out, a, x, b, y}};
+  return {"blend", {out}, {out, a, x, b, y}};
 }
 
-Definition define_keep(DataType dtype) {
+Kernel define_keep(const Target& /*target*/, DataType dtype) {
   const Tensor x = placeholder(vector_shape(), dtype, "x");
   const Tensor old = placeholder(x.shape(), dtype, "old");
   const Tensor state = state_placeholder();
@@ -83,10 +77,10 @@ Definition define_keep(DataType dtype) {
     return select(state(int{kKeep}) != 0.0, x(i), old(i));
   };
   const Tensor out = compute(x.shape(), value, "keep");
-  return {{out}, {out, state, x, old}};
+  return {"keep", {out}, {out, state, x, old}};
 }
 
-Definition define_reciprocal(DataType dtype, DataType source) {
+Kernel define_reciprocal(const Target& /*target*/, DataType dtype, DataType source) {
   const Tensor x = placeholder(vector_shape(), source, "x");
   const auto value = [&](const std::vector<Expr>& i) {
     return cast(dtype, 1.0 / cast(kWide, x(i)));
@@ -97,10 +91,10 @@ Definition define_reciprocal(DataType dtype, DataType source) {
   const Expr fault =
       select(is_finite(out(i)) && out(i) != 0.0, max_value(position), cast(position, i));
   const Tensor first = compute(make_axes({}), {minimum(fault, {i})}, "first")[0];
-  return {{out, first}, {out, first, x}};
+  return {"reciprocal", {out, first}, {out, first, x}};
 }
 
-Definition define_transition(const Transition& transition) {
+Kernel define_transition(const Target& /*target*/, const Transition& transition) {
   const Tensor state = state_placeholder();
   const Tensor sums = placeholder({2}, kWide, "sums");
   StateExpr old;
@@ -114,47 +108,29 @@ Definition define_transition(const Transition& transition) {
     return value;
   };
   const Tensor next = compute(state.shape(), pick, transition.name);
-  return {{next}, {next, state, sums}};
-}
-
-/// `name` and `variant` determine what `define` gives.
-template <typename Define>
-const Function& compiled(const char* name, const std::string& variant, const Target& target,
-                         Define define) {
-  return matrix::kernel_for(std::string("solver; ") + name + "; " + variant, target, [=, &target] {
-    const Definition definition = define();
-    return lower(default_schedule(definition.outputs, target), definition.arguments, target, name);
-  });
+  return {transition.name, {next}, {next, state, sums}};
 }
 
 }  // namespace
 
 const Function& Kernels::dots(bool weighted) const {
-  return compiled("dots", concat(dtype_, "; weighted ", weighted), target_,
-                  [=, dtype = dtype_] { return define_dots(dtype, weighted); });
+  return compiled(target_, define_dots, dtype_, weighted);
 }
 
 const Function& Kernels::update(int terms, bool weighted) const {
-  return compiled("update", concat(dtype_, "; terms ", terms, "; weighted ", weighted), target_,
-                  [=, dtype = dtype_] { return define_update(dtype, terms, weighted); });
+  return compiled(target_, define_update, dtype_, terms, weighted);
 }
 
-const Function& Kernels::blend() const {
-  return compiled("blend", dtype_.name(), target_,
-                  [dtype = dtype_] { return define_blend(dtype); });
-}
+const Function& Kernels::blend() const { return compiled(target_, define_blend, dtype_); }
 
-const Function& Kernels::keep() const {
-  return compiled("keep", dtype_.name(), target_, [dtype = dtype_] { return define_keep(dtype); });
-}
+const Function& Kernels::keep() const { return compiled(target_, define_keep, dtype_); }
 
 const Function& Kernels::reciprocal(DataType source) const {
-  return compiled("reciprocal", concat(source, " to ", dtype_), target_,
-                  [=, dtype = dtype_] { return define_reciprocal(dtype, source); });
+  return compiled(target_, define_reciprocal, dtype_, source);
 }
 
 const Function& Kernels::transition(const Transition& transition) const {
-  return compiled(transition.name, "", target_, [=] { return define_transition(transition); });
+  return compiled(target_, define_transition, transition);
 }
 
 }  // namespace tulle::topi::solvers

@@ -11,7 +11,7 @@ namespace tulle::topi::solvers {
 /// vector whose factor is 0 takes no part, whatever it holds.
 class Kernels {
  public:
-  /// `target` is from matrix::unchecked_target.
+  /// `target` is from unchecked_target.
   Kernels(DataType dtype, const Target& target) : dtype_(dtype), target_(target) {}
 
   /// (a, b, squares, dot) sums a · a and a · b in float64. If `weighted`, b holds weights, and the

@@ -3,6 +3,8 @@
 
 #include <array>
 #include <cstdint>
+#include <string>
+#include <tuple>
 
 #include "tulle/ir/expr.h"
 
@@ -49,6 +51,11 @@ struct Transition {
   const char* name;
   StateExpr (*define)(const StateExpr& old, const Expr& squares, const Expr& dot);
 };
+
+inline auto fields(const Transition& transition) {
+  const auto& [name, define] = transition;
+  return std::tuple(std::string(name), define);
+}
 
 // Parts of transitions. All values are float64.
 

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <utility>
 
-#include "matrix/kernels.h"
+#include "launcher.h"
 
 namespace tulle::topi::solvers {
 namespace {
@@ -28,7 +28,7 @@ NDArray on_host(const NDArray& array) {
 Workspace::Workspace(const LinearSystem& system, DataType dtype)
     : system_(system),
       dtype_(dtype),
-      kernels_(dtype, matrix::unchecked_target(system.diagonal_block.target())),
+      kernels_(dtype, unchecked_target(system.diagonal_block.target())),
       dots_(kernels_.dots(false)),
       blend_(kernels_.blend()),
       keep_(kernels_.keep()),

@@ -24,7 +24,8 @@ constexpr int64_t kTasksPerThread = 4;
 constexpr int64_t kGroupsPerTask = 64;
 
 /// Writes the `terms` of each group of `height` rows.
-void weigh_groups(StmtBuilder& builder, const Parameters& kernel) {
+void weigh_groups(const Frame& kernel) {
+  StmtBuilder& builder = kernel.builder;
   const auto offset = [&](const Expr& group) {
     return kernel["a_indptr"](min(group * kernel.size("height"), kernel.length("a_indptr") - 1));
   };
@@ -50,7 +51,7 @@ class CpuPhases final : public Phases {
     patterns()
         .write("terms", terms)
         .size("height", height_)
-        .run("spgemm_weigh", factors.target, weigh_groups);
+        .run(factors.target, "spgemm_weigh", weigh_groups);
     costs_.push_back(0);
     for (int64_t group = 0; group < terms.size(); ++group) {
       terms_ += terms.data<int64_t>()[group];
@@ -69,12 +70,12 @@ class CpuPhases final : public Phases {
     const NDArray follows = NDArray::empty({factors_.b.rows}, shifts_.dtype());
     patterns()
         .write("b_follows", follows)
-        .run("spgemm_follow", factors_.target, find_following_rows);
+        .run(factors_.target, "spgemm_follow", find_following_rows);
     with_packed(tasks())
         .read("b_follows", follows)
         .write("shifts", shifts_)
         .write("offsets", offsets)
-        .run("spgemm_count", factors_.target, count_rows);
+        .run(factors_.target, "spgemm_count", count_rows);
     return offsets;
   }
 
@@ -94,8 +95,8 @@ class CpuPhases final : public Phases {
     NDArray masks;
   };
 
-  LoopKernel patterns() const {
-    return LoopKernel()
+  Loops patterns() const {
+    return Loops()
         .read("a_indptr", factors_.a.indptr)
         .read("a_indices", factors_.a.indices)
         .read("b_indptr", factors_.b.indptr)
@@ -110,7 +111,7 @@ class CpuPhases final : public Phases {
     return std::min(worth / threads, kTasksPerThread) * threads;
   }
 
-  LoopKernel tasks() const {
+  Loops tasks() const {
     const int64_t count = task_count();
     const NDArray cuts = NDArray::empty({count + 1}, kInt64);
     for (int64_t task = 0; task < count; ++task) {
@@ -122,7 +123,7 @@ class CpuPhases final : public Phases {
     return patterns().read("cuts", cuts).size("columns", factors_.b.columns);
   }
 
-  LoopKernel with_packed(LoopKernel kernel) const {
+  Loops with_packed(Loops kernel) const {
     if (!packed_) return kernel;
     return kernel.read("b_spans", packed_->spans)
         .read("b_words", packed_->words)
@@ -134,24 +135,24 @@ class CpuPhases final : public Phases {
     const Packed packed{NDArray::empty({2 * b.rows}, b.indptr.dtype()),
                         NDArray::empty({b.entries()}, b.indices.dtype()),
                         NDArray::empty({b.entries()}, DataType::unsigned_int(64))};
-    LoopKernel()
+    Loops()
         .read("b_indptr", b.indptr)
         .read("b_indices", b.indices)
         .write("b_spans", packed.spans)
         .write("b_words", packed.words)
         .write("b_masks", packed.masks)
-        .run("spgemm_pack", factors_.target, pack_rows);
+        .run(factors_.target, "spgemm_pack", pack_rows);
     packed_ = packed;
   }
 
-  void run_fill(LoopKernel kernel, const sparse::Pattern& product,
+  void run_fill(Loops kernel, const sparse::Pattern& product,
                 const std::optional<Values>& values) const {
     kernel.read("indptr", product.indptr);
     if (values) {
       kernel.read("a_values", values->a).read("b_values", values->b);
       kernel.write("values", values->product);
     }
-    kernel.run("spgemm_fill", factors_.target, fill_rows);
+    kernel.run(factors_.target, "spgemm_fill", fill_rows);
   }
 
   Factors factors_;

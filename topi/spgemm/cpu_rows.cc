@@ -62,7 +62,7 @@ Expr shift_of(StmtBuilder& builder, const Tensor& indptr, const Tensor& indices,
 /// The workspace of one task, which each row leaves as it found it.
 class RowWork {
  public:
-  RowWork(StmtBuilder& builder, const Parameters& kernel)
+  RowWork(StmtBuilder& builder, const Frame& kernel)
       : b_(builder),
         k_(kernel),
         is_packed_(kernel.has("b_spans")),
@@ -293,7 +293,7 @@ class RowWork {
   }
 
   StmtBuilder& b_;
-  const Parameters& k_;
+  const Frame& k_;
   bool is_packed_;
   Expr columns_;
   Expr word_count_;
@@ -311,7 +311,7 @@ class RowWork {
   Tensor ranks_;
 };
 
-void for_each_row(StmtBuilder& builder, const Parameters& kernel,
+void for_each_row(StmtBuilder& builder, const Frame& kernel,
                   const std::function<void(RowWork&, const Expr&, const Expr&)>& body) {
   builder.loop("task", 0, kernel.length("cuts") - 1, LoopKind::kParallel, [&](const Expr& task) {
     RowWork work(builder, kernel);
@@ -323,7 +323,8 @@ void for_each_row(StmtBuilder& builder, const Parameters& kernel,
 
 }  // namespace
 
-void pack_rows(StmtBuilder& builder, const Parameters& kernel) {
+void pack_rows(const Frame& kernel) {
+  StmtBuilder& builder = kernel.builder;
   const Tensor& indptr = kernel["b_indptr"];
   const Expr rows = kernel.length("b_indptr") - 1;
   const auto pack = [&](const Expr& row, const Cell& end) {
@@ -351,7 +352,8 @@ void pack_rows(StmtBuilder& builder, const Parameters& kernel) {
                });
 }
 
-void find_following_rows(StmtBuilder& builder, const Parameters& kernel) {
+void find_following_rows(const Frame& kernel) {
+  StmtBuilder& builder = kernel.builder;
   const auto any = [](const Expr& step, const Expr& /*column*/) { return step >= 0; };
   builder.loop("row", 0, kernel.length("b_follows"), LoopKind::kParallel, [&](const Expr& row) {
     const Expr shift = shift_of(builder, kernel["b_indptr"], kernel["b_indices"], row, any);
@@ -359,14 +361,16 @@ void find_following_rows(StmtBuilder& builder, const Parameters& kernel) {
   });
 }
 
-void count_rows(StmtBuilder& builder, const Parameters& kernel) {
+void count_rows(const Frame& kernel) {
+  StmtBuilder& builder = kernel.builder;
   const Tensor& offsets = kernel["offsets"];
   for_each_row(builder, kernel, &RowWork::count);
   builder.store(offsets, {kernel.length("offsets") - 1}, 0);
   exclusive_sum(builder, offsets, Target::Kind::kLlvm);
 }
 
-void fill_rows(StmtBuilder& builder, const Parameters& kernel) {
+void fill_rows(const Frame& kernel) {
+  StmtBuilder& builder = kernel.builder;
   for_each_row(builder, kernel, &RowWork::fill);
 }
 

@@ -5,7 +5,7 @@
 
 #include "cell.h"
 #include "flat.h"
-#include "loop_kernel.h"
+#include "loops.h"
 #include "prefix.h"
 #include "radix_sort.h"
 #include "spgemm/phases.h"
@@ -23,7 +23,8 @@ void parallel(StmtBuilder& builder, const char* name, const Expr& count,
 /// Sorts the terms of the rows from `first_row` on, which have `entries` entries of a. Writes for
 /// each term its positions in a and b, `left` and `right`; for each entry of the product and for
 /// their end, its `first_terms`; and the `offsets` of the rows among those entries.
-void sort_terms(StmtBuilder& builder, const Parameters& k) {
+void sort_terms(const Frame& k) {
+  StmtBuilder& builder = k.builder;
   const Expr rows = k.length("offsets") - 1;
   const Expr& terms = k.length("left");
   const Expr& entries = k.size("entries");
@@ -80,14 +81,16 @@ void sort_terms(StmtBuilder& builder, const Parameters& k) {
   });
 }
 
-void write_columns(StmtBuilder& builder, const Parameters& k) {
+void write_columns(const Frame& k) {
+  StmtBuilder& builder = k.builder;
   parallel(builder, "entry", k.length("out"), [&](const Expr& entry) {
     const Expr right = to_index(k["right"](to_index(k["first_terms"](entry))));
     builder.store(k["out"], {entry}, k["b_indices"](right));
   });
 }
 
-void write_sums(StmtBuilder& builder, const Parameters& k) {
+void write_sums(const Frame& k) {
+  StmtBuilder& builder = k.builder;
   parallel(builder, "entry", k.length("out"), [&](const Expr& entry) {
     const Cell sum(builder, "sum", k["out"].dtype(), 0);
     builder.loop("term", k["first_terms"](entry), k["first_terms"](entry + 1), LoopKind::kSerial,
@@ -179,7 +182,7 @@ class GpuPhases final : public Phases {
     Sorted sorted{empty(batch.terms), empty(batch.terms), empty(batch.terms + 1),
                   empty(batch.rows + 1)};
     const int64_t first_entry = offset_of(factors_.a, batch.first_row);
-    LoopKernel()
+    Loops()
         .read("a_indptr", patterns_[0])
         .read("a_indices", patterns_[1])
         .read("b_indptr", patterns_[2])
@@ -192,13 +195,13 @@ class GpuPhases final : public Phases {
         .size("first_entry", first_entry)
         .size("entries", offset_of(factors_.a, batch.first_row + batch.rows) - first_entry)
         .size("columns", factors_.b.columns)
-        .run("spgemm_sort", factors_.target, sort_terms);
+        .run(factors_.target, "spgemm_sort", sort_terms);
     return sorted;
   }
 
   void write(const sparse::Pattern& product, bool with_indices,
              const std::optional<Values>& values) const {
-    LoopKernel summing;
+    Loops summing;
     if (values) {
       summing.read("a_values", values->a.copy(factors_.device))
           .read("b_values", values->b.copy(factors_.device));
@@ -208,20 +211,19 @@ class GpuPhases final : public Phases {
       const Sorted sorted = only_batch_ ? *only_batch_ : sort(batch);
       const int64_t first = offset_of(product, batch.first_row);
       const int64_t entries = offset_of(product, batch.first_row + batch.rows) - first;
-      const auto fetch = [&](LoopKernel kernel, const char* name, const LoopKernel::Body& body,
+      const auto fetch = [&](Loops kernel, const char* name, void (*body)(const Frame&),
                              const NDArray& whole) {
         const NDArray part = NDArray::empty({entries}, whole.dtype(), factors_.device);
         kernel.read("right", sorted.right).read("first_terms", sorted.first_terms);
-        kernel.write("out", part).run(name, factors_.target, body);
+        kernel.write("out", part).run(factors_.target, name, body);
         whole.view({entries}, {1}, first).copy_from(part);
       };
       if (with_indices) {
-        fetch(LoopKernel().read("b_indices", patterns_[3]), "spgemm_columns", write_columns,
+        fetch(Loops().read("b_indices", patterns_[3]), "spgemm_columns", write_columns,
               product.indices);
       }
       if (values) {
-        fetch(LoopKernel(summing).read("left", sorted.left), "spgemm_sums", write_sums,
-              values->product);
+        fetch(Loops(summing).read("left", sorted.left), "spgemm_sums", write_sums, values->product);
       }
     }
   }

@@ -14,7 +14,7 @@ namespace tulle::topi::spgemm {
 struct Factors {
   sparse::Pattern a;
   sparse::Pattern b;
-  /// From matrix::unchecked_target.
+  /// From unchecked_target.
   const Target& target;
   runtime::Device device;
 };

@@ -4,8 +4,8 @@
 #include <algorithm>
 #include <cstring>
 
-#include "algebra/launcher.h"
-#include "matrix/kernels.h"
+#include "algebra/arrays.h"
+#include "launcher.h"
 #include "spgemm/phases.h"
 #include "tulle/base/error.h"
 #include "tulle/runtime/cusparse.h"
@@ -98,7 +98,7 @@ NDArray drop_empty_columns(Pattern& pattern) {
 class Multiplication {
  public:
   Multiplication(const SparseMatrix& a, const SparseMatrix& b)
-      : factors_{a.pattern(), b.pattern(), matrix::unchecked_target(a.target()), a.device()},
+      : factors_{a.pattern(), b.pattern(), unchecked_target(a.target()), a.device()},
         columns_(b.columns()) {
     if (a.entries() == 0 || b.entries() == 0) return;
     if (columns_ > kNarrowColumns + kColumnsPerEntry * b.entries())

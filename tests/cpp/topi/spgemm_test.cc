@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "matrix/kernels.h"
+#include "launcher.h"
 #include "spgemm/phases.h"
 #include "tulle/sparse/convert.h"
 #include "tulle/topi/matrix.h"
@@ -47,7 +47,7 @@ TEST(SparseProduct, GpuBatchesOfAnySizeGiveThePlainSums) {
   const SparseMatrix a = SparseMatrix::from_dense(dense);
   for (const int64_t batch : {1, 25, 1000}) {
     const auto phases = spgemm::gpu_phases(
-        {a.pattern(), a.pattern(), matrix::unchecked_target("cuda"), Device::cuda()}, batch);
+        {a.pattern(), a.pattern(), unchecked_target("cuda"), Device::cuda()}, batch);
     const sparse::Pattern product{kSize, kSize, phases->count(),
                                   NDArray::empty({offsets.back()}, kInt64)};
     ASSERT_EQ(elements(product.indptr), offsets);

@@ -5,9 +5,7 @@
 #include <memory>
 #include <utility>
 
-#include "tulle/base/process.h"
-
-namespace tulle::topi::matrix {
+namespace tulle::topi {
 
 /// For a few entries. It takes no lock, so a lookup costs nanoseconds and a fork can leave nothing
 /// held. The price is that threads which miss together each make a value, of which one is kept.
@@ -59,10 +57,4 @@ class Memo {
   mutable std::atomic<const Node*> head_{nullptr};
 };
 
-/// One that is never destroyed, because other threads may still use it while the process exits.
-template <typename Key, typename Value>
-const Memo<Key, Value>& process_memo() {
-  return made_once([] { return Memo<Key, Value>(); });
-}
-
-}  // namespace tulle::topi::matrix
+}  // namespace tulle::topi

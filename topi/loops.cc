@@ -1,0 +1,117 @@
+#include "loops.h"
+
+#include <algorithm>
+
+#include "flat.h"
+#include "prefix.h"
+#include "tulle/base/error.h"
+
+namespace tulle::topi {
+
+using runtime::NDArray;
+
+void Frame::for_each(const Expr& count, const std::function<void(const Expr&)>& body) const {
+  builder.loop("at", 0, count, LoopKind::kParallel, body);
+}
+
+void Frame::for_each_element(const Tensor& tensor,
+                             const std::function<void(const std::vector<Expr>&)>& body) const {
+  const Shape& shape = tensor.shape();
+  if (target.is_cuda()) return topi::for_each_element(builder, shape, body);
+  topi::for_each_element(builder, {shape.begin(), shape.end() - 1}, [&](std::vector<Expr> at) {
+    builder.loop("last", 0, shape.back(), LoopKind::kVectorized, [&](const Expr& last) {
+      at.push_back(last);
+      body(at);
+    });
+  });
+}
+
+void Frame::for_each_entry(const Tensor& indptr, const Expr& entries,
+                           const std::function<void(const Expr&, const Expr&)>& body) const {
+  const Expr rows = indptr.shape()[0] - 1;
+  if (!target.is_cuda()) {
+    return for_each(rows, [&](const Expr& row) {
+      builder.loop("position", to_index(indptr(row)), to_index(indptr(row + 1)), LoopKind::kSerial,
+                   [&](const Expr& position) { body(row, position); });
+    });
+  }
+  // Adjacent threads take adjacent entries, however long the rows are.
+  const Expr steps = builder.let("steps", digit_count(rows, 1));
+  for_each(entries, [&](const Expr& position) {
+    const auto reached = [&](const Expr& row) { return position < to_index(indptr(row + 1)); };
+    body(first_reached(builder, rows, steps, reached), position);
+  });
+}
+
+void Frame::count_into(const Tensor& offsets, const std::function<Expr(const Expr&)>& count) const {
+  const Expr& length = offsets.shape()[0];
+  for_each(length, [&](const Expr& at) {
+    builder.store(offsets, {at}, 0);
+    builder.when(at < length - 1, [&] { builder.store(offsets, {at}, count(at)); });
+  });
+  exclusive_sum(builder, offsets, target.kind);
+}
+
+Loops::Loops(const Arrays& inputs, const std::vector<int64_t>& numbers, const Arrays& outputs) {
+  for (size_t i = 0; i < inputs.size(); ++i) read("input" + std::to_string(i), inputs[i]);
+  for (size_t i = 0; i < numbers.size(); ++i) size("number" + std::to_string(i), numbers[i]);
+  for (size_t i = 0; i < outputs.size(); ++i) write("output" + std::to_string(i), outputs[i]);
+}
+
+Loops& Loops::read(std::string name, const NDArray& array) {
+  std::get<0>(outline_).emplace_back(std::move(name), array.dtype(), array.rank());
+  inputs_.push_back(array);
+  return *this;
+}
+
+Loops& Loops::write(std::string name, const NDArray& array) {
+  std::get<1>(outline_).emplace_back(std::move(name), array.dtype(), array.rank());
+  outputs_.push_back(array);
+  return *this;
+}
+
+Loops& Loops::size(std::string name, int64_t value) {
+  std::get<2>(outline_).push_back(std::move(name));
+  sizes_.push_back(value);
+  return *this;
+}
+
+Kernel Loops::written(const Target& target, const Outline& outline, const std::string& name,
+                      const std::function<void(const Frame&)>& body) {
+  const auto& [inputs, outputs, sizes] = outline;
+  StmtBuilder builder;
+  Frame frame{builder, target};
+  const auto declare = [&](const Declared& arrays, std::vector<Tensor>& tensors) {
+    for (const auto& [label, dtype, rank] : arrays) {
+      Shape shape;
+      for (int axis = 0; axis < rank; ++axis) shape.push_back(var(concat(label, "_length", axis)));
+      frame.tensors[label] = tensors.emplace_back(placeholder(shape, dtype, label));
+    }
+  };
+  declare(inputs, frame.inputs);
+  declare(outputs, frame.outputs);
+  for (const std::string& label : sizes)
+    frame.sizes[label] = frame.numbers.emplace_back(var(label));
+  body(frame);
+
+  Kernel kernel{name,
+                extern_op(frame.inputs, frame.outputs, builder.finish(), {name, name}),
+                {frame.inputs.begin(), frame.inputs.end()}};
+  kernel.arguments.insert(kernel.arguments.end(), kernel.outputs.begin(), kernel.outputs.end());
+  kernel.arguments.insert(kernel.arguments.end(), frame.numbers.begin(), frame.numbers.end());
+  return kernel;
+}
+
+bool Loops::writes_nothing() const {
+  return std::all_of(outputs_.begin(), outputs_.end(),
+                     [](const NDArray& x) { return x.size() == 0; });
+}
+
+void Loops::call(const runtime::Function& function) const {
+  std::vector<runtime::Value> values(inputs_.begin(), inputs_.end());
+  values.insert(values.end(), outputs_.begin(), outputs_.end());
+  values.insert(values.end(), sizes_.begin(), sizes_.end());
+  function.call(values.data(), static_cast<int>(values.size()));
+}
+
+}  // namespace tulle::topi
