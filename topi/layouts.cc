@@ -1,9 +1,12 @@
 // What all formats share: finding one, its parameters, and the checks of a product's operands.
 #include "tulle/topi/layouts.h"
 
+#include <atomic>
+
 #include "expect.h"
 #include "layouts/format.h"
 #include "tulle/base/process.h"
+#include "tulle/sparse/parts.h"
 
 namespace tulle::topi {
 namespace {
@@ -39,12 +42,16 @@ void gather(const NDArray& data, const NDArray& sources, const NDArray& values) 
   // Choosing an address needs no branch, which padding would defeat.
   static constexpr Element kPadding = 0;
   const int64_t length = data.size();
-  for (int64_t i = 0, count = values.size(); i < count; ++i) {
-    if (at[i] >= length) {
-      throw ValueError("data has ", length, " values, but the inspected pattern has at least ",
-                       int64_t{at[i]} + 1, " entries");
+  std::atomic<int64_t> beyond{-1};
+  sparse::in_parts(values.size(), [=, &beyond](int64_t begin, int64_t end) {
+    for (int64_t i = begin; i < end; ++i) {
+      if (at[i] >= length) return beyond.store(at[i]);
+      to[i] = *(at[i] < 0 ? &kPadding : from + at[i]);
     }
-    to[i] = *(at[i] < 0 ? &kPadding : from + at[i]);
+  });
+  if (beyond >= 0) {
+    throw ValueError("data has ", length, " values, but the inspected pattern has at least ",
+                     beyond + 1, " entries");
   }
 }
 

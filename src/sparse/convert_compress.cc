@@ -1,13 +1,17 @@
 // Checks users' arrays, and brings them into sorted CSR without duplicates.
 #include <algorithm>
+#include <array>
+#include <atomic>
 #include <cmath>
 #include <limits>
 #include <numeric>
 #include <vector>
 
 #include "sparse/elements.h"
+#include "sparse/scarce_memory.h"
 #include "tulle/base/error.h"
 #include "tulle/sparse/convert.h"
+#include "tulle/sparse/parts.h"
 
 namespace tulle::sparse {
 namespace {
@@ -140,24 +144,59 @@ bool rows_increase(const Pattern& pattern) {
   return falls == 0;
 }
 
+constexpr int kLongestRanked = 48;
+
+/// Sorts `sources`, which rise, along with the coordinates. Each goes to the place that the number
+/// of smaller ones gives, which takes no branch that the data would mispredict.
+template <typename Index>
+void rank_row(Index* indices, Index* sources, int length) {
+  std::array<Index, kLongestRanked> columns;
+  std::array<Index, kLongestRanked> origins;
+  std::copy_n(indices, length, columns.begin());
+  std::copy_n(sources, length, origins.begin());
+  for (int i = 0; i < length; ++i) {
+    int rank = 0;
+    for (int j = 0; j < length; ++j) rank += columns[j] < columns[i] + (j < i);
+    indices[rank] = columns[i];
+    sources[rank] = origins[i];
+  }
+}
+
 /// Sorts `sources` along with the coordinates. Returns how many entries repeat an earlier one.
 template <typename Index>
 int64_t sort_rows(const Pattern& pattern, Index* sources) {
   const auto* indptr = pattern.indptr.data<const Index>();
   auto* indices = pattern.indices.data<Index>();
-  std::vector<std::pair<Index, Index>> entries;
-  int64_t repeats = 0;
-  for (int64_t row = 0; row < pattern.rows; ++row) {
-    const Index begin = indptr[row];
-    const Index end = indptr[row + 1];
-    if (!std::is_sorted(indices + begin, indices + end)) {
-      entries.resize(end - begin);
-      for (Index i = begin; i < end; ++i) entries[i - begin] = {indices[i], sources[i]};
-      std::sort(entries.begin(), entries.end());
-      for (Index i = begin; i < end; ++i) std::tie(indices[i], sources[i]) = entries[i - begin];
+  std::atomic<int64_t> repeats{0};
+  std::atomic<bool> lacks_memory{false};
+  const auto sort = [&](int64_t first_row, int64_t last_row) {
+    std::vector<std::pair<Index, Index>> entries;
+    int64_t found = 0;
+    for (int64_t row = first_row; row < last_row; ++row) {
+      const Index begin = indptr[row];
+      const Index end = indptr[row + 1];
+      const bool is_sorted = std::is_sorted(indices + begin, indices + end);
+      if (!is_sorted && end - begin <= kLongestRanked) {
+        rank_row(indices + begin, sources + begin, static_cast<int>(end - begin));
+      } else if (!is_sorted) {
+        entries.resize(end - begin);
+        for (Index i = begin; i < end; ++i) entries[i - begin] = {indices[i], sources[i]};
+        std::sort(entries.begin(), entries.end());
+        for (Index i = begin; i < end; ++i) std::tie(indices[i], sources[i]) = entries[i - begin];
+      }
+      for (int64_t i = int64_t{begin} + 1; i < end; ++i) found += indices[i] == indices[i - 1];
     }
-    for (int64_t i = int64_t{begin} + 1; i < end; ++i) repeats += indices[i] == indices[i - 1];
-  }
+    repeats += found;
+  };
+  parallel_for_allocating(pattern.rows, threads_for(pattern.entries()),
+                          [&](int64_t first, int64_t last) {
+                            try {
+                              sort(first, last);
+                            } catch (const std::bad_alloc&) {
+                              lacks_memory = true;
+                            }
+                          });
+  if (lacks_memory) throw MemoryError("sparse: there is no memory to sort a row");
   return repeats;
 }
 

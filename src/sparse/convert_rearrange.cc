@@ -5,6 +5,7 @@
 
 #include "sparse/elements.h"
 #include "tulle/sparse/convert.h"
+#include "tulle/sparse/parts.h"
 
 namespace tulle::sparse {
 namespace {
@@ -27,10 +28,20 @@ NDArray permute(const NDArray& data, const NDArray& positions, const Move& move)
       auto* to = result.data<decltype(bits)>();
       const auto* from = data.data<const decltype(bits)>();
       const auto* position = positions.data<const decltype(index)>();
-      for (int64_t i = 0; i < count; ++i) move(to, from, i, position[i]);
+      in_parts(count, [=](int64_t begin, int64_t end) {
+        for (int64_t i = begin; i < end; ++i) move(to, from, i, position[i]);
+      });
     });
   });
   return result;
+}
+
+/// As std::lower_bound, without the branches that a short row would mispredict.
+template <typename Index>
+const Index* first_from(const Index* first, const Index* end, int64_t column) {
+  int64_t length = end - first;
+  for (; length > 1; length -= length / 2) first += first[length / 2 - 1] < column ? length / 2 : 0;
+  return first + (length == 1 && *first < column);
 }
 
 }  // namespace
@@ -132,11 +143,14 @@ NDArray diagonal(const Compressed& matrix) {
     auto* to = result.data<decltype(bits)>();
     const auto* values = matrix.data.data<const decltype(bits)>();
     matrix.pattern.visit([&](const auto* indptr, const auto* indices) {
-      for (int64_t row = 0; row < length; ++row) {
-        const auto* end = indices + indptr[row + 1];
-        const auto* found = std::lower_bound(indices + indptr[row], end, row);
-        if (found != end && *found == row) to[row] = values[found - indices];
-      }
+      const auto search = [=](int64_t first, int64_t last) {
+        for (int64_t row = first; row < last; ++row) {
+          const auto* end = indices + indptr[row + 1];
+          const auto* found = first_from(indices + indptr[row], end, row);
+          if (found != end && *found == row) to[row] = values[found - indices];
+        }
+      };
+      runtime::parallel_for(0, length, search, threads_for(matrix.pattern.entries()));
     });
   });
   return result;

@@ -7,6 +7,7 @@
 #include "sparse/elements.h"
 #include "tulle/base/error.h"
 #include "tulle/sparse/convert.h"
+#include "tulle/sparse/parts.h"
 
 namespace tulle::sparse {
 namespace {
@@ -131,10 +132,21 @@ void convert_through(const NDArray& data, const NDArray& result, Overflow overfl
   }
 }
 
+NDArray copy_to_host(const NDArray& data) {
+  if (!data.device().is_cpu() || !data.is_compact()) return data.copy(runtime::Device::cpu());
+  NDArray copy = NDArray::empty(data.shape(), data.dtype());
+  const int64_t bytes = data.dtype().bytes();
+  in_parts(data.size(), [&](int64_t begin, int64_t end) {
+    std::copy_n(data.data<const char>() + begin * bytes, (end - begin) * bytes,
+                copy.data<char>() + begin * bytes);
+  });
+  return copy;
+}
+
 }  // namespace
 
 NDArray convert_values(const NDArray& data, DataType dtype, Overflow overflow) {
-  if (data.dtype() == dtype) return data.copy(runtime::Device::cpu());
+  if (data.dtype() == dtype) return copy_to_host(data);
   NDArray result = NDArray::empty(data.shape(), dtype);
   if (data.dtype().is_float()) {
     convert_through<double>(readable(data), result, overflow);

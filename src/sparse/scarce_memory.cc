@@ -6,6 +6,8 @@
 #include <cstddef>
 #include <exception>
 
+#include "tulle/sparse/parts.h"
+
 namespace tulle::sparse {
 
 void prepare_to_throw() { [[maybe_unused]] const volatile int count = std::uncaught_exceptions(); }
@@ -21,6 +23,11 @@ int affordable_threads(int64_t wanted) {
   if (room == MAP_FAILED) return 1;
   munmap(room, bytes);
   return threads;
+}
+
+int threads_for(int64_t entries) {
+  constexpr int64_t kLeastShare = 1 << 15;
+  return entries < 2 * kLeastShare ? 1 : affordable_threads(entries / kLeastShare);
 }
 
 }  // namespace tulle::sparse

@@ -328,3 +328,12 @@ def test_factors_at_the_ends_of_their_range(target):
 def test_numpy_is_told_how_to_get_an_array():
     with pytest.raises(tulle.Error, match="toarray"):
         np.dot(tulle.sparse(np.eye(2)), np.ones(2))
+
+
+@pytest.mark.llvm
+def test_diagonals_need_masked_loads_of_the_operands_type():
+    matrix = tulle.sparse(
+        np.ones((256, 256), "float32"), target="llvm -mtriple=x86_64-linux-gnu -mcpu=haswell"
+    )
+    plans = [matrix.explain(np.ones(256, dtype)) for dtype in ("float32", "float16", "int8")]
+    assert [plan.parameters["diagonal"] > 0 for plan in plans] == [True, False, False]

@@ -222,3 +222,17 @@ def test_the_target_follows_the_source():
 def test_mistakes(source, options, builtin, message):
     with raises(builtin, message):
         tulle.sparse(source, **options)
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_many_unsorted_entries_in_rows_of_every_length(rng, set_threads, threads):
+    set_threads(threads)
+    lengths = rng.integers(0, 100, 3000)
+    rows = rng.permutation(np.repeat(np.arange(3000), lengths))
+    columns, data = rng.integers(0, 200, len(rows)), rng.integers(1, 9, len(rows))
+    expected = np.zeros((3000, 200), "int64")
+    np.add.at(expected, (rows, columns), data)
+    matrix = tulle.sparse((data, (rows, columns)), expected.shape)
+    np.testing.assert_array_equal(matrix.toarray(), expected)
+    np.testing.assert_array_equal(matrix.indices, expected.nonzero()[1])
+    np.testing.assert_array_equal(matrix.T.diagonal(), expected.diagonal())

@@ -175,10 +175,10 @@ class Planner {
     const int64_t lanes = std::clamp<int64_t>(lanes_, target_.vector_bytes < 32 ? 4 : 8, 16);
     // A diagonal of two vectors pays only if it is nearly full.
     const int64_t least_on_diagonal = lanes > lanes_ ? lanes * 3 / 4 : lanes * 3 / 8;
-    // Diagonals need masked loads, which 16-byte vectors lack.
-    const double share = target_.vector_bytes < 32
-                             ? 0
-                             : layouts::estimate_diagonal_share(pattern_, lanes, lanes / 2);
+    // Diagonals need masked loads. 16-byte vectors lack them, and those of 32 for narrow elements.
+    const bool masks_loads = target_.vector_bytes >= (job_.dense_type.bits < 32 ? 64 : 32);
+    const double share =
+        masks_loads ? layouts::estimate_diagonal_share(pattern_, lanes, lanes / 2) : 0;
     const bool diagonals = share >= 0.3;
     // Cutting rows at panels keeps the vector in the first cache, but pays only if pieces stay
     // long.

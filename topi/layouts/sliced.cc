@@ -5,11 +5,13 @@
 // lane.
 #include "layouts/sliced.h"
 
+#include <array>
 #include <numeric>
 
 #include "layouts/format.h"
 #include "layouts/inspected_product.h"
 #include "tulle/base/error.h"
+#include "tulle/sparse/parts.h"
 
 namespace tulle::topi::layouts {
 namespace {
@@ -59,7 +61,6 @@ class DiagonalFinder {
         for (int64_t entry = indptr_[first_row + lane]; entry < end; ++entry) action(lane, entry);
       }
     };
-    if (least_ == 0) return each(elsewhere);
     each([&](int lane, int64_t entry) {
       Diagonal& diagonal = diagonal_of(lane, entry);
       diagonal.mask |= 1 << lane;
@@ -91,7 +92,9 @@ class Inspector {
   Inspector(const sparse::Pattern& pattern, const Index* indptr, const Index* indices,
             const Layout& layout)
       : pattern_(pattern),
+        indptr_(indptr),
         indices_(indices),
+        has_diagonals_(layout.parameters.at("diagonal") > 0),
         lanes_(int64_t{1} << shift_of(layout, "lanes")),
         window_(int64_t{1} << shift_of(layout, "window")),
         panel_shift_(layout.parameters.at("panel") == 0 ? 30 : shift_of(layout, "panel")),
@@ -114,7 +117,7 @@ class Inspector {
         array_of(rows_, {slices, lanes_}),
         array_of(slice_starts_),
         array_of(work_)};
-    if (layout.parameters.at("diagonal") > 0) {
+    if (has_diagonals_) {
       diagonal_starts_.resize((pattern_.rows + lanes_ - 1) / lanes_ + 1);
       structure.insert(structure.end(), {array_of(diagonal_starts_), array_of(diagonal_columns_),
                                          array_of(diagonal_masks_)});
@@ -139,7 +142,9 @@ class Inspector {
   void add_window(int64_t first_row) {
     rest_.clear();
     pieces_.clear();
-    for (int64_t row = 0; row < window_ && first_row + row < pattern_.rows; row += lanes_) {
+    const int64_t rows = std::min(window_, pattern_.rows - first_row);
+    if (!has_diagonals_) add_whole_rows(first_row, rows);
+    for (int64_t row = 0; has_diagonals_ && row < rows; row += lanes_) {
       finder_.sort(
           first_row + row,
           [&](int lane, int64_t entry, auto& diagonal) { add_to_diagonal(lane, entry, diagonal); },
@@ -164,6 +169,25 @@ class Inspector {
       diagonal_sources_.resize(diagonal_sources_.size() + lanes_, -1);
     }
     diagonal_sources_[diagonal.slot * lanes_ + lane] = static_cast<int32_t>(entry);
+  }
+
+  /// As add_to_piece for each entry of these rows, a piece at a time.
+  void add_whole_rows(int64_t first_row, int64_t rows) {
+    const Index* const base = indices_ + indptr_[first_row];
+    rest_.resize(indptr_[first_row + rows] - indptr_[first_row]);
+    std::iota(rest_.begin(), rest_.end(), static_cast<int32_t>(indptr_[first_row]));
+    for (int64_t row = 0; row < rows; ++row) {
+      const Index* const end = indices_ + indptr_[first_row + row + 1];
+      for (const Index* first = indices_ + indptr_[first_row + row]; first != end;) {
+        const Index panel = *first >> panel_shift_;
+        const auto is_in_panel = [&](Index column) { return column >> panel_shift_ == panel; };
+        const Index* last = first + std::min<int64_t>(end - first, kLongestPiece);
+        if (!is_in_panel(last[-1])) last = std::find_if_not(first, last, is_in_panel);
+        pieces_.push_back({static_cast<int32_t>(first - base), static_cast<uint16_t>(row),
+                           static_cast<uint8_t>(last - first), static_cast<uint8_t>(panel)});
+        first = last;
+      }
+    }
   }
 
   void add_to_piece(int64_t row, int64_t entry) {
@@ -193,14 +217,19 @@ class Inspector {
 
   /// A lane without a piece adds 0 to the window's first row.
   void add_slice(size_t first) {
-    const size_t start = sources_.size();
-    for (int64_t lane = 0; lane < lanes_; ++lane) {
-      const Piece piece = first + lane < pieces_.size() ? pieces_[first + lane] : Piece{};
-      sources_.resize(std::max<size_t>(sources_.size(), start + piece.length * lanes_), -1);
+    std::array<Piece, kMaxLanes> pieces{};
+    std::copy_n(&pieces_[first], std::min<size_t>(lanes_, pieces_.size() - first), pieces.begin());
+    int64_t slots = 0;
+    for (const Piece& piece : pieces) slots = std::max<int64_t>(slots, piece.length);
+    const int64_t lanes = lanes_;
+    sources_.resize(sources_.size() + slots * lanes, -1);
+    int32_t* const slice = sources_.data() + sources_.size() - slots * lanes;
+    for (int64_t lane = 0; lane < lanes; ++lane) {
+      const Piece piece = pieces[lane];
+      const int32_t* const entries = rest_.data() + piece.first;
+      for (int slot = 0; slot < piece.length; ++slot) slice[slot * lanes + lane] = entries[slot];
       rows_.push_back(piece.row);
       lengths_.push_back(piece.length);
-      for (int slot = 0; slot < piece.length; ++slot)
-        sources_[start + slot * lanes_ + lane] = rest_[piece.first + slot];
     }
     slot_starts_.push_back(static_cast<int32_t>(sources_.size() / lanes_));
   }
@@ -208,14 +237,20 @@ class Inspector {
   template <typename Column>
   NDArray columns(int64_t slots) const {
     NDArray array = integer_array<Column>({slots, lanes_});
-    std::transform(sources_.begin(), sources_.end(), array.data<Column>(), [this](int32_t entry) {
-      return static_cast<Column>(entry < 0 ? 0 : indices_[entry]);
-    });
+    auto* const to = array.data<Column>();
+    sparse::in_parts(array.size(),
+                     [to, from = sources_.data(), indices = indices_](int64_t begin, int64_t end) {
+                       // Padding reads the first entry's column, which needs no branch.
+                       for (int64_t i = begin; i < end; ++i)
+                         to[i] = static_cast<Column>(indices[std::max(from[i], 0)]);
+                     });
     return array;
   }
 
   const sparse::Pattern& pattern_;
+  const Index* indptr_;
   const Index* indices_;
+  bool has_diagonals_;
   int64_t lanes_;
   int64_t window_;
   int panel_shift_;
