@@ -114,8 +114,9 @@ def test_the_largest_factor_still_covers_the_loop(target):
     assert_close(evaluate(y, {x: X, factor: 2**63 - 1}, target, s), X + 1)
 
 
+@pytest.mark.llvm
 @pytest.mark.parametrize("inline", [False, True])
-def test_a_temporary_cannot_be_left_unstored(inline):
+def test_a_temporary_is_never_left_unstored(inline):
     x = like(X)
     middle = tulle.compute(X.shape, lambda i: x[i] + 1, "middle")
     y = tulle.compute(X.shape, lambda i: middle[i] * 2)
@@ -123,5 +124,4 @@ def test_a_temporary_cannot_be_left_unstored(inline):
     s[middle].set_store_predicate(middle.op.axis[0] < 4)
     if inline:
         s[middle].compute_inline()
-    with raises(ValueError, "stage middle is no argument"):
-        tulle.lower(s, [x, y])
+    np.testing.assert_array_equal(evaluate(y, {x: X}, "llvm", s), (X + 1) * 2)
