@@ -31,14 +31,13 @@ const Registration registration(Layer::kTopi, [](py::module_& core) {
   const py::call_guard<ReleasedGil> without_gil;
   py::class_<PreparedProduct>(core, "PreparedProduct")
       .def(py::init(&prepare))
-      .def("recipe",
-           [](const PreparedProduct& self) { return std::pair(self.recipe(), self.rows()); })
+      .def("recipe", &PreparedProduct::recipe)
       .def("is_current", &PreparedProduct::is_current)
       .def("define",
            [](const PreparedProduct& self, const Tensor& dense, const std::optional<Tensor>& values,
-              const std::optional<Expr>& alpha) {
+              const Expr& rows, const std::optional<Expr>& alpha) {
              const auto [result, arguments] =
-                 self.define(dense, values, {}, {alpha.value_or(Expr())});
+                 self.define(dense, values, rows, {alpha.value_or(Expr())});
              return std::pair(result, arguments);
            })
       .def("operands", &PreparedProduct::operands, without_gil)

@@ -28,7 +28,7 @@ PartName = Literal[
     "places",  # The list, with the number of each edge's entry in the unfolded matrix.
     "unfolded",  # The unfolded matrix, with the number of each entry's edge.
     "ones",  # The unfolded matrix, as a pattern.
-    "columns",  # One row, with the column that each of the unfolded matrix's repeats.
+    "repeater",  # True at [column of the unfolded matrix, the column that it repeats].
 ]
 
 
@@ -39,8 +39,7 @@ def _pattern(indices: NDArray[Any], indptr: Any, columns: int) -> _core.Matrix:
 
 
 def _row(length: int) -> _core.Matrix:
-    """Code is compiled for a matrix's shape, so all such rows have the same."""
-    return _pattern(np.arange(length), [0, length], max(length, (1 << 31) - 1))
+    return _pattern(np.arange(length), [0, length], length)
 
 
 def _with_numbers(matrix: _core.Matrix, numbers: NDArray[Any]) -> _core.Matrix:
@@ -70,9 +69,6 @@ class _Side:
     def _repeats(self) -> NDArray[Any]:
         repeats = np.ones(self._width, np.int64)
         np.maximum.at(repeats, self._columns[self._starts[:-1]], np.diff(self._starts))
-        # Code is compiled for a matrix's shape, so graphs of about one size get the same.
-        extra = int(repeats.sum()) - self._width
-        repeats[-1:] += (1 << max(extra, self._width // 8).bit_length()) - extra
         return repeats
 
     def _unfolded(self) -> _core.Matrix:
@@ -97,9 +93,9 @@ class _Side:
                 return self._by_edge(np.arange(1, len(self._order) + 1))
             case "unfolded":
                 return _with_numbers(self._unfolded(), self._order + 1)
-            case "columns":
+            case "repeater":
                 columns = np.repeat(np.arange(self._width), self._repeats())
-                return _with_numbers(_row(len(columns)), columns)
+                return _pattern(columns, np.arange(len(columns) + 1), self._width).astype("bool")
         return self._unfolded()
 
 

@@ -281,3 +281,22 @@ def test_export_needs_arrays(tmp_path):
 def test_export_checks_its_path_before_it_traces():
     with raises(TypeError, "export: path must be a path, but got ndarray"):
         tulle.jit(lambda x: x @ x).export(np.ones((2, 2)), "f.so")
+
+
+@pytest.mark.products
+def test_matrices_of_new_shapes_share_their_code(target, rng):
+    def network(A, x):
+        scaled = A / (A.sum(1, keepdims=True) + 1)
+        mixed = ops.relu(scaled @ x + 1) + ops.matmul(A, x, reduce="max")
+        return mixed + ops.attention(A, x, x, x) + ops.softmax(ops.sddmm(A, x, x)) @ x, A.sum(0)
+
+    function, counts = tulle.jit(network), []
+    for nodes in (60, 61, 66):
+        dense = np.eye(nodes, dtype="float32") * rng.integers(1, 9, nodes).astype("float32")
+        x, diagonal = random_array(rng, (nodes, 5)), dense.diagonal()[:, None]
+        result, sums = function(tulle.sparse(dense, target=target), x)
+        scaled = np.maximum(diagonal / (diagonal + 1) * x + 1, 0)
+        assert_close(result, scaled + diagonal * x + 2 * x)
+        assert_close(sums, dense.sum(0))
+        counts.append(sum(tulle.stats()[name] for name in ("kernels_compiled", "cache_hits")))
+    assert len(set(counts)) == 1

@@ -147,6 +147,16 @@ def test_elements_are_sums_and_merged_edges_are_refused():
 
 
 @pytest.mark.llvm
+def test_several_heads_and_integer_features():
+    graph, (q, k, v) = tulle.from_edges(EDGES, NODES), torch.randn(3, NODES, 2, 4)
+    heads = [attended(EDGES, dots(EDGES, q[:, h], k[:, h]) / 2, v[:, h]) for h in range(2)]
+    torch.testing.assert_close(ops.attention(graph, q, k, v), torch.stack(heads, 1))
+    labels = torch.arange(NODES, dtype=torch.int8)[:, None] - 3
+    expected = aggregated(EDGES, torch.ones(40).long(), labels.long(), "min")
+    torch.testing.assert_close(ops.matmul(graph, labels, reduce="min"), expected)
+
+
+@pytest.mark.llvm
 def test_weights_whose_sum_the_type_cannot_hold():
     for weights in (np.int32([2e9, 2e9]), np.float16([4e4, 4e4])):
         with raises(ValueError, "cannot hold"):
@@ -155,11 +165,11 @@ def test_weights_whose_sum_the_type_cannot_hold():
 
 @pytest.mark.llvm
 def test_a_stream_of_graphs_shares_its_code(rng):
-    x, counts = np.ones((900, 4), "float32"), []
-    for edges in range(3000, 3006):
-        graph = tulle.from_edges(rng.integers(0, 900, (2, edges)), 900, np.ones(edges, "float32"))
-        assert graph.nnz < edges
-        ops.matmul(graph, x, reduce="max")
+    counts = []
+    for nodes in range(900, 904):
+        graph = tulle.from_edges(rng.integers(0, nodes, (2, 3000)), nodes, np.ones(3000, "float32"))
+        assert graph.nnz < 3000
+        ops.matmul(graph, torch.ones(nodes, 4, requires_grad=True), reduce="max").sum().backward()
         counts.append(sum(tulle.stats()[name] for name in ("kernels_compiled", "cache_hits")))
     assert len(set(counts)) == 1
 

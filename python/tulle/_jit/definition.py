@@ -35,9 +35,8 @@ def sketch(graph: Graph, orders: tuple[Order, ...], variables: Mapping[int, Vari
         free: Any = {
             length: variables.get(length, length) for length in (*spec.shape, spec.entries)
         }
-        if spec.kind == "matrix":
-            return spec._replace(entries=free[spec.entries])
-        return spec._replace(shape=tuple(free[length] for length in spec.shape))
+        entries = free[spec.entries] if spec.kind == "matrix" else spec.entries
+        return spec._replace(shape=tuple(free[length] for length in spec.shape), entries=entries)
 
     return Sketch(graph._replace(inputs=tuple(map(abstract, graph.inputs))), orders)
 
@@ -113,13 +112,13 @@ class _PreparedSource(Source):
     ) -> Tensor:
         prepared = next(self._parts)
         assert isinstance(prepared, PreparedProduct)
-        result, arguments = prepared.define(dense, matrix.given, alpha)
+        result, arguments = prepared.define(dense, matrix.shape[on_right], matrix.given, alpha)
         self.arguments += arguments
         return result
 
 
 class Definition:
-    """The parameters are the arrays and numbers among the inputs, the parts, and the outputs.
+    """The parameters are `matrix_lengths`, the arrays and numbers, the parts, and the outputs.
 
     With `numbers`, which maps positions of inputs to values, those are constants instead.
     """
@@ -136,6 +135,12 @@ class Definition:
         self.parameters: list[Tensor | Expr] = []
         self._sizes: dict[Variable, Expr] = {}
         self._sources: list[_PreparedSource] = []
+        # No array need have a matrix's length, so each that is a variable is a parameter.
+        lengths = (n for spec in graph.inputs if spec.kind == "matrix" for n in spec.shape)
+        self.matrix_lengths: list[Any] = [
+            n for n in dict.fromkeys(lengths) if not isinstance(n, int)
+        ]
+        self.parameters += map(self.size, self.matrix_lengths)
         with self.target:
             inputs = [
                 self._input(i, sketch.orders[i], parts, numbers) for i in range(len(graph.inputs))
@@ -162,13 +167,15 @@ class Definition:
         spec, name = self.graph.inputs[position], f"input{position}"
         if spec.kind == "matrix":
             own = iter([part for owner, part in parts if owner == position])
-            self._sources.append(_PreparedSource(spec, self.size(spec.entries), own))
+            shape: Any = tuple(n if isinstance(n, int) else self.size(n) for n in spec.shape)
+            source = _PreparedSource(spec._replace(shape=shape), self.size(spec.entries), own)
+            self._sources.append(source)
             return SparseTensor(self._sources[-1])
         if spec.kind == "number":
             return self._number(name, spec.dtype, None if numbers is None else numbers[position])
         axes = range(len(spec.shape)) if order is None else order
-        shape = [self.size(spec.shape[axis]) for axis in axes]
-        self.parameters.append(array := _definitions.placeholder(shape, spec.dtype, name))
+        sizes = [self.size(spec.shape[axis]) for axis in axes]
+        self.parameters.append(array := _definitions.placeholder(sizes, spec.dtype, name))
         return array if order is None else topi.transpose(array, [*map(order.index, sorted(order))])
 
     def _number(self, name: str, dtype: str, value: float | None) -> Tensor:

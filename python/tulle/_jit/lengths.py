@@ -78,7 +78,7 @@ def variables(graph: Graph, specs: Mapping[Ref, Spec]) -> dict[int, Variable]:
     constants = _pinned(graph, specs)
     found: dict[int, Variable] = {}
     for spec in graph.inputs:
-        for length in (spec.entries,) if spec.kind == "matrix" else spec.shape:
+        for length in lengths_of(spec):
             if length not in constants and length not in found:
                 size_class = max(round(math.log(length, _CLASS_RATIO)), 1)
                 found[length] = Variable(f"n{len(found)}", _CLASS_RATIO**size_class)

@@ -6,7 +6,7 @@ import functools
 import math
 import os
 import threading
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
 from tulle import _core, error
@@ -19,6 +19,7 @@ from tulle._jit.place import Place
 from tulle._jit.registry import OPERATORS, specs_of
 
 Parts = list[tuple[int, Part]]
+Launch = Callable[..., object]
 
 _MOST_PLANS = 2048
 _MOST_FUNCTIONS = 1024
@@ -71,7 +72,7 @@ class Plan:
         self.requests, self.patterns = survey(graph)
         self._graph, self._specs, self._orders, self._target = graph, specs, orders, target
         self._variables = lengths.variables(graph, specs)
-        self._functions: dict[Hashable, _core.Function] = {}
+        self._functions: dict[Hashable, Launch] = {}
 
     def parts(self, operands: Sequence[Any], place: Place, runs: bool = True) -> Parts:
         """What the function reads of the matrices, each with its position among the operands."""
@@ -92,7 +93,8 @@ class Plan:
             return Definition(Sketch(self._graph, self._orders), parts, self._target)
         return definition
 
-    def function(self, parts: Parts) -> _core.Function:
+    def function(self, parts: Parts) -> Launch:
+        """It takes the arrays and numbers among the inputs, the parts' arrays, and the outputs."""
         recipes = tuple([part.recipe for _, part in parts])
         function = self._functions.get(recipes)
         if function is None:
@@ -101,7 +103,9 @@ class Plan:
             with code.lock:
                 if code.function is None:
                     code.function = definition.build("jit").entry_func
-            function = self._functions[recipes] = code.function
+            length_of = {variable: length for length, variable in self._variables.items()}
+            sizes = [length_of[variable] for variable in definition.matrix_lengths]
+            function = self._functions[recipes] = functools.partial(code.function, *sizes)
         return function
 
 

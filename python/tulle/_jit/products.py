@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from tulle import _core
 from tulle._matrix_product import USUAL, Options
+from tulle._operand import Size, size
 from tulle.tensor import Tensor
 
 if TYPE_CHECKING:
@@ -21,7 +22,7 @@ class PreparedProduct:
     def __init__(self, native: _core.PreparedProduct) -> None:
         self._native = native
         self._operands: list[_core.NDArray] | None = None
-        #: Equal for two products whose `define` makes the same of the same tensors.
+        #: Equal for two products whose `define` makes the same of the same tensors and rows.
         self.recipe = native.recipe()
 
     def is_current(self) -> bool:
@@ -29,16 +30,18 @@ class PreparedProduct:
         return self._native.is_current()
 
     def define(
-        self, dense: Tensor, values: Tensor | None = None, alpha: Tensor | None = None
+        self, dense: Tensor, rows: Size, values: Tensor | None = None, alpha: Tensor | None = None
     ) -> tuple[Tensor, list[Tensor]]:
         """The result, and the placeholders that must be arguments of the function.
 
-        Any length of `dense` may be a variable; the summed one must then be right in each call.
+        `rows` is the length that the matrix gives the result. It, and any length of `dense`, may be
+        a variable, which must then be right in each call.
         `alpha` has rank 0, and scales the result before it is rounded.
         """
         result, arguments = self._native.define(
             dense._handle,
             None if values is None else values._handle,
+            size(rows, "rows"),
             None if alpha is None else alpha()._handle,
         )
         return Tensor(result), [Tensor(argument) for argument in arguments]

@@ -18,7 +18,7 @@ from tulle._jit.matrices import (
     Shrinking,
 )
 from tulle._matrix_product import USUAL, Options
-from tulle._operand import Size
+from tulle._operand import Size, size
 from tulle.expr import Expr
 from tulle.tensor import Tensor
 
@@ -135,6 +135,10 @@ class SparseTensor:
     def T(self) -> SparseTensor:
         return replace(self, transposed=not self.transposed)
 
+    def has_length(self, axis: int, length: Expr) -> bool:
+        """Either may be a variable."""
+        return length._handle.provably_equal(size(self.shape[axis], "a matrix's length"))
+
     def with_values(self, values: Tensor) -> SparseTensor:
         return replace(self, given=values, shrinking=None)
 
@@ -191,7 +195,7 @@ class SparseTensor:
         if dense.ndim == 0:
             raise error.ValueError("matmul: the dense operand must have an axis, but has none")
         length = dense.shape[max(dense.ndim - (1 if on_right else 2), 0)]
-        if length._handle.number() != self.shape[0 if on_right else 1]:
+        if not self.has_length(0 if on_right else 1, length):
             shapes = [list(self.shape), list(dense.shape)][:: -1 if on_right else 1]
             raise error.ValueError(f"matmul: the shapes {shapes[0]} and {shapes[1]} do not fit")
         return self.source.product(self, dense, on_right, dtype, options, alpha)

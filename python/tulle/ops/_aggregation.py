@@ -13,7 +13,7 @@ from tulle._jit.traced import Traced
 from tulle._matrix_product import USUAL, Options
 from tulle.expr import _same_shape
 from tulle.ops import _elementwise, _parallel, _shapes
-from tulle.ops._sparse import cast, shape_of_first
+from tulle.ops._sparse import cast
 from tulle.tensor import Tensor
 
 REDUCTIONS = ("sum", "mean", "max", "min")
@@ -24,7 +24,7 @@ def _by_rows(matrix: SparseTensor, dtype: str) -> list[_core.Tensor]:
 
 
 def _extreme_arguments(matrix: SparseTensor, x: Tensor, reduce: str, dtype: str) -> list[Any]:
-    if x.ndim < 2 or x.shape[-2]._handle.number() != matrix.shape[1]:
+    if x.ndim < 2 or not matrix.has_length(1, x.shape[-2]):
         raise error.ValueError(
             f"matmul: the shapes {list(matrix.shape)} and {list(x.shape)} do not fit"
         )
@@ -32,7 +32,7 @@ def _extreme_arguments(matrix: SparseTensor, x: Tensor, reduce: str, dtype: str)
     return [is_maximum, *_by_rows(matrix, dtype), cast(x, dtype)._handle]
 
 
-@register("row_lengths", pins=shape_of_first)
+@register("row_lengths")
 def _row_lengths(matrix: SparseTensor, shrunk_in: str | None = None) -> Any:
     """With `shrunk_in`, what the sums of the shrunk rows are divided by, in that type."""
     lengths = Tensor(_core.row_lengths(matrix.offsets._handle))
@@ -42,7 +42,7 @@ def _row_lengths(matrix: SparseTensor, shrunk_in: str | None = None) -> Any:
     return topi.multiply(counts, matrix.scales(matrix.transposed))
 
 
-@register("extreme_matmul", pins=shape_of_first)
+@register("extreme_matmul")
 def _extreme_matmul(matrix: SparseTensor, x: Tensor, *, reduce: str, dtype: str) -> Tensor:
     return Tensor(_core.extreme_product(*_extreme_arguments(matrix, x, reduce, dtype)))
 
@@ -55,7 +55,7 @@ def _winners(matrix: SparseTensor, x: Tensor, dy: Tensor, reduce: str, dtype: st
     return winners
 
 
-@register("extreme_matmul_backward", pins=shape_of_first)
+@register("extreme_matmul_backward")
 def _backward(
     matrix: SparseTensor, x: Tensor, dy: Tensor, *, reduce: str, dtype: str
 ) -> tuple[Tensor, Tensor]:
@@ -70,7 +70,7 @@ def _backward(
     return cast(Tensor(of_values), dtype), Tensor(of_x)
 
 
-@register("shrunk", pins=shape_of_first)
+@register("shrunk")
 def _shrunk(matrix: SparseTensor, *, dtype: str) -> SparseTensor:
     return matrix.shrunk(_expect.choice(dtype, ("float32", "float64"), "dtype"))
 

@@ -26,16 +26,16 @@ _UNROLLED_WIDTHS = range(48, 129, 16)
 
 
 def _dot_lengths(matrix: Spec, q: Spec, k: Spec, **attributes: Any) -> tuple[int, ...]:
-    return (*matrix.shape, *(width for width in q.shape[-1:] if width in _UNROLLED_WIDTHS))
+    return tuple(width for width in q.shape[-1:] if width in _UNROLLED_WIDTHS)
 
 
 def _feature_lengths(matrix: Spec, *others: Spec, **attributes: Any) -> tuple[int, ...]:
-    return (*matrix.shape, *(length for spec in others for length in spec.shape[1:]))
+    return tuple(length for spec in others for length in spec.shape[1:])
 
 
 def _features(user: str, role: str, x: Tensor, matrix: SparseTensor, axis: int) -> Tensor:
     """`x`, which must have a row for each row or column of the matrix."""
-    if x.ndim and x.shape[0]._handle.number() != matrix.shape[axis]:
+    if x.ndim and not matrix.has_length(axis, x.shape[0]):
         raise error.ValueError(
             f"{user}: {role} must have {matrix.shape[axis]} rows, one for each "
             f"{('row', 'column')[axis]} of A, but has shape {list(x.shape)}"

@@ -9,8 +9,9 @@ from tulle import _core, _definitions, _expect, _math, _reductions, _scalars, to
 from tulle._jit import dtypes
 from tulle._jit.registry import register
 from tulle._jit.sparse_tensor import SparseTensor
+from tulle._operand import size
 from tulle.expr import Expr
-from tulle.ops._sparse import cast, shape_of_first
+from tulle.ops._sparse import cast
 from tulle.tensor import Tensor
 
 _product = _reductions.comm_reducer(lambda a, b: a * b, lambda dtype: _scalars.const(1, dtype))
@@ -37,24 +38,30 @@ def _lengths(lines: SparseTensor) -> Tensor:
     return cast(Tensor(_core.row_lengths(lines.offsets._handle)), "int64")
 
 
-@register("line_extremes", pins=shape_of_first)
+@register("line_ones")
+def _line_ones(matrix: SparseTensor, axis: int, dtype: str) -> Tensor:
+    one = _scalars.const(1, _expect.dtype(dtype, "dtype"))
+    return _definitions.compute((matrix.shape[bool(axis)],), lambda _: one, "ones")
+
+
+@register("line_extremes")
 def _line_extremes(matrix: SparseTensor, which: str, axis: int) -> Tensor:
     """The "minimum" or "maximum" along an axis that has some length."""
     lines = matrix if axis else matrix.T
     values, offsets = _numbers(lines.in_row_order(lines.values)), lines.offsets
     name = _expect.choice(which, ("minimum", "maximum"), "which")
-    length = _core.Expr(lines.shape[1])
+    length = size(lines.shape[1], "a length")
     extremes = Tensor(_core.row_extremes(name, values._handle, offsets._handle, length))
     return cast(extremes, matrix.dtype)
 
 
-@register("line_positions", pins=shape_of_first)
+@register("line_positions")
 def _line_positions(matrix: SparseTensor, wanted: Tensor, axis: int) -> Any:
     """The first place in each line that has NaN or its element of `wanted`."""
     lines = matrix if axis else matrix.T
     (data, indices, offsets), wanted = lines.csr(), _numbers(wanted)
     values, coordinates = _numbers(data), cast(indices, "int64")
-    none = _scalars.const(lines.shape[1], "int64")
+    none = Expr(size(lines.shape[1], "a length")).astype("int64")
 
     def if_stored(row: Any, at: Any) -> Expr:
         is_found = _scalars.any(values[at] == wanted[row], _math.isnan(values[at]))
@@ -70,7 +77,7 @@ def _line_positions(matrix: SparseTensor, wanted: Tensor, axis: int) -> Any:
     return topi.where(topi.equal(wanted, 0), topi.minimum(stored, absent), stored)
 
 
-@register("line_products", pins=shape_of_first)
+@register("line_products")
 def _line_products(matrix: SparseTensor, axis: int) -> Tensor:
     """In a line that lacks an entry, each factor is times zero, which Inf and NaN survive."""
     lines, dtype = matrix if axis else matrix.T, dtypes.total(matrix.dtype)

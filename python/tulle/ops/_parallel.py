@@ -6,8 +6,10 @@ from typing import Any
 
 from tulle import error
 from tulle._edge_list import MERGED, Edges, PartName
+from tulle._jit import dtypes
 from tulle._jit.trace import apply, current
 from tulle._jit.traced import Traced
+from tulle.ops._shapes import swapaxes
 
 # Of these, a matrix without parallel edges is a factor that each of the other's edges takes.
 _SCALING = ("multiply", "divide", "where")
@@ -93,7 +95,12 @@ def repeated(matrix: Traced, x: Traced, axis: int, where: str) -> Any:
             f"{where} must have {columns} rows, one for each column of the matrix, "
             f"but has shape {list(x._spec.shape)}"
         )
-    return apply("take", x, apply("values", _part(matrix, "columns")), axis=axis)
+    if axis < x.ndim - 2:  # A product takes the last axis but one.
+        return swapaxes(repeated(matrix, swapaxes(x, axis, -2), x.ndim - 2, where), axis, -2)
+    dtype = x._spec.dtype
+    wide = dtype if dtypes.is_floating(dtype) else dtypes.total(dtype)
+    copies = apply("sparse_matmul", _part(matrix, "repeater"), x, on_right=False, dtype=wide)
+    return copies if wide == dtype else apply("astype", copies, dtype=dtype)
 
 
 def are_alike(a: Traced, b: Traced) -> bool:

@@ -31,7 +31,7 @@ def _product_lengths(
     matrix: Spec, dense: Spec, *alpha: Spec, on_right: bool, **others: Any
 ) -> tuple[int, ...]:
     """An epilogue joins a product with batch axes if all but the first of those are constants."""
-    return (*matrix.shape, *(dense.shape[1:] if on_right else ()))
+    return (*matrix.shape, *dense.shape[1:]) if on_right and len(dense.shape) > 1 else ()
 
 
 @register("sparse_matmul", pins=_product_lengths)

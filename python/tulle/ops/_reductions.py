@@ -54,7 +54,7 @@ def _sum_sparse(x: Traced, axes: tuple[int, ...], dtype: str) -> Any:
     trace = current()
     if len(axes) == 2:
         return sum(_elementwise.astype(trace.record("values", [x]), dtype))
-    ones = _shapes.broadcast_to(trace.add_number(1, dtype, "sum"), x._spec.shape[axes[0]])
+    ones = trace.record("line_ones", [x], axis=axes[0], dtype=dtype)
     return trace.record("sparse_matmul", [x, ones], on_right=axes == (0,), dtype=dtype)
 
 

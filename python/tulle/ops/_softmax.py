@@ -24,7 +24,7 @@ from tulle._reuse import history
 from tulle.ops import _axes, _parallel
 from tulle.ops._elementwise import astype
 from tulle.ops._shapes import broadcast_to
-from tulle.ops._sparse import at_entries, cast, same_pattern, shape_of_first
+from tulle.ops._sparse import at_entries, cast, same_pattern
 from tulle.tensor import Tensor
 
 
@@ -54,14 +54,14 @@ def _over_lines(matrix: SparseTensor, axis: int, algorithm: str) -> _core.Softma
     return _options((), (0,), algorithm).over_lines(matrix.lines(int(bool(axis))), owners)
 
 
-@register("entry_softmax", pins=shape_of_first)
+@register("entry_softmax")
 def _define_entry_softmax(matrix: SparseTensor, x: Tensor, *, axis: int, algorithm: str) -> Tensor:
     """`x` is [entries] or [entries, heads], and stands for the matrix's values."""
     data = cast(x, dtypes.floating(x.dtype))
     return Tensor(_core.softmax(data._handle, _over_lines(matrix, axis, algorithm)))
 
 
-@register("entry_softmax_backward", pins=shape_of_first)
+@register("entry_softmax_backward")
 def _define_entry_softmax_backward(
     matrix: SparseTensor, y: Tensor, dy: Tensor, *, axis: int, algorithm: str
 ) -> Tensor:

@@ -42,16 +42,16 @@ def _without_zeros(matrix: SparseTensor) -> SparseTensor:
     return dataclasses.replace(matrix, sheds_zeros=True)
 
 
-@register("at_entries", pins=shape_of_first)
+@register("at_entries")
 def _at_entries(matrix: SparseTensor, x: Tensor) -> Tensor:
     """The elements of `x`, broadcast to the matrix's shape, where that has its entries."""
-    rows, columns = (1, 1, *map(int, x.shape))[-2:]
+    rows, columns = (1, 1, *(length._handle.number() for length in x.shape))[-2:]
     if rows == 1 and columns == 1:
         return topi.reshape(x, ())
     if rows == 1 or columns == 1:
         return topi.take(x, matrix.coordinates(int(rows == 1)))
     row, column = (cast(matrix.coordinates(axis), "int64") for axis in (0, 1))
-    return topi.take(x, topi.add(topi.multiply(row, columns), column))
+    return topi.take(x, topi.add(topi.multiply(row, x.shape[-1].astype("int64")), column))
 
 
 @register("to_dense", pins=shape_of_first)

@@ -19,7 +19,7 @@ from torch import Tensor
 from tulle import _core, error, ops
 from tulle._jit.function import jit
 from tulle._jit.place import choose
-from tulle._jit.plan import plan_for
+from tulle._jit.plan import Launch, plan_for
 from tulle._jit.trace import Trace
 from tulle._matrix import SparseMatrix
 from tulle.torch import _patterns
@@ -33,9 +33,9 @@ class _Launches:
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function = function
         # A kernel, and what it reads of a matrix.
-        self._known: dict[Hashable, tuple[_core.Function, list[_core.NDArray]]] = {}
+        self._known: dict[Hashable, tuple[Launch, list[_core.NDArray]]] = {}
 
-    def _prepare(self, arrays: tuple[Any, ...]) -> tuple[_core.Function, list[_core.NDArray]]:
+    def _prepare(self, arrays: tuple[Any, ...]) -> tuple[Launch, list[_core.NDArray]]:
         trace = Trace()
         inputs = [trace.add_array(array, "SparseLinear: an operand") for array in arrays]
         graph = trace.graph([trace.follow(self._function, inputs, {})])
