@@ -1,4 +1,4 @@
-"""Rewrites the table of operators in docs/jit.md from the list that the tests walk."""
+"""Rewrites the table of operators in docs/ops.md from the list that the tests walk."""
 
 import inspect
 import itertools
@@ -10,7 +10,7 @@ from pathlib import Path
 import tulle
 
 ROOT = Path(__file__).parents[1]
-PAGE = ROOT / "docs" / "jit.md"
+PAGE = ROOT / "docs" / "ops.md"
 HEADER = "| Group | Functions |\n|---|---|\n"
 
 

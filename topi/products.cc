@@ -1,4 +1,4 @@
-// The products of a sparse matrix with a dense one: one definition, in every layout.
+// The products of a sparse matrix with a dense one.
 #include "cusparse_call.h"
 #include "expect.h"
 #include "product.h"

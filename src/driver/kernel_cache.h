@@ -1,4 +1,4 @@
-// Compiled programs as entries of the cache. docs/tuning.md gives their layout.
+// Compiled programs as entries of the cache. See docs/internals/stored-formats.md.
 #pragma once
 
 #include <functional>

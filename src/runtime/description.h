@@ -1,5 +1,5 @@
 // A Program as bytes: all of it but its source text and the addresses of its kernels. The layout
-// is in docs/module-format.md.
+// is in docs/internals/module-format.md.
 #pragma once
 
 #include <memory>

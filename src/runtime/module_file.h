@@ -1,5 +1,5 @@
 // The file of an exported module: a shared object with a header in an ELF note, and then the
-// description. The layout is in docs/module-format.md.
+// description. The layout is in docs/internals/module-format.md.
 #pragma once
 
 #include <memory>

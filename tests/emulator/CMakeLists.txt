@@ -1,4 +1,5 @@
-# Stand-ins for the CUDA driver, NVRTC and cuSPARSE, in <build>/emulator. See docs/emulator.md.
+# Stand-ins for the CUDA driver, NVRTC and cuSPARSE, in <build>/emulator.
+# See docs/internals/emulator.md.
 find_library(NVRTC_LIBRARY NAMES libnvrtc.so.13 libnvrtc.so.12
   HINTS ${NVRTC_INCLUDE_DIR}/.. PATH_SUFFIXES lib64 lib)
 find_library(CUSPARSE_LIBRARY libcusparse.so.12

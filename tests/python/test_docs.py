@@ -21,7 +21,8 @@ PAGES = [
 def case(page):
     """Examples that build do so for the CPU; lowering needs no back end."""
     builds = any("build(" in example[1] for example in EXAMPLE.finditer(page.read_text("utf-8")))
-    return pytest.param(page, id=page.name, marks=[pytest.mark.llvm] if builds else [])
+    name = str(page.relative_to(ROOT))
+    return pytest.param(page, id=name, marks=[pytest.mark.llvm] if builds else [])
 
 
 @pytest.mark.parametrize("page", [case(page) for page in PAGES])

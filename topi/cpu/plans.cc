@@ -1,4 +1,4 @@
-// The planner's rules for the llvm target. docs/formats.md gives them in short.
+// The planner's rules for the llvm target. docs/internals/formats.md gives them in short.
 #include <cmath>
 #include <iomanip>
 

@@ -1,4 +1,4 @@
-// Which kernel a GPU gets for a matrix. docs/gpu.md gives the rules.
+// Which kernel a GPU gets for a matrix. docs/internals/gpu-kernels.md gives the rules.
 #include <algorithm>
 #include <cmath>
 

@@ -1,4 +1,4 @@
-// Panelled CSR with mask tiles; see docs/formats.md.
+// Panelled CSR with mask tiles; see docs/internals/formats.md.
 //
 // Columns are cut into panels, and rows into groups of `height`. Within one group and panel, a
 // column's mask says which of the rows have an entry in it. A run lists the columns of one mask.

@@ -1,4 +1,4 @@
-// Sliced ELL with diagonals; see docs/formats.md.
+// Sliced ELL with diagonals; see docs/internals/formats.md.
 //
 // A slot holds one entry for each lane. In a diagonal, the lanes are adjacent rows and have
 // adjacent columns. All other entries are cut into pieces of a row; a slice has one piece in each

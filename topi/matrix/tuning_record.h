@@ -1,4 +1,4 @@
-// What a search leaves behind. docs/tuning.md gives the stored form.
+// What a search leaves behind. docs/internals/stored-formats.md gives the stored form.
 #pragma once
 
 #include <cstdint>

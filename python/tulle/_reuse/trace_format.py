@@ -1,4 +1,4 @@
-"""A lineage as flat data, and its JSON form, which docs/reuse.md describes."""
+"""A lineage as flat data, and its JSON form. See docs/internals/stored-formats.md."""
 
 from __future__ import annotations
 

@@ -1,4 +1,5 @@
-// The suites Blas1, Blas2, Blas3, Conversion, Solvers and Utils. docs/linalg.md describes them.
+// The suites Blas1, Blas2, Blas3, Conversion, Solvers and Utils.
+// docs/internals/developing.md describes them.
 #include <gtest/gtest.h>
 
 #include <cmath>

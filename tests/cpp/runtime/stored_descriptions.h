@@ -1,5 +1,6 @@
 // Descriptions in released formats, in hexadecimal. Every later release must read them, so add new
-// ones and never change these. They were encoded from docs/module-format.md, not by Tulle's writer.
+// ones and never change these. They were encoded from docs/internals/module-format.md, not by
+// Tulle's writer.
 #pragma once
 
 #include <string_view>

@@ -1,4 +1,4 @@
-"""Formats that an inspector fits to one matrix. docs/formats.md describes each."""
+"""Formats that an inspector fits to one matrix. docs/internals/formats.md describes each."""
 
 from __future__ import annotations
 
