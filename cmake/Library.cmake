@@ -7,6 +7,10 @@ endif()
 
 set(libraries)
 
+add_library(tulle_older_systems OBJECT ${PROJECT_SOURCE_DIR}/cmake/older_systems.cc)
+target_link_options(tulle_older_systems INTERFACE
+  LINKER:--wrap=arc4random LINKER:--wrap=_ZNSt18condition_variable4waitERSt11unique_lockISt5mutexE)
+
 # tulle_library(<name> LAYERS <layers>... LINKS <libraries>...)
 #
 # Makes the target tulle_<name>_shared, which is lib/libtulle_<name>.so.<abi_version> in the build
@@ -22,7 +26,7 @@ function(tulle_library name)
       add_dependencies(${target} tulle_${layer})
     endif()
   endforeach()
-  target_link_libraries(${target} PRIVATE ${library_LINKS})
+  target_link_libraries(${target} PRIVATE tulle_older_systems ${library_LINKS})
 
   # A visible LLVM aborts beside another one in the process, such as Numba's or Triton's. Unloading
   # would pull the code from under the pool's threads and the destructors of thread-local data.

@@ -72,7 +72,7 @@ def objection(file: Path, layer: Layer, include: Include, layers: list[Layer]) -
 def violations(root: Path) -> Iterator[str]:
     layers = read_layers(root)
     for file in cpp_files(root):
-        if file.parts[0] in ("tests", "examples", "benchmarks"):
+        if file.parts[0] in ("tests", "examples", "benchmarks", "cmake"):
             continue
         layer = next((layer for layer in layers if layer.owns(file)), None)
         if layer is None:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 
-_FOLDERS = ("include", "src", "topi", "python", "tests", "examples", "benchmarks")
+_FOLDERS = ("include", "src", "topi", "python", "tests", "examples", "benchmarks", "cmake")
 _SEARCH_PATH = ("include", "src", "topi", "tests/cpp")
 _DIRECTIVE = re.compile(r'\s*#\s*include\s*["<]([^">]+)[">]')
 
