@@ -123,13 +123,6 @@ cached_pip() {
     "$python" -m pip "$@" --quiet --config-settings build-dir=build/wheel
 }
 
-# build_wheel FOLDER
-build_wheel() {
-  say "Building the wheel"
-  cached_pip wheel --no-deps --no-build-isolation --wheel-dir "$1" "$root"
-  "$python" "$root/scripts/checks/same_commands.py" "$root/build/wheel" "$root/build/dev"
-}
-
 # check_installation FOLDER REQUIREMENT: installs Tulle in a new environment, and runs it there.
 check_installation() {
   say "Installing $2 in a clean environment"

@@ -11,8 +11,8 @@ from pathlib import Path
 MAX_RUNTIME_BYTES = 1_000_000
 
 _STANDARD = re.compile(r"(libc|libm|libdl|libpthread|librt|libgcc_s|libstdc\+\+|ld-linux.*)\.so")
-# LLVM's own code can compress.
-_OURS_OR_COMPRESSION = re.compile(r"(libtulle_\w+|libz|libzstd)\.so")
+# LLVM's own code can compress. auditwheel puts a hash in the name of its copy of libzstd.
+_OURS_OR_COMPRESSION = re.compile(r"(libtulle_\w+|libz|libzstd(-[0-9a-f]+)?)\.so")
 _MANGLED_IN_TULLE = re.compile(r"_Z(T[ISV])?NK?[RO]?5tulle")
 _QUALIFIED_NAME = re.compile(r"tulle(::~?\w+)+")
 # Through these, the compiler's library hands over what it has built or cached, and opens NVRTC.
