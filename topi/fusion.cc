@@ -21,6 +21,8 @@ constexpr int64_t kCheap = 8;
 // Bounds on what is inlined into one stage, well inside the compiler's limits.
 constexpr int64_t kMostNodes = 4000;
 constexpr int kLongestChain = 64;
+// Each inlined reshape doubles the length of the subscripts that reach through it.
+constexpr int64_t kLongestSubscript = 16;
 constexpr int64_t kMostCopiesOfMember = 64;
 // Lowering writes an index out again in each check, clamp and mask of the element that it chooses.
 constexpr int64_t kCopiesOfIndex = 16;
@@ -68,6 +70,9 @@ struct Place {
   /// How often it stands in the host's expression, and behind how many inlined stages.
   int64_t copies = 1;
   int depth = 0;
+  /// For each of the stage's axes, how many of the host's its subscript has, written out as a tree.
+  /// Empty for the host itself.
+  std::vector<int64_t> lengths;
 };
 
 /// All that reads one stage.
@@ -171,8 +176,12 @@ class Fusion {
       const int64_t copies = read.copies * (is_index ? kCopiesOfIndex : 1);
       for (const Place& reader : places) {
         Place place{reader.host, {}, reader.copies * copies, reader.depth + 1};
-        for (const Subscript& subscript : read.subscripts)
+        for (const Subscript& subscript : read.subscripts) {
           place.axes.push_back(subscript.axis < 0 ? -1 : reader.axes[subscript.axis]);
+          int64_t& length = place.lengths.emplace_back(0);
+          for (const int axis : subscript.leaves)
+            length += reader.lengths.empty() ? 1 : reader.lengths[axis];
+        }
         add_place(uses, read.tensor, place);
       }
     }
@@ -239,6 +248,9 @@ class Fusion {
     for (const Place& place : uses.places) {
       const Host& host = hosts_[place.host];
       if (host.nodes + added > kMostNodes || place.depth > kLongestChain) return false;
+      for (const int64_t length : place.lengths) {
+        if (length > kLongestSubscript) return false;
+      }
       evaluations += host.points;
     }
     return traits.cost <= kCheap || evaluations <= 1.25 * typical_points(op.axes());

@@ -21,6 +21,12 @@ Subscript describe(const Expr& subscript, const std::vector<Axis>& axes) {
     if (form.coefficient_of(axis) == 1 && !ir::uses(form.without(axis).to_expr(), axis))
       result.steps_with.push_back(position);
   }
+  const std::function<void(const Expr&)> visit = [&](const Expr& node) {
+    if (const int position = te::position_of(axes, node); position >= 0)
+      result.leaves.push_back(position);
+    for (const Expr& child : node->args) visit(child);
+  };
+  visit(subscript);
   return result;
 }
 

@@ -300,3 +300,13 @@ def test_matrices_of_new_shapes_share_their_code(target, rng):
         assert_close(sums, dense.sum(0))
         counts.append(sum(tulle.stats()[name] for name in ("kernels_compiled", "cache_hits")))
     assert len(set(counts)) == 1
+
+
+def test_a_long_chain_of_reshapes(target):
+    def shuffle(x):
+        for _ in range(30):
+            x = x.T.reshape(6, 10)
+        return x
+
+    x = np.arange(60.0).reshape(6, 10)
+    np.testing.assert_array_equal(tulle.jit(shuffle, target=target)(x), shuffle(x))

@@ -17,6 +17,8 @@ struct Subscript {
   std::vector<int> mentions;
   /// Those with each of whose steps it moves by one.
   std::vector<int> steps_with;
+  /// The axes in it, each as often as it stands there, written out as a tree.
+  std::vector<int> leaves;
 };
 
 struct Read {
