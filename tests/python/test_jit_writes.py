@@ -34,7 +34,12 @@ def test_an_array_that_changes_after_its_use(library, length):
         kept[:] = 5
         return y
 
-    for function in (refills, marks_one, marks_one, clears_its_argument):
+    def marks_its_argument(x):
+        y = x + 1
+        kept[1] += 1
+        return y
+
+    for function in (refills, marks_one, marks_one, clears_its_argument, marks_its_argument):
         with raises(ValueError, "changed after the function had used it"):
             tulle.jit(function)(kept)
 

@@ -37,9 +37,7 @@ class Jitted:
 
         def enter(leaf: Any) -> Any:
             if type(leaf) is np.ndarray or is_array(leaf):
-                value = trace.add_array(leaf, f"{self._name}: an argument")
-                watch.note_argument(value._ref[1], trace.operands[-1])
-                return value
+                return trace.add_array(leaf, f"{self._name}: an argument")
             if leaf is None or isinstance(leaf, (int, str)):
                 watch.steering.append(leaf)
             return leaf
@@ -51,6 +49,7 @@ class Jitted:
         keywords = keywords and {
             name: trees.mapped(enter, x, copies) for name, x in keywords.items()
         }
+        watch.note_arguments(trace.operands)
         result = trace.follow(self._function, arguments, keywords)
         if copies and not all(copy.is_unchanged() for copy in copies):
             raise located(

@@ -67,9 +67,15 @@ class Watch:
         # By the position of an input: the array, whether it is compared whole, and its stamp.
         self._uses: dict[int, tuple[Any, bool, Hashable]] = {}
 
-    def note_argument(self, position: int, array: Any) -> None:
-        """The function seldom has another name for an argument, so that is only sampled."""
-        self._uses[position] = array, False, _stamp(array, False)
+    def note_arguments(self, arguments: list[Any]) -> None:
+        """They are the first inputs. Being new at most calls, they are trusted all as one."""
+        is_new = (id(Watch), *self.steering) not in self._trusted
+        if is_new:
+            self._new.append(Watch)
+        for position, array in enumerate(arguments):
+            # A tensor counts its writes. A read-only view may repeat its elements without end.
+            is_whole = is_new and type(array) is np.ndarray and array.flags.writeable
+            self._uses[position] = array, is_whole, _stamp(array, is_whole)
 
     def note(self, position: int, array: Any) -> None:
         is_whole = (
