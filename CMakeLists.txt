@@ -34,7 +34,7 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   # GCC 12 warns about its own AVX-512 header.
   set_property(SOURCE src/runtime/reuse/digest_avx512.cc APPEND PROPERTY COMPILE_OPTIONS -mavx512f -w)
 endif()
-set_source_files_properties(src/runtime/c_api.cc PROPERTIES
+set_source_files_properties(src/runtime/c_api/c_api.cc PROPERTIES
   COMPILE_DEFINITIONS TULLE_VERSION="${PROJECT_VERSION}")
 tulle_library(runtime LAYERS base runtime LINKS Threads::Threads ${CMAKE_DL_LIBS})
 
@@ -57,7 +57,7 @@ if(NOT TULLE_RUNTIME_ONLY)
   if(NOT TULLE_SANITIZE)
     # These pass over every entry of a new matrix, or run in every product.
     set_property(SOURCE src/sparse/convert_compress.cc APPEND PROPERTY COMPILE_OPTIONS -O3)
-    set_property(SOURCE topi/layouts.cc topi/layouts/panels.cc topi/layouts/sliced.cc
+    set_property(SOURCE topi/formats/layouts.cc topi/formats/panels.cc topi/formats/sliced.cc
       topi/matrix/matmul.cc APPEND PROPERTY COMPILE_OPTIONS -O2)
   endif()
 

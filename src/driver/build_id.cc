@@ -7,7 +7,7 @@
 #include <functional>
 #include <string_view>
 
-#include "runtime/byte_stream.h"
+#include "runtime/module/byte_stream.h"
 #include "tulle/base/process.h"
 
 namespace tulle::driver {

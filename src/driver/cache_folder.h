@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <string>
 
-#include "runtime/file.h"
+#include "runtime/module/file.h"
 
 namespace tulle::driver {
 

@@ -4,7 +4,7 @@
 
 #include "driver/files.h"
 #include "driver/link.h"
-#include "runtime/module_file.h"
+#include "runtime/module/module_file.h"
 #include "tulle/base/error.h"
 
 namespace tulle {

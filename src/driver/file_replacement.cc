@@ -10,7 +10,7 @@
 #include <random>
 #include <utility>
 
-#include "runtime/file.h"
+#include "runtime/module/file.h"
 
 namespace tulle {
 namespace {

@@ -6,7 +6,7 @@
 #include <cstdlib>
 #include <filesystem>
 
-#include "runtime/file.h"
+#include "runtime/module/file.h"
 #include "tulle/driver/file_replacement.h"
 
 namespace tulle::driver {

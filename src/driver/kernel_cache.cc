@@ -4,9 +4,9 @@
 #include "codegen/llvm/compile.h"
 #include "driver/build_id.h"
 #include "driver/cache_folder.h"
-#include "runtime/byte_stream.h"
 #include "runtime/cuda/library.h"
-#include "runtime/description.h"
+#include "runtime/module/byte_stream.h"
+#include "runtime/module/description.h"
 #include "tulle/runtime/stats.h"
 
 namespace tulle {

@@ -9,7 +9,7 @@
 #include <sstream>
 
 #include "driver/files.h"
-#include "runtime/file.h"
+#include "runtime/module/file.h"
 
 namespace tulle::driver {
 namespace {

@@ -4,7 +4,7 @@
 
 #include <unordered_map>
 
-#include "runtime/byte_stream.h"
+#include "runtime/module/byte_stream.h"
 
 namespace tulle::driver {
 namespace {

@@ -4,7 +4,7 @@
 
 #include "ir/fold.h"
 #include "lower/balance.h"
-#include "lower/widen.h"
+#include "lower/vectorize_body.h"
 
 namespace tulle::lowering {
 namespace {

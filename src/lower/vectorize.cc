@@ -3,7 +3,7 @@
 #include "ir/fold.h"
 #include "ir/simplify.h"
 #include "lower/passes.h"
-#include "lower/widen.h"
+#include "lower/vectorize_body.h"
 #include "tulle/base/error.h"
 
 namespace tulle::lowering {

@@ -24,7 +24,7 @@ def check(root, file, directive):
     ("file", "directive"),
     [
         ("src/driver/a.cc", '"ir/nodes.h"'),
-        ("topi/cpu/a.cc", '"tulle/te/tensor.h"'),
+        ("topi/schedule/a.cc", '"tulle/te/tensor.h"'),
         ("src/codegen/llvm/a.cc", "<llvm/IR/Module.h>"),
     ],
 )

@@ -3,7 +3,7 @@
 #include <map>
 
 #include "expect.h"
-#include "ops/shapes.h"
+#include "shapes.h"
 #include "tulle/base/process.h"
 #include "tulle/topi/blas1.h"
 #include "tulle/topi/reductions.h"

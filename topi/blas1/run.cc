@@ -1,8 +1,8 @@
 // From a user's arrays to a call of a level 1 routine's kernel.
 #include "blas1/routines.h"
-#include "launcher.h"
+#include "kernels/launcher.h"
 #include "matrix/operands.h"
-#include "ops/shapes.h"
+#include "shapes.h"
 #include "tulle/base/error.h"
 #include "tulle/runtime/operands.h"
 #include "tulle/topi/blas1.h"

@@ -1,6 +1,6 @@
 #include "matrix/kernels.h"
 
-#include "extended.h"
+#include "ops/extended.h"
 #include "tulle/base/error.h"
 
 namespace tulle::topi::matrix {

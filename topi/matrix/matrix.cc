@@ -1,8 +1,8 @@
 // Making a SparseMatrix, and deriving others from it.
 #include "tulle/topi/matrix.h"
 
-#include "algebra/nonzeros.h"
 #include "matrix/contents.h"
+#include "structure/algebra/nonzeros.h"
 #include "tulle/base/error.h"
 #include "tulle/runtime/operands.h"
 

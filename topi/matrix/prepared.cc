@@ -1,11 +1,11 @@
 #include "tulle/topi/prepared.h"
 
-#include "batched_product.h"
 #include "expect.h"
-#include "extended.h"
 #include "matrix/contents.h"
 #include "matrix/operands.h"
 #include "matrix/tuning.h"
+#include "ops/batched_product.h"
+#include "ops/extended.h"
 
 namespace tulle::topi {
 

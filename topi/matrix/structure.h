@@ -5,8 +5,8 @@
 #include <tuple>
 #include <vector>
 
+#include "kernels/memo.h"
 #include "matrix/kernels.h"
-#include "memo.h"
 #include "tulle/sparse/convert.h"
 
 namespace tulle::topi::matrix {

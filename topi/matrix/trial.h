@@ -3,7 +3,7 @@
 
 #include <functional>
 
-#include "planner.h"
+#include "schedule/planner.h"
 
 namespace tulle::topi::matrix {
 

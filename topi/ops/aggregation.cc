@@ -1,9 +1,9 @@
 #include "tulle/topi/aggregation.h"
 
-#include "cpu/schedules.h"
-#include "cuda/threads.h"
 #include "expect.h"
-#include "fusion.h"
+#include "schedule/cpu/schedules.h"
+#include "schedule/cuda/threads.h"
+#include "schedule/fusion.h"
 #include "tulle/topi/layouts.h"
 
 namespace tulle::topi {

@@ -1,7 +1,7 @@
 // The stages of a dense matrix product, as its schedules see them.
 #pragma once
 
-#include "fusion.h"
+#include "schedule/fusion.h"
 
 namespace tulle::topi {
 

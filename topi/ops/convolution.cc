@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "expect.h"
-#include "ops/shapes.h"
+#include "shapes.h"
 #include "tulle/topi/dense.h"
 #include "tulle/topi/elementwise.h"
 

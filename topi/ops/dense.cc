@@ -1,7 +1,7 @@
 #include "tulle/topi/dense.h"
 
 #include "expect.h"
-#include "ops/shapes.h"
+#include "shapes.h"
 #include "tulle/topi/elementwise.h"
 #include "tulle/topi/transform.h"
 

@@ -4,7 +4,7 @@
 #include <map>
 
 #include "expect.h"
-#include "ops/shapes.h"
+#include "shapes.h"
 #include "tulle/base/process.h"
 
 namespace tulle::topi {

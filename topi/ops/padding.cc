@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "ops/shapes.h"
+#include "shapes.h"
 #include "tulle/base/error.h"
 
 namespace tulle::topi {

@@ -3,11 +3,11 @@
 
 #include <limits>
 
-#include "cuda/schedules.h"
 #include "expect.h"
-#include "fusion.h"
-#include "ops/shapes.h"
 #include "ops/windows.h"
+#include "schedule/cuda/schedules.h"
+#include "schedule/fusion.h"
+#include "shapes.h"
 #include "tulle/topi/elementwise.h"
 
 namespace tulle::topi {

@@ -1,8 +1,8 @@
 #include "tulle/topi/recurrent.h"
 
 #include "expect.h"
-#include "ops/shapes.h"
 #include "ops/steps.h"
+#include "shapes.h"
 
 namespace tulle::topi {
 namespace {

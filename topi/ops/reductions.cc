@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <limits>
 
-#include "ops/shapes.h"
+#include "shapes.h"
 #include "tulle/base/error.h"
 #include "tulle/topi/elementwise.h"
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <limits>
 
-#include "prefix.h"
+#include "kernels/prefix.h"
 #include "tulle/base/error.h"
 
 namespace tulle::topi {

@@ -3,8 +3,8 @@
 #include <utility>
 
 #include "extended.h"
-#include "graph/totals.h"
-#include "ops/shapes.h"
+#include "ops/line_totals.h"
+#include "shapes.h"
 #include "tulle/base/error.h"
 #include "tulle/topi/reductions.h"
 

@@ -5,8 +5,8 @@
 #include <algorithm>
 
 #include "expect.h"
-#include "ops/shapes.h"
 #include "product.h"
+#include "shapes.h"
 #include "tulle/topi/elementwise.h"
 #include "tulle/topi/layouts.h"
 #include "tulle/topi/sparse.h"

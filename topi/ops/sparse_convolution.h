@@ -1,7 +1,7 @@
 // The layout of a sparse filter, and the stages of a convolution as its schedules see them.
 #pragma once
 
-#include "fusion.h"
+#include "schedule/fusion.h"
 #include "tulle/topi/sparse_convolution.h"
 
 namespace tulle::topi {

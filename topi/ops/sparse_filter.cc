@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "layouts/format.h"
+#include "formats/format.h"
 #include "ops/sparse_convolution.h"
 #include "tulle/base/error.h"
 

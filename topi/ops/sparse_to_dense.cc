@@ -2,9 +2,9 @@
 #include "tulle/topi/sparse_to_dense.h"
 
 #include "expect.h"
-#include "flat.h"
-#include "ops/shapes.h"
-#include "radix_sort.h"
+#include "kernels/flat.h"
+#include "kernels/radix_sort.h"
+#include "shapes.h"
 
 namespace tulle::topi {
 namespace {

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "cpu/schedules.h"
-#include "cuda/schedules.h"
-#include "cuda/threads.h"
+#include "schedule/cpu/schedules.h"
+#include "schedule/cuda/schedules.h"
+#include "schedule/cuda/threads.h"
 
 namespace tulle::topi {
 namespace {

@@ -1,7 +1,7 @@
 // The loop nests of a recurrent layer's own products.
 #pragma once
 
-#include "fusion.h"
+#include "schedule/fusion.h"
 
 namespace tulle::topi {
 

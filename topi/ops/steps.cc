@@ -1,7 +1,7 @@
 #include "ops/steps.h"
 
-#include "ops/shapes.h"
 #include "ops/step_schedules.h"
+#include "shapes.h"
 #include "tulle/topi/dense.h"
 #include "tulle/topi/elementwise.h"
 #include "tulle/topi/transform.h"

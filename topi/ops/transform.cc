@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "expect.h"
-#include "ops/shapes.h"
+#include "shapes.h"
 #include "tulle/te/reads.h"
 #include "tulle/topi/elementwise.h"
 

@@ -1,6 +1,6 @@
 #include "solvers/kernels.h"
 
-#include "launcher.h"
+#include "kernels/launcher.h"
 #include "tulle/base/error.h"
 
 namespace tulle::topi::solvers {

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <utility>
 
-#include "launcher.h"
+#include "kernels/launcher.h"
 
 namespace tulle::topi::solvers {
 namespace {

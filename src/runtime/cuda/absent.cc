@@ -1,8 +1,8 @@
 // The GPU half of the runtime in a build without CUDA: no GPU exists.
 #if !TULLE_USE_CUDA
 
-#include "runtime/device_api.h"
-#include "runtime/executor.h"
+#include "runtime/arrays/device_api.h"
+#include "runtime/call/executor.h"
 #include "tulle/runtime/gpu.h"
 #include "tulle/runtime/stream.h"
 

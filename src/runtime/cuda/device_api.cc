@@ -1,11 +1,11 @@
 // Arrays on a GPU: their memory, their copies and the timer.
 #if TULLE_USE_CUDA
 
-#include "runtime/device_api.h"
+#include "runtime/arrays/device_api.h"
 
+#include "runtime/arrays/layout.h"
 #include "runtime/cuda/event.h"
 #include "runtime/cuda/session.h"
-#include "runtime/layout.h"
 #include "tulle/runtime/ndarray.h"
 
 namespace tulle::runtime {

@@ -1,17 +1,17 @@
 // Runs the steps of a plan that touch a GPU, and collects the verdict of its checks.
 #if TULLE_USE_CUDA
 
-#include "runtime/executor.h"
+#include "runtime/call/executor.h"
 
 #include <dmlc/logging.h>
 
 #include <algorithm>
 
-#include "runtime/arguments.h"
+#include "runtime/arrays/layout.h"
+#include "runtime/call/arguments.h"
+#include "runtime/call/interpreter.h"
 #include "runtime/cuda/loaded_code.h"
 #include "runtime/cuda/thread_state.h"
-#include "runtime/interpreter.h"
-#include "runtime/layout.h"
 #include "tulle/base/error.h"
 #include "tulle/runtime/stats.h"
 

@@ -4,7 +4,7 @@
 
 #include <deque>
 
-#include "runtime/device_api.h"
+#include "runtime/arrays/device_api.h"
 #include "tulle/base/error.h"
 
 namespace tulle::runtime {

@@ -4,9 +4,9 @@
 #include <cusparse.h>
 #include <nvrtc.h>
 
+#include "runtime/arrays/device_api.h"
 #include "runtime/cuda/driver.h"
 #include "runtime/cuda/library.h"
-#include "runtime/device_api.h"
 #include "tulle/base/error.h"
 #include "tulle/runtime/gpu.h"
 

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <utility>
 
-#include "runtime/device_api.h"
-#include "runtime/layout.h"
+#include "runtime/arrays/device_api.h"
+#include "runtime/arrays/layout.h"
 #include "tulle/base/error.h"
 
 namespace tulle::runtime::cusparse {

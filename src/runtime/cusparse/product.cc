@@ -7,8 +7,8 @@
 #include <algorithm>
 #include <limits>
 
+#include "runtime/arrays/layout.h"
 #include "runtime/cusparse/operand.h"
-#include "runtime/layout.h"
 
 namespace tulle::runtime::cusparse {
 namespace {

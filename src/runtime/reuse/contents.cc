@@ -3,8 +3,8 @@
 #include <atomic>
 #include <cstring>
 
-#include "runtime/host_memory.h"
-#include "runtime/layout.h"
+#include "runtime/arrays/host_memory.h"
+#include "runtime/arrays/layout.h"
 #include "runtime/reuse/digest.h"
 #include "tulle/base/error.h"
 #include "tulle/runtime/reuse.h"

@@ -6,7 +6,7 @@
 #include <cstring>
 #include <thread>
 
-#include "runtime/c_api_module.h"
+#include "runtime/c_api/module.h"
 #include "runtime/plans.h"
 #include "tulle/runtime/registry.h"
 #include "tulle/runtime/tensor_view.h"

@@ -1,9 +1,9 @@
-#include "runtime/description.h"
+#include "runtime/module/description.h"
 
 #include <cstring>
 #include <random>
 
-#include "runtime/checksum.h"
+#include "runtime/module/checksum.h"
 #include "runtime/plans.h"
 #include "runtime/stored_descriptions.h"
 

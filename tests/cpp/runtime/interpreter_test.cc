@@ -1,8 +1,8 @@
 #include <limits>
 #include <numeric>
 
-#include "runtime/arena.h"
-#include "runtime/evaluate.h"
+#include "runtime/call/arena.h"
+#include "runtime/call/evaluate.h"
 #include "runtime/plans.h"
 #include "tulle/runtime/registry.h"
 #include "tulle/runtime/stats.h"

@@ -1,7 +1,7 @@
 #include <random>
 #include <set>
 
-#include "runtime/overlap.h"
+#include "runtime/arrays/overlap.h"
 #include "runtime/plans.h"
 
 namespace tulle::runtime {

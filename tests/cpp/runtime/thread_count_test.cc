@@ -1,4 +1,4 @@
-#include "runtime/thread_count.h"
+#include "runtime/threads/thread_count.h"
 
 #include <unistd.h>
 

@@ -8,8 +8,8 @@
 #include <thread>
 
 #include "runtime/plans.h"
-#include "runtime/processor.h"
-#include "runtime/share.h"
+#include "runtime/threads/processor.h"
+#include "runtime/threads/share.h"
 
 namespace tulle::runtime {
 namespace {

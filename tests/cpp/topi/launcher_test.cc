@@ -1,5 +1,5 @@
 // The launcher keeps one kernel for each function and each choice of its parameters.
-#include "launcher.h"
+#include "kernels/launcher.h"
 
 #include <gtest/gtest.h>
 

@@ -3,8 +3,8 @@
 
 #include <vector>
 
-#include "launcher.h"
-#include "spgemm/phases.h"
+#include "kernels/launcher.h"
+#include "structure/spgemm/phases.h"
 #include "tulle/sparse/convert.h"
 #include "tulle/topi/matrix.h"
 

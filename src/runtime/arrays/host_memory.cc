@@ -1,0 +1,39 @@
+#include "runtime/arrays/host_memory.h"
+
+#include <sys/mman.h>
+#include <sys/sysinfo.h>
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "runtime/reuse/reclaim.h"
+
+namespace tulle::runtime {
+namespace {
+
+constexpr int64_t kHugePage = int64_t{2} << 20;
+
+}  // namespace
+
+int64_t host_memory_limit() noexcept {
+  struct sysinfo info;
+  if (sysinfo(&info) != 0) return int64_t{1} << 47;  // The address space is the only known bound.
+  return static_cast<int64_t>(info.totalram + info.totalswap) * info.mem_unit;
+}
+
+void* allocate_host(int64_t bytes) noexcept {
+  const bool large = bytes >= 2 * kHugePage;
+  if (bytes < 0 || (large && bytes > host_memory_limit())) return nullptr;
+  void* memory = nullptr;
+  const int64_t alignment = large ? kHugePage : kHostAlignment;
+  while (posix_memalign(&memory, alignment, std::max(bytes, kHostAlignment)) != 0) {
+    if (!reclaim(Device::cpu(), bytes)) return nullptr;
+  }
+  // Sparse kernels gather rows from all over an array, which thrashes the TLB on small pages.
+  if (large) madvise(memory, bytes, MADV_HUGEPAGE);
+  return memory;
+}
+
+void free_host(void* memory) noexcept { std::free(memory); }
+
+}  // namespace tulle::runtime

@@ -1,0 +1,217 @@
+#include "tulle/topi/attention.h"
+
+#include <limits>
+
+#include "expect.h"
+#include "ops/entry_nests.h"
+#include "ops/line_totals.h"
+#include "shapes.h"
+
+namespace tulle::topi {
+namespace {
+
+using Subscripts = std::vector<Expr>;
+using Values = const std::vector<Expr>&;
+
+Subscripts with_first(Subscripts at, const Expr& first) {
+  at[0] = first;
+  return at;
+}
+
+Subscripts followed_by(Subscripts at, const Expr& last) {
+  at.push_back(last);
+  return at;
+}
+
+Subscripts all_but_last(Values at) { return {at.begin(), at.end() - 1}; }
+
+Expr wide(const Expr& value) { return cast(working_type(value.type()), value); }
+
+void expect_type(const char* user, const char* role, const Tensor& x, DataType type) {
+  if (x.dtype() != type)
+    throw TypeError(user, ": ", role, " must be ", type, ", but is ", x.dtype());
+}
+
+void expect_features(const char* user, const char* role, const Tensor& x) {
+  if (!x.dtype().is_float())
+    throw TypeError(user, ": ", role, " needs a floating type, but is ", x.dtype());
+  if (x.rank() != 2 && x.rank() != 3) {
+    throw ValueError(user, ": ", role, " must be [nodes, width] or [nodes, heads, width], but is ",
+                     shape_text(x.shape()));
+  }
+}
+
+/// `x` has the type and the heads of `q`.
+void expect_beside_q(const char* user, const char* role, const Tensor& x, const Tensor& q) {
+  expect_rank(user, role, x, q.rank());
+  expect_type(user, role, x, q.dtype());
+  if (q.rank() == 3) {
+    expect_same(user, concat("the number of heads of ", role).c_str(), x.shape()[1], "that of q",
+                q.shape()[1]);
+  }
+}
+
+void expect_keys(const char* user, const Tensor& q, const Tensor& k) {
+  expect_features(user, "q", q);
+  expect_beside_q(user, "k", k, q);
+  expect_same(user, "the width of k", k.shape().back(), "that of q", q.shape().back());
+}
+
+/// `at` has the head, after a first subscript that is ignored.
+Expr dot(const Tensor& q, const Expr& row, const Tensor& k, const Expr& column, Values at) {
+  const Axis r = reduce_axis(0, q.shape().back(), "r");
+  const Subscripts element = followed_by(at, r);
+  return sum(wide(q(with_first(element, row))) * wide(k(with_first(element, column))), {r});
+}
+
+Tensor rounded(const Tensor& sums, DataType type, const char* name, const Anchor& nest) {
+  return compute(sums.shape(), [&](Values at) { return cast(type, sums(at)); }, {name, "", nest});
+}
+
+/// The stages of attention. A subscript `head` is a line, and its head if there are several.
+class AttentionStages {
+ public:
+  explicit AttentionStages(const Attention& operands)
+      : x_(operands),
+        heads_(with_first(all_but_last(x_.q.shape()), x_.lines.count())),
+        shape_(followed_by(heads_, x_.v.shape().back())),
+        dots_(for_each_position("attention.dots",
+                                [&](Values head, const Expr& position) {
+                                  return dot(x_.q, head[0], x_.k, neighbour(position), head);
+                                })),
+        scores_(for_each_position("attention.scores", [&](Values head, const Expr& position) {
+          const Expr product = dots_(followed_by(head, position));
+          return cast(product.type(), x_.values(x_.lines.entry(position))) * product *
+                 cast(product.type(), x_.scale(Subscripts()));
+        })) {}
+
+  /// A line's scores are read three times, so each costs a single lane of one exponential.
+  Tensor from_kept_scores() const {
+    const Tensor greatest = for_each_head("attention.max", [&](Values head, const Axis& p) {
+      return greatest_number(score(head, p), {p});
+    });
+    const Tensor weights = for_each_position("attention.exp", [&](Values head, const Expr& p) {
+      return math("exp", {score(head, p) - greatest(head)});
+    });
+    const Tensor total = for_each_head("attention.total", [&](Values head, const Axis& p) {
+      return sum(weights(followed_by(head, p)), {p});
+    });
+    const auto weighted = [&](Values at) {
+      const Axis p = x_.lines.positions(at[0]);
+      return sum(weights(followed_by(all_but_last(at), p)) * value(at, p), {p});
+    };
+    const Tensor sums = compute(shape_, weighted, "attention.sums");
+    return finished(
+        [&](Values at) { return mean(sums(at), total(all_but_last(at))); },
+        graph::nest_of_kept_scores(x_.lines, {dots_, scores_, greatest, weights, total, sums}));
+  }
+
+  /// Each score is read once. The state is the greatest so far, and two sums that are scaled by it.
+  Tensor from_running_scores() const {
+    const Reducer merge{
+        [](Values a, Values b) {
+          const Expr rises = b[0] > a[0];
+          const Expr lesser = select(a[0] == b[0], 1, math("exp", {-math("abs", {a[0] - b[0]})}));
+          const auto merged = [&](int i) {
+            return select(rises, a[i], b[i]) * lesser + select(rises, b[i], a[i]);
+          };
+          return std::vector{select(rises, b[0], a[0]), merged(1), merged(2)};
+        },
+        [](const auto& types) {
+          return std::vector{constant(types[0], -std::numeric_limits<double>::infinity()),
+                             constant(types[1], 0), constant(types[2], 0)};
+        }};
+    const std::vector<Axis> axes = make_axes(shape_);
+    const Subscripts own(axes.begin(), axes.end());
+    const Axis p = x_.lines.positions(own[0]);
+    const Subscripts terms{score(all_but_last(own), p), constant(dots_.dtype(), 1), value(own, p)};
+    const std::vector<Tensor> state = compute(axes, reduce(merge, terms, {p}), "attention.state");
+    const auto result = [&](Values at) {
+      // As in softmax, an infinite maximum gives NaN.
+      const Expr total = state[1](at);
+      return mean(state[2](at), select(total == 0, total, total + (state[0](at) - state[0](at))));
+    };
+    return finished(result, graph::nest_of_running_scores(dots_, scores_, state[0]));
+  }
+
+ private:
+  /// The greatest score has the weight 1, so only an empty line's total is less.
+  static Expr mean(const Expr& sum, const Expr& total) { return sum * (1 / max(total, 1)); }
+
+  Expr neighbour(const Expr& position) const { return x_.neighbours(x_.lines.entry(position)); }
+
+  Expr value(Values at, const Expr& position) const {
+    return wide(x_.v(with_first(at, neighbour(position))));
+  }
+
+  Expr score(Values head, const Expr& position) const {
+    return scores_(followed_by(head, position));
+  }
+
+  Tensor for_each_position(const char* name,
+                           const std::function<Expr(Values, const Expr&)>& element) const {
+    return compute(
+        followed_by(heads_, x_.lines.entries),
+        [&](Values at) { return element(all_but_last(at), at.back()); }, name);
+  }
+
+  Tensor for_each_head(const char* name,
+                       const std::function<Expr(Values, const Axis&)>& element) const {
+    return compute(heads_, [&](Values at) { return element(at, x_.lines.positions(at[0])); }, name);
+  }
+
+  Tensor finished(const std::function<Expr(Values)>& element, const Anchor& nest) const {
+    return compute(shape_, [&](Values at) { return cast(x_.q.dtype(), element(at)); },
+                   {"attention", "", nest});
+  }
+
+  const Attention& x_;
+  Shape heads_;
+  Shape shape_;
+  Tensor dots_;
+  /// Never inlined: a multiply-add would round the greatest otherwise than the maximum has it.
+  Tensor scores_;
+};
+
+}  // namespace
+
+Tensor entry_dots(const Tensor& rows, const Tensor& columns, const Tensor& q, const Tensor& k) {
+  constexpr const char* kUser = "sddmm";
+  expect_keys(kUser, q, k);
+  expect_rank(kUser, "rows", rows, 1);
+  const Tensor dots = compute(
+      with_first(all_but_last(q.shape()), rows.shape()[0]),
+      [&](Values at) { return dot(q, rows(at[0]), k, columns(at[0]), at); }, "sddmm.dots");
+  return rounded(dots, q.dtype(), kUser, graph::nest_of_dots(dots));
+}
+
+Tensor weighted_neighbours(const Lines& lines, const Tensor& neighbours, const Tensor& weights,
+                           const Tensor& x) {
+  constexpr const char* kUser = "weighted_neighbours";
+  expect_features(kUser, "x", x);
+  expect_type(kUser, "weights", weights, x.dtype());
+  expect_rank(kUser, "weights", weights, x.rank() - 1);
+  expect_same(kUser, "the number of weights", weights.shape()[0], "that of entries", lines.entries);
+  if (x.rank() == 3)
+    expect_same(kUser, "the number of heads", weights.shape()[1], "that of x", x.shape()[1]);
+  const auto weighted = [&](Values at) {
+    const Axis p = lines.positions(at[0]);
+    const Expr entry = lines.entry(p);
+    return sum(wide(weights(with_first(all_but_last(at), entry))) *
+                   wide(x(with_first(at, neighbours(entry)))),
+               {p});
+  };
+  const Tensor sums = compute(with_first(x.shape(), lines.count()), weighted, "neighbours.sums");
+  return rounded(sums, x.dtype(), kUser, graph::nest_of_neighbours(lines, sums));
+}
+
+Tensor attention(const Attention& operands, const Target& target) {
+  constexpr const char* kUser = "attention";
+  expect_keys(kUser, operands.q, operands.k);
+  expect_beside_q(kUser, "v", operands.v, operands.q);
+  expect_rank(kUser, "scale", operands.scale, 0);
+  const AttentionStages stages(operands);
+  return target.is_cuda() ? stages.from_running_scores() : stages.from_kept_scores();
+}
+
+}  // namespace tulle::topi

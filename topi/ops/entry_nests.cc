@@ -1,0 +1,182 @@
+#include "ops/entry_nests.h"
+
+#include <algorithm>
+
+#include "schedule/cpu/schedules.h"
+#include "schedule/powers_of_two.h"
+
+namespace tulle::topi::graph {
+namespace {
+
+// Half the registers of AVX2 hold a line's sums.
+constexpr int64_t kTileVectors = 8;
+// What starting and finishing a line costs, in entries.
+constexpr int64_t kLineCost = 4;
+constexpr int64_t kEntriesPerTask = 512;
+constexpr int64_t kBlockThreads = 128;
+constexpr int64_t kMostSumsOfThread = 4;
+
+using Nest = std::function<void(Schedule&, Stage result, const Target&)>;
+
+Anchor anchor(std::vector<Tensor> stages, const Nest& nest) {
+  return {std::move(stages),
+          [=](Schedule& schedule, const FusedGroup& group, const Target& target) {
+            if (group.product != group.result) schedule[group.product].compute_inline();
+            nest(schedule, schedule[group.result], target);
+          }};
+}
+
+int64_t lanes_of(const Stage& stage, const Target& target) {
+  return target.vector_lanes(stage.op().outputs()[0].dtype());
+}
+
+/// The least power of two that covers an axis, or else `most`.
+int64_t covering(const Axis& axis, int64_t most) {
+  return power_of_two_above(typical_length(axis), 1, most);
+}
+
+void reduce_in_lanes(Stage stage, int64_t lanes) {
+  const Axis lane = stage.split(stage.op().reduce_axes()[0], lanes, Tail::kMask).second;
+  stage.partial_reduce(lane).vectorize(lane);
+}
+
+/// A short chain of multiply-adds overlaps with the next entry's, so only long ones are cut up.
+void dot_in_lanes(Stage dots, const Target& target) {
+  const Axis width = dots.op().reduce_axes()[0];
+  const int64_t lanes = lanes_of(dots, target);
+  const int64_t vectors = std::clamp<int64_t>(typical_length(width) / (8 * lanes), 1, 4);
+  const int64_t count = covering(width, vectors * lanes);
+  if (count == 1) return;
+  const auto [turn, lane] = dots.split(width, count, Tail::kMask);
+  dots.partial_reduce(lane).vectorize(lane);
+  if (constant_value(width.end()).value_or(INT64_MAX) <= 16 * lanes) dots.unroll(turn);
+}
+
+void reduce_in_threads(Stage stage, int64_t threads) {
+  stage.bind(stage.split(stage.op().reduce_axes()[0], threads).second, LoopKind::kThreadX);
+}
+
+/// Gives each point of `axes` to a group of `threads` that differ in threadIdx.x. Returns its loop.
+Axis deal_to_groups(Stage result, const std::vector<Axis>& axes, int64_t threads) {
+  const auto [block, group] = result.split(result.fuse(axes), kBlockThreads / threads);
+  result.bind(block, LoopKind::kBlockX).bind(group, LoopKind::kThreadY);
+  return group;
+}
+
+/// Shares the lines among threads by their entries, each of which is `work` vector operations.
+/// Returns the innermost loop of the first `rank` axes.
+Axis deal_lines(Stage result, const Lines& lines, size_t rank, const Expr& work) {
+  const std::vector<Axis> axes = result.op().axes();
+  const auto cost_before = [&](const Expr& line) {
+    return to_index(lines.offsets(line)) + kLineCost * line;
+  };
+  // More parts than threads, since cache misses make equal work take unequal time.
+  const Expr threads = cpu::threads_for(work);
+  const auto [part, line] =
+      result.balance(axes[0], cost_before(axes[0]), select(threads == 1, 1, 8 * threads));
+  result.parallel(part);
+  return rank == 1 ? line : axes[rank - 1];
+}
+
+/// The vector operations of one pass over the entries, for each element of a line of `result`.
+Expr work_of(const Stage& result, const Lines& lines, const Target& target) {
+  const Shape& shape = result.op().outputs()[0].shape();
+  Expr elements = 1;
+  for (size_t d = 1; d < shape.size(); ++d) elements = elements * shape[d];
+  return (lines.entries + kLineCost * lines.count()) * ceil_div(elements, lanes_of(result, target));
+}
+
+/// A tile of sums stays in registers while a line's entries stream past.
+void tile_width(Stage result, Stage sums, const Target& target) {
+  const Axis width = result.op().axes().back();
+  const auto [tile, j] = result.split(width, kTileVectors * lanes_of(sums, target), Tail::kHalve);
+  result.vectorize(j);
+  const Axis own = sums.op().axes().back();
+  sums.compute_at(result, tile).reorder({sums.op().reduce_axes()[0], own}).vectorize(own);
+}
+
+/// A warp for each line and head, and a few adjacent sums for each thread.
+void warp_for_each_line(Stage result, Stage sums) {
+  std::vector<Axis> axes = result.op().axes();
+  const Axis width = axes.back();
+  axes.pop_back();
+  const int64_t each = std::max<int64_t>(
+      covering(width, kMostSumsOfThread * Target::kWarpSize) / Target::kWarpSize, 1);
+  deal_to_groups(result, axes, Target::kWarpSize);
+  const Axis tile = result.split(width, each * Target::kWarpSize, Tail::kGuard).second;
+  const auto [thread, j] = result.split(tile, each, Tail::kGuard);
+  result.bind(thread, LoopKind::kThreadX).unroll(j);
+  const Axis own = sums.op().axes().back();
+  sums.compute_at(result, thread).reorder({sums.op().reduce_axes()[0], own}).unroll(own);
+}
+
+}  // namespace
+
+Anchor nest_of_dots(const Tensor& dots) {
+  return anchor({dots}, [=](Schedule& schedule, Stage result, const Target& target) {
+    const std::vector<Axis> axes = result.op().axes();
+    Stage sums = schedule[dots];
+    if (target.is_cuda()) {
+      const int64_t threads = covering(sums.op().reduce_axes()[0], Target::kWarpSize);
+      sums.compute_at(result, deal_to_groups(result, axes, threads));
+      return reduce_in_threads(sums, threads);
+    }
+    const auto [task, entry] = result.split(axes[0], kEntriesPerTask, Tail::kGuard);
+    result.parallel(task).vectorize(axes.size() == 1 ? entry : axes.back());
+    dot_in_lanes(sums.compute_at(result, task), target);
+  });
+}
+
+Anchor nest_of_totals(const Lines& lines, const Tensor& totals) {
+  return anchor({totals}, [=](Schedule& schedule, Stage result, const Target& target) {
+    const std::vector<Axis> axes = result.op().axes();
+    Stage stage = schedule[totals];
+    if (target.is_cuda()) {
+      stage.compute_at(result, deal_to_groups(result, axes, Target::kWarpSize));
+      return reduce_in_threads(stage, Target::kWarpSize);
+    }
+    stage.compute_at(result, deal_lines(result, lines, 1, work_of(result, lines, target)));
+    if (axes.size() == 1) return reduce_in_lanes(stage, 4);
+    const Axis head = stage.op().axes().back();
+    stage.reorder({stage.op().reduce_axes()[0], head}).vectorize(head);
+  });
+}
+
+Anchor nest_of_neighbours(const Lines& lines, const Tensor& sums) {
+  return anchor({sums}, [=](Schedule& schedule, const Stage& result, const Target& target) {
+    if (target.is_cuda()) return warp_for_each_line(result, schedule[sums]);
+    deal_lines(result, lines, 1, work_of(result, lines, target));
+    tile_width(result, schedule[sums], target);
+  });
+}
+
+Anchor nest_of_kept_scores(const Lines& lines, const KeptScores& stages) {
+  const auto nest = [=](Schedule& schedule, const Stage& result, const Target& target) {
+    const int64_t lanes = lanes_of(schedule[stages.sums], target);
+    const Axis head =
+        deal_lines(result, lines, stages.sums.rank() - 1, 2 * work_of(result, lines, target));
+    tile_width(result, schedule[stages.sums], target);
+    const Stage scores = schedule[stages.scores].compute_at(result, head);
+    dot_in_lanes(schedule[stages.dots].compute_at(scores, scores.op().axes().back()), target);
+    reduce_in_lanes(schedule[stages.greatest].compute_at(result, head), lanes);
+    Stage weights = schedule[stages.weights].compute_at(result, head);
+    weights.vectorize(weights.op().axes().back());
+    reduce_in_lanes(schedule[stages.total].compute_at(result, head), lanes);
+  };
+  return anchor(
+      {stages.dots, stages.scores, stages.greatest, stages.weights, stages.total, stages.sums},
+      nest);
+}
+
+Anchor nest_of_running_scores(const Tensor& dots, const Tensor& scores, const Tensor& state) {
+  return anchor({dots, scores, state}, [=](Schedule& schedule, const Stage& result, const Target&) {
+    warp_for_each_line(result, schedule[state]);
+    const Tensor shared = schedule.cache_write(dots, "warp")[0];
+    schedule[dots].compute_inline();
+    for (const Tensor& stage : {shared, scores})
+      schedule[stage].compute_at(schedule[state], state.op().reduce_axes()[0]);
+    reduce_in_threads(schedule[shared], Target::kWarpSize);
+  });
+}
+
+}  // namespace tulle::topi::graph
