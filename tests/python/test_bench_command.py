@@ -1,4 +1,4 @@
-"""`tulle bench`, the demo and the benchmark scripts, run as a user does.
+"""`tulle bench` and the demo, run as a user does.
 
 Each gets its own process, since the peers bring OpenMP runtimes that cannot be unloaded.
 """
@@ -41,7 +41,7 @@ def bench(*arguments):
 
 @pytest.fixture(scope="module")
 def layer(tmp_path_factory):
-    """A pattern with an empty row, in a data folder of the layout that the benchmarks expect."""
+    """A pattern with an empty row, in a folder of its own."""
     kept = np.random.default_rng(0).random((37, 50)) < 0.2
     kept[5] = False
     path = tmp_path_factory.mktemp("data") / "pruned" / "layer.mtx"
@@ -179,54 +179,3 @@ def test_without_pytorch_the_demo_races_dense_and_names_what_is_absent(layer):
     assert "| Tulle allocating " in text
     assert "| PyTorch" not in text
     assert "Not installed: PyTorch (pip install torch), whose embedding_bag" in text
-
-
-def table_rows(text):
-    return [[cell.strip() for cell in line.split("|")[1:-1]] for line in text.splitlines()]
-
-
-def test_the_product_table_and_the_chart_show_the_figures_of_one_race(layer, tmp_path):
-    figures, chart = tmp_path / "figures.json", tmp_path / "chart.svg"
-    options = ["--case=linear-32", "--rounds=1", f"--json={figures}"]
-    text = output_of(ROOT / "benchmarks/products.py", layer.parents[1], *options)
-    ways = json.loads(figures.read_text())["cases"]["linear-32"]["ways"]
-    speedups = [ways[way]["speedup"] for way in ("Tulle", "Tulle allocating", "Tulle raw")]
-    cells = ["`linear-32`", *(f"{speedup:.2f}x ({speedup:.2f}x)" for speedup in speedups)]
-    assert cells in [row[:4] for row in table_rows(text)]
-
-    pytest.importorskip("matplotlib")
-    output_of(ROOT / "benchmarks/speedup_chart.py", figures, chart)
-    for label in (f"{speedups[0]:.2f}×", f"{speedups[1]:.2f}×", "NumPy dense"):
-        assert label in chart.read_text("utf-8")
-
-
-@pytest.fixture(scope="module")
-def mesh(tmp_path_factory):
-    """Positive definite, with a diagonal that varies."""
-    path = tmp_path_factory.mktemp("data") / "science" / "mesh.mtx"
-    path.parent.mkdir()
-    scipy.io.mmwrite(path, scipy.sparse.diags([-1, np.arange(3.0, 63), -1], [-1, 0, 1], (60, 60)))
-    return path
-
-
-@pytest.mark.parametrize(
-    ("script", "options", "peer", "jobs"),
-    [
-        ("gcn.py", ["--values", "--width=4"], "embedding_bag", ["GCN step"]),
-        ("graphs.py", ["--width=4"], "embedding_bag", ["attention", "mean", "max"]),
-        ("solvers.py", [], "a loop on PyTorch CSR", ["cg", "bicgstab"]),
-    ],
-)
-def test_the_strong_peers_of_whole_jobs_pass_their_checks(mesh, script, options, peer, jobs):
-    if "torch" not in INSTALLED:
-        pytest.skip("torch is not installed")
-    source = mesh.parents[1] if script == "solvers.py" else mesh
-    text = output_of(ROOT / "benchmarks" / script, source, "--rounds=1", *options)
-    assert [row[0] for row in table_rows(text) if f"Over {peer}" in row] == jobs
-
-
-def test_the_preparation_table_measures_a_folder(layer):
-    options = ["--case=linear-1", "--rounds=1", "--part=layouts", "--part=call"]
-    text = output_of(ROOT / "benchmarks/preparation.py", layer.parents[1], *options)
-    for figure in ("Check and copy / SpMV, pruned", "Layout / SpMV, linear-1", "Warm call"):
-        assert figure in text

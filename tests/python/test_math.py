@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-import accuracy
 import tulle
+from benchmarks.suites import accuracy
 from support import call, evaluate, like, plain_schedule
 
 PAGE = (Path(__file__).parents[2] / "docs/accuracy.md").read_text()

@@ -9,8 +9,8 @@ from pathlib import Path
 from tulle._bench.problem import Contender, Role
 
 ROUNDS = 7
+TURN_SECONDS = 0.02
 
-_TURN_SECONDS = 0.02
 _SLEEP_TIMEOUT_SECONDS = 0.5
 # A peer this far behind the best one after so many rounds cannot catch up, and takes no more turns.
 _HOPELESS_RATIO = 5.0
@@ -35,13 +35,21 @@ def wait_for_idle_threads() -> None:
 
 
 def best_of_turn(
-    call: Callable[[], object], clock: Callable[[], float] = time.perf_counter
+    call: Callable[[], object],
+    clock: Callable[[], float] = time.perf_counter,
+    seconds: float = TURN_SECONDS,
+    before: Callable[[], object] | None = None,
 ) -> float:
-    """The shortest of a run of calls. The first, which wakes the threads, is never the only one."""
+    """The shortest of a run of calls. The first, which wakes the threads, is never the only one.
+
+    `before` runs ahead of each call, and is not timed.
+    """
     wait_for_idle_threads()
-    deadline = clock() + _TURN_SECONDS
+    deadline = clock() + seconds
     best, calls, end = math.inf, 0, 0.0
     while calls < 2 or end < deadline:
+        if before:
+            before()
         start = clock()
         call()
         end = clock()
@@ -50,13 +58,11 @@ def best_of_turn(
     return best
 
 
-def best_of_rounds(calls: Sequence[Callable[[], object]], rounds: int = ROUNDS) -> list[float]:
-    """Each call's best time in seconds, with a turn for every one in every round."""
-    turns = [[best_of_turn(call) for call in calls] for _ in range(rounds)]
-    return [min(times) for times in zip(*turns, strict=True)]
-
-
-def best_times(contenders: Sequence[Contender], rounds: int = ROUNDS) -> list[float]:
+def best_times(
+    contenders: Sequence[Contender],
+    rounds: int = ROUNDS,
+    turn: Callable[[Callable[[], object]], float] | None = None,
+) -> list[float]:
     """Each contender's best time in seconds. They take turns, so that noise falls on all alike."""
     best = [math.inf] * len(contenders)
     peers = [i for i, contender in enumerate(contenders) if contender.role is Role.PEER]
@@ -66,5 +72,5 @@ def best_times(contenders: Sequence[Contender], rounds: int = ROUNDS) -> list[fl
             cutoff = _HOPELESS_RATIO * min(best[i] for i in peers)
         for i, contender in enumerate(contenders):
             if contender.role is Role.TULLE or best[i] <= cutoff:
-                best[i] = min(best[i], best_of_turn(contender.call))
+                best[i] = min(best[i], (turn or best_of_turn)(contender.call))
     return best

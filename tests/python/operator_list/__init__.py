@@ -1,13 +1,23 @@
-"""The list of all operators: the `ENTRIES` of the modules of this package.
+"""The list of all operators: the `entries(scale)` of the modules of this package.
 
-test_all_operators.py runs each entry on every target, and scripts/operator_table.py makes the
-table of the docs from them.
+test_all_operators.py runs each entry on every target, scripts/operator_table.py makes the table of
+the docs from them, and the sweep of benchmarks/ times them at larger scales.
 """
 
 import importlib
 import pkgutil
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
+
+from tulle import ops
+
+# Shorter axes are widths, such as that of a product's dense operand, and grow only so far.
+SHORTEST_SIDE, WIDEST = 6, 64
+
+
+def plainly(function, *operands):
+    return function(*operands)
 
 
 class Entry(NamedTuple):
@@ -30,6 +40,11 @@ class Entry(NamedTuple):
     dtype: str = "float32"
     # False if it is a gradient that has none of its own, under the name of another operator.
     differentiable: bool = True
+    # `use(function, *operands)` is the call with another function in the operator's place. None if
+    # the call is more than that.
+    use: Callable | None = plainly
+    # What tells it from other entries of its name and form.
+    variant: str = ""
 
     @property
     def matrices(self):
@@ -37,6 +52,41 @@ class Entry(NamedTuple):
         return of_rank_two if self.sparse is None else list(self.sparse)
 
 
-def entries():
+def using(group, name, use, reference, *fields, **others):
+    return Entry(
+        group, name, partial(use, getattr(ops, name)), reference, *fields, use=use, **others
+    )
+
+
+def with_arguments(**arguments):
+    """The use that adds these."""
+    return lambda function, *operands: function(*operands, **arguments)
+
+
+def scaled(entries, scale):
+    """Sides grow by the scale. Where there are only vectors, they grow by its square."""
+
+    def grown(entry):
+        has_matrix = any(sum(length > 1 for length in shape) > 1 for shape in entry.shapes)
+        factor = scale if has_matrix else scale**2
+        lengths = {n: min(n * factor, WIDEST) for n in range(2, SHORTEST_SIDE)} | {1: 1}
+        shapes = [tuple(lengths.get(n, n * factor) for n in shape) for shape in entry.shapes]
+        return entry._replace(shapes=shapes)
+
+    return list(map(grown, entries))
+
+
+def more_channels(count, scale):
+    return count * min(scale, 16)
+
+
+def scaled_images(shape, scale):
+    batch, channels, *sides = shape
+    growth = (scale // 2) ** (2 // len(sides))
+    return batch, more_channels(channels, scale), *(side + growth for side in sides)
+
+
+def entries(scale=1):
     names = sorted(module.name for module in pkgutil.iter_modules(__path__))
-    return [x for name in names for x in importlib.import_module(f"{__name__}.{name}").ENTRIES]
+    modules = (importlib.import_module(f"{__name__}.{name}") for name in names)
+    return [entry for module in modules for entry in module.entries(scale)]

@@ -1,9 +1,11 @@
 """Sparse products with other reductions than the sum."""
 
+from functools import partial
+
 import numpy as np
 
 import tulle
-from operator_list import Entry
+from operator_list import Entry, scaled, using, with_arguments
 from tulle import ops
 from tulle._jit.trace import apply
 
@@ -13,10 +15,8 @@ def _entry(reduce):
         rows = [(row[:, None] * x)[row != 0] for row in a]
         return np.array([getattr(t, reduce)(0) if len(t) else np.zeros(x.shape[1]) for t in rows])
 
-    def call(a, x):
-        return ops.matmul(a, x, reduce=reduce)
-
-    return Entry("Products", "matmul", call, reference, [(6, 7), (7, 5)], sparse=[0], dense=False)
+    use, shapes = with_arguments(reduce=reduce), [(6, 7), (7, 5)]
+    return using("Products", "matmul", use, reference, shapes, [0], dense=False, variant=reduce)
 
 
 def _with_gradient(a, x, dy):
@@ -45,5 +45,8 @@ ENTRIES = [
         sparse=[0],
         dense=False,
         differentiable=False,
+        use=None,
     ),
 ]
+
+entries = partial(scaled, ENTRIES)

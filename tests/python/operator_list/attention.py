@@ -1,8 +1,10 @@
 """Operators on the stored entries of a sparse matrix."""
 
+from functools import partial
+
 import numpy as np
 
-from operator_list import Entry
+from operator_list import Entry, scaled
 from tulle import ops
 from tulle.ops._attention import entry_dots, weighted_neighbours
 
@@ -20,8 +22,8 @@ def softmax(a, scores):
     return stored(a, np.exp(log_softmax(a, scores)))
 
 
-def _entry(group, name, reference, *shapes, call=None):
-    return Entry(group, name, call or getattr(ops, name), reference, [(6, 7), *shapes], (0,), False)
+def _entry(group, name, reference, *shapes):
+    return Entry(group, name, getattr(ops, name), reference, [(6, 7), *shapes], (0,), False)
 
 
 def _steps_of_the_gradient(a, q, k):
@@ -35,12 +37,12 @@ ENTRIES = [
         lambda a, q, k: (a * (q @ k.T), stored(a, q @ k.T).T @ q),
         (6, 4),
         (7, 4),
-        call=_steps_of_the_gradient,
-    ),
+    )._replace(call=_steps_of_the_gradient, use=None),
+    _entry("Products", "sddmm", lambda a, q, k: a * (q @ k.T), (6, 4), (7, 4)),
     _entry(
         "Products",
         "attention",
-        lambda a, q, k, v: softmax(a, a * (q @ k.T) / 2) @ v,
+        lambda a, q, k, v: softmax(a, a * (q @ k.T) / q.shape[1] ** 0.5) @ v,
         (6, 4),
         (7, 4),
         (7, 3),
@@ -60,3 +62,5 @@ ENTRIES = [
         (6, 7),
     ),
 ]
+
+entries = partial(scaled, ENTRIES)

@@ -1,10 +1,12 @@
 """The operators that NumPy also has, and the simplest layers."""
 
+from functools import cache, partial
+
 import numpy as np
 import scipy.special
 
 import tulle
-from operator_list import Entry
+from operator_list import Entry, scaled, using, with_arguments
 from tulle import ops
 
 MATRIX = (6, 7)
@@ -20,18 +22,30 @@ def as_in_numpy(group, names, shapes=ONE, **others):
 
 def alike(group, name, use, shapes=ONE, **others):
     """`use(function, *operands)` serves both libraries."""
-    ours, theirs = getattr(ops, name), getattr(np, name)
-    return Entry(
-        group, name, lambda *x: use(ours, *x), lambda *x: use(theirs, *x), shapes, **others
-    )
+    return using(group, name, use, partial(use, getattr(np, name)), shapes, **others)
 
 
-def reduction(name):
-    return alike("Reductions", name, lambda f, x: (f(x, axis=0), f(x, axis=1)))
+def special(name, spoil):
+    """On the NaN and infinities that `spoil` makes."""
+    return alike("Conditions", name, lambda f, x: f(spoil(x)))._replace(use=None)
+
+
+def reduction(name, axis):
+    return alike("Reductions", name, with_arguments(axis=axis), variant=f"axis {axis}")
 
 
 def scan(name, reference):
-    return Entry("Scans", name, lambda x: getattr(ops, name)(x, 1), lambda x: reference(x, 1))
+    return using("Scans", name, lambda f, x: f(x, 1), lambda x: reference(x, 1))
+
+
+@cache
+def picks(first, count):
+    """Indices with a negative one and a repeat among every three."""
+    return np.resize([first, -1, first], count) + np.arange(count) // 3 * 3
+
+
+def take_backward(function, dy):
+    return function(dy, picks(2, dy.shape[1]), dy.shape[1] * 4 // 3, 1)
 
 
 def cumsumprod(a, b):
@@ -44,19 +58,22 @@ def cumsumprod(a, b):
 def level1(name, reference, *scalars):
     """`scalars` go before the vectors, in turn."""
 
-    def call(*vectors):
+    def use(function, *vectors):
         pairs = [(*scalars[i : i + 1], vector) for i, vector in enumerate(vectors)]
-        return getattr(tulle.linalg, name)(*(x for pair in pairs for x in pair))
+        return function(*(x for pair in pairs for x in pair))
 
-    return Entry(
-        "Vectors", f"linalg.{name}", call, reference, [(9,)] * reference.__code__.co_argcount
+    call, shapes = (
+        partial(use, getattr(tulle.linalg, name)),
+        [(9,)] * reference.__code__.co_argcount,
     )
+    return Entry("Vectors", f"linalg.{name}", call, reference, shapes, use=use)
 
 
 ENTRIES = [
     *as_in_numpy("Arithmetic", "add subtract multiply divide floor_divide mod fmod", TWO),
     *as_in_numpy("Arithmetic", "maximum minimum", TWO),
-    alike("Arithmetic", "power", lambda f, a, b: (f(abs(a), b), f(a, 3)), TWO),
+    alike("Arithmetic", "power", lambda f, a, b: f(abs(a), b), TWO, variant="of abs"),
+    alike("Arithmetic", "power", lambda f, a: f(a, 3), variant="cube"),
     *as_in_numpy("Arithmetic", "negative positive abs sign square reciprocal"),
     alike("Arithmetic", "clip", lambda f, x: f(x, -0.5, 1)),
     Entry("Arithmetic", "scale_rows", ops.scale_rows, lambda x, f: x * f[:, None], [MATRIX, (6,)]),
@@ -67,12 +84,13 @@ ENTRIES = [
     Entry("Functions", "erf", ops.erf, scipy.special.erf),
     *as_in_numpy("Functions", "arctan2", TWO),
     *as_in_numpy("Rounding", "floor ceil trunc round"),
-    Entry("Rounding", "astype", lambda x: ops.astype(x, "int32"), lambda x: x.astype("int32")),
+    using("Rounding", "astype", lambda f, x: f(x, "int32"), lambda x: x.astype("int32")),
     *as_in_numpy("Conditions", "equal not_equal less less_equal greater greater_equal", TWO),
     *as_in_numpy("Conditions", "logical_and logical_or logical_xor", TWO),
     *as_in_numpy("Conditions", "logical_not"),
-    *(alike("Conditions", n, lambda f, x: f(x / (x - abs(x)) / x)) for n in ("isnan", "isfinite")),
-    alike("Conditions", "isinf", lambda f, x: f(1 / x)),
+    *as_in_numpy("Conditions", "isnan isfinite isinf"),
+    *(special(name, lambda x: x / (x - abs(x)) / x) for name in ("isnan", "isfinite")),
+    special("isinf", lambda x: 1 / x),
     alike("Conditions", "where", lambda f, a, b: f(a > 0, a, b), TWO),
     *as_in_numpy("Bits", "bitwise_and bitwise_or bitwise_xor", TWO, dtype="int32"),
     alike("Bits", "left_shift", lambda f, a, b: f(a, b % 8), TWO, dtype="int32"),
@@ -84,8 +102,23 @@ ENTRIES = [
     Entry("Layers", "leaky_relu", ops.leaky_relu, lambda x: np.where(x > 0, x, x / 100)),
     Entry("Layers", "prelu", ops.prelu, lambda x, w: np.where(x > 0, x, x * w), [MATRIX, (7,)]),
     Entry("Layers", "dense", ops.dense, lambda x, w, b: x @ w.T + b, [(5, 7), MATRIX, (6,)], [1]),
-    *map(reduction, ["sum", "prod", "mean", "min", "max", "argmin", "argmax", "all", "any"]),
-    *map(reduction, ["var", "std"]),
+    *(
+        reduction(name, axis)
+        for name in (
+            "sum",
+            "prod",
+            "mean",
+            "min",
+            "max",
+            "argmin",
+            "argmax",
+            "all",
+            "any",
+            "var",
+            "std",
+        )
+        for axis in (0, 1)
+    ),
     scan("cumsum", np.cumsum),
     scan("cumprod", np.cumprod),
     scan("cummin", np.minimum.accumulate),
@@ -100,16 +133,16 @@ ENTRIES = [
     alike("Shapes", "swapaxes", lambda f, x: f(x, 0, 1)),
     alike("Shapes", "expand_dims", lambda f, x: f(x, 1)),
     alike("Shapes", "squeeze", lambda f, x: f(x), [(1, 7)]),
-    alike("Shapes", "broadcast_to", lambda f, x: f(x, (2, *MATRIX))),
+    alike("Shapes", "broadcast_to", lambda f, x: f(x, (2, *x.shape))),
     alike("Shapes", "concatenate", lambda f, *x: f(x, 1), TWO),
     alike("Shapes", "stack", lambda f, *x: f(x), TWO),
-    alike("Shapes", "ravel", lambda f, x: f(x[1:4]), sparse=()),
-    alike("Shapes", "take", lambda f, x: f(x, np.array([4, -1, 4]), 1)),
-    Entry(
+    alike("Shapes", "ravel", lambda f, x: f(x[1:-2]), sparse=(), variant="of a slice"),
+    alike("Shapes", "take", lambda f, x: f(x, picks(4, x.shape[1] * 3 // 7), 1)),
+    using(
         "Shapes",
         "take_backward",
-        lambda dy: ops.take_backward(dy, np.array([2, -1, 2]), 4, 1),
-        lambda dy: dy @ np.eye(4)[[2, -1, 2]],
+        take_backward,
+        partial(take_backward, lambda dy, indices, length, _: dy @ np.eye(length)[indices]),
         [(6, 3)],
     ),
     level1("scale", lambda x: 2 * x, 2),
@@ -124,3 +157,5 @@ ENTRIES = [
     level1("nrm1", lambda x: abs(x).sum()),
     level1("nrm2", lambda x: np.sqrt(x @ x)),
 ]
+
+entries = partial(scaled, ENTRIES)

@@ -5,8 +5,7 @@ import math
 
 import numpy as np
 
-from operator_list import Entry
-from tulle import ops
+from operator_list import scaled_images, using
 
 
 def sliding(shape, kernel_size, stride=None, padding=0, ceil_mode=False, count_include_pad=True):
@@ -47,28 +46,29 @@ def pooled(kind, x, windows, dy=None):
     return y if dy is None else dx
 
 
-def entries(kind, prefix, layout, arguments):
-    name, shape = f"{prefix}{kind}_pool2d", (2, 3, 6, 7)
+def _entries(kind, shape, prefix, layout, arguments):
+    name = f"{prefix}{kind}_pool2d"
     windows = layout(shape, *arguments)
-    yield Entry(
+    yield using(
         "Pooling",
         name,
-        lambda x: getattr(ops, name)(x, *arguments),
+        lambda f, x: f(x, *arguments),
         lambda x: pooled(kind, x, windows),
         [shape],
     )
-    yield Entry(
+    yield using(
         "Pooling",
         f"{name}_backward",
-        lambda x, dy: getattr(ops, f"{name}_backward")(x, dy, *arguments),
+        lambda f, x, dy: f(x, dy, *arguments),
         lambda x, dy: pooled(kind, x, windows, dy),
         [shape, (*shape[:2], *map(len, windows))],
     )
 
 
-ENTRIES = [
-    entry
-    for form in (("", sliding, (2,)), ("adaptive_", adaptive, (1,)))
-    for kind in ("max", "avg")
-    for entry in entries(kind, *form)
-]
+def entries(scale):
+    return [
+        entry
+        for form in (("", sliding, (2,)), ("adaptive_", adaptive, (1,)))
+        for kind in ("max", "avg")
+        for entry in _entries(kind, scaled_images((2, 3, 6, 7), scale), *form)
+    ]

@@ -1,9 +1,11 @@
 """Softmax, and the small layers that go with it."""
 
+from functools import partial
+
 import numpy as np
 import scipy.special
 
-from operator_list import Entry
+from operator_list import Entry, scaled
 from tulle import ops
 
 
@@ -31,3 +33,5 @@ ENTRIES = [
     Entry("Layers", "relu_backward", ops.relu_backward, lambda x, dy: (x > 0) * dy, TWO),
     Entry("Layers", "bias_add", ops.bias_add, np.add, [(6, 7), (7,)]),
 ]
+
+entries = partial(scaled, ENTRIES)

@@ -3,16 +3,16 @@
 import math
 
 import convolution_reference as reference
-from operator_list import Entry
-from tulle import ops
+from operator_list import using, with_arguments
+from operator_list.convolutions import GEOMETRY, layers
 
 
 def _entry(name, expected, images, filters, **arguments):
-    geometry = {"stride": 2, "padding": 1, **arguments}
-    return Entry(
+    geometry = GEOMETRY | arguments
+    return using(
         "Convolution",
         name,
-        lambda x, w: getattr(ops, name)(x, w, kernel_size=filters[2:], **geometry),
+        with_arguments(kernel_size=filters[2:], **geometry),
         lambda x, w: expected(x, w.reshape(filters), **geometry),
         [images, (filters[0], math.prod(filters[1:]))],
         dense=False,
@@ -26,7 +26,5 @@ def _entries(name, x, w, y):
     ]
 
 
-ENTRIES = [
-    *_entries("conv1d", (2, 3, 7), (2, 3, 3), (2, 2, 4)),
-    *_entries("conv2d", (2, 3, 5, 6), (4, 3, 3, 2), (2, 4, 3, 4)),
-]
+def entries(scale):
+    return [entry for layer in layers(scale) for entry in _entries(*layer)]

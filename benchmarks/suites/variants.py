@@ -1,0 +1,77 @@
+"""Tulle's products against other products of its own."""
+
+import itertools
+import re
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+from scipy.sparse import csr_array
+
+import tulle
+from benchmarks import ROOT
+from benchmarks.checks import require
+from benchmarks.options import Options
+from benchmarks.race import Check, Race
+from tulle._bench import kernels
+from tulle._bench.cases import Case
+from tulle._bench.matrices import aligned_copy, load, pruned_layer
+from tulle._bench.problem import TOLERANCE, Contender, Problem
+from tulle._bench.report import WAY_TITLES
+
+Product = tuple[Problem, Contender]
+
+
+def _check(problem: Problem, contender: Contender) -> Check:
+    """The result lies in the problem's output, which `error_of` spoils before a call of its own."""
+    return lambda _: require(problem.error_of(contender) <= TOLERANCE, "its error is too large")
+
+
+def _race(table: str, name: str, ours: Product, peer: str, other: Product, **more: bool) -> Race:
+    peers, checks = {peer: other[1].call}, {peer: _check(*other)}
+    return Race(table, name, ours[1].call, peers, _check(*ours), checks, **more)
+
+
+def blocks(options: Options) -> Iterator[Race]:
+    shapes = options.sized([(2048, 512), (512, 2048)], [(32, 16)])
+    for block, batch, shape in itertools.product(
+        [(16, 1), (4, 4)], options.some([1, 32, 256]), shapes
+    ):
+        matrix = pruned_layer(shape, block=block)
+        bsr = csr_array(matrix.arrays, shape).tobsr(block).sorted_indices()
+        weights = aligned_copy(bsr.data), aligned_copy(bsr.indices), aligned_copy(bsr.indptr)
+        problem = Problem(matrix, Case.parse(f"linear-{batch}"))
+        ours, plain = kernels.contender(problem, weights=weights), kernels.contender(problem)
+        table = f"Blocks of {block[0]} × {block[1]}, batch {batch}"
+        yield _race(table, f"{shape[0]} × {shape[1]}", (problem, ours), "CSR", (problem, plain))
+
+
+def widths(options: Options) -> Iterator[Race]:
+    matrix = pruned_layer(options.sized((2048, 512), (32, 16)))
+    lanes = tulle.target.create(kernels.TARGET).vector_lanes()
+    for way, family, width in itertools.product(
+        [kernels.PREPARED, kernels.RAW],
+        options.some(["linear", "spmm"]),
+        options.some([3, 7, 47, 100, 200]),
+    ):
+        # A width that is a multiple already, such as 200 with 8 lanes, meets the one after it.
+        multiple = (width // lanes + 1) * lanes
+        problems = [Problem(matrix, Case.parse(f"{family}-{n}")) for n in (width, multiple)]
+        odd, even = ((problem, *kernels.contenders(problem, [way])) for problem in problems)
+        name = f"{family}-{width} and {multiple}"
+        yield _race(WAY_TITLES[way], name, odd, "the multiple", even, as_cost=True)
+
+
+def tutorial(options: Options) -> Iterator[Race]:
+    page = (ROOT / "docs" / "tutorial.md").read_text("utf-8")
+    defined: dict[str, Any] = {"print": lambda *_: None}
+    for code in re.findall(r"^```python\n(.*?)^```", page, re.M | re.S):
+        exec(code, defined)
+    for matrix, batch in itertools.product(
+        map(load, options.files("pruned")), options.some([256, 32])
+    ):
+        problem = Problem(matrix, Case.parse(f"linear-{batch}"))
+        arrays = map(tulle.nd.from_dlpack, [problem.operand, *matrix.arrays, problem.output])
+        call = partial(defined["build_linear"](batch, *matrix.shape, matrix.nnz), *arrays)
+        ours, by_topi = (problem, Contender("", "", call)), (problem, kernels.contender(problem))
+        yield _race(f"Batch {batch}", matrix.name, ours, "topi", by_topi, as_cost=True)
