@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks.race import Check
-from tulle._bench.matrices import Array
+from tulle._cli.bench.matrices import Array
 from tulle._jit.trees import leaves
 
 

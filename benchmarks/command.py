@@ -20,13 +20,13 @@ from benchmarks.options import CASES, Options
 from benchmarks.processes import in_new_process
 from benchmarks.suites import SUITES
 from benchmarks.sweep import grid
-from tulle import _plot
-from tulle._bench import pytorch
-from tulle._bench.kernels import fresh_cache
-from tulle._bench.race import WrongResultError
-from tulle._bench.report import machine
-from tulle._cli import exit_status
-from tulle._cli_text import aligned, check_output_path, positive, seconds
+from tulle._cli import plot
+from tulle._cli.bench import pytorch
+from tulle._cli.bench.kernels import fresh_cache
+from tulle._cli.bench.race import WrongResultError
+from tulle._cli.bench.report import machine
+from tulle._cli.main import exit_status
+from tulle._cli.text import aligned, check_output_path, positive, seconds
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -105,7 +105,7 @@ def _run(arguments: argparse.Namespace) -> None:
     if arguments.json:
         check_output_path(arguments.json)
     if arguments.plot:
-        _plot.check(arguments.plot)
+        plot.check(arguments.plot)
     figures: dict[str, object] = {"machine": machine()}
     with _tiny_data() if arguments.tiny else contextlib.nullcontext(arguments.data) as data:
         for name in dict.fromkeys(arguments.suites):

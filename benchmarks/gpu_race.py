@@ -15,8 +15,8 @@ from gpu.heat import Heat, Result, Variant
 from gpu.peers import CUSPARSE, DENSE, same_as_extern
 from gpu.suites import Job
 from gpu.workers import Crew
-from tulle._bench.cases import Case
-from tulle._bench.markdown import ABSENT, duration, ratio, table, verdict
+from tulle._cli.bench.cases import Case
+from tulle._cli.bench.markdown import ABSENT, duration, ratio, table, verdict
 
 CHECKED, GENERATED, EXTERN = "cuda", "cuda -unchecked", "cuda -libs=cusparse -unchecked"
 PREPARED = "ops.matmul"

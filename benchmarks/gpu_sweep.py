@@ -11,7 +11,7 @@ from gpu.command import Outcome, mean
 from gpu.heat import Heat, Result, Variant
 from gpu.suites import CASE_NAMES, Job
 from gpu.workers import Crew
-from tulle._bench.markdown import ratio, table
+from tulle._cli.bench.markdown import ratio, table
 
 TARGET = "cuda -unchecked"
 DEFAULT = "default"

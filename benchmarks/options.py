@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import TypeVar
 
 from benchmarks.race import Pace
-from tulle._bench.cases import Case
-from tulle._bench.matrices import find_files
+from tulle._cli.bench.cases import Case
+from tulle._cli.bench.matrices import find_files
 
 T = TypeVar("T")
 

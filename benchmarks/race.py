@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
 
-from tulle._bench.problem import Contender, Role
-from tulle._bench.race import WrongResultError
-from tulle._bench.timing import TURN_SECONDS, best_of_turn, best_times
+from tulle._cli.bench.problem import Contender, Role
+from tulle._cli.bench.race import WrongResultError
+from tulle._cli.bench.timing import TURN_SECONDS, best_of_turn, best_times
 
 Call = Callable[[], Any]
 # Raises AssertionError for a wrong result.

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from statistics import geometric_mean
 
 from benchmarks.race import Figure, Result, Section
-from tulle._bench.markdown import ABSENT, duration, ratio, table
+from tulle._cli.bench.markdown import ABSENT, duration, ratio, table
 
 Measured = Result | Figure | Section
 

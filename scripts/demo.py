@@ -6,14 +6,14 @@ import time
 from pathlib import Path
 
 import tulle
-from tulle._bench import kernels, report
-from tulle._bench.cases import Case
-from tulle._bench.markdown import duration, ratio, table
-from tulle._bench.matrices import load, pruned_layer
-from tulle._bench.peers import Peers
-from tulle._bench.problem import TOLERANCE, Problem
-from tulle._bench.race import Suite, WrongResultError, run_race
-from tulle._cli import exit_status
+from tulle._cli.bench import kernels, report
+from tulle._cli.bench.cases import Case
+from tulle._cli.bench.markdown import duration, ratio, table
+from tulle._cli.bench.matrices import load, pruned_layer
+from tulle._cli.bench.peers import Peers
+from tulle._cli.bench.problem import TOLERANCE, Problem
+from tulle._cli.bench.race import Suite, WrongResultError, run_race
+from tulle._cli.main import exit_status
 
 BATCH = 256
 ROUNDS = 5

@@ -16,8 +16,8 @@ from gpu.driver import Driver
 from gpu.heat import Heat, Result
 from gpu.peers import CUSPARSE, DENSE
 from gpu.workers import Crew, run_heats
-from tulle._cli import exit_status
-from tulle._cli_text import positive
+from tulle._cli.main import exit_status
+from tulle._cli.text import positive
 
 _MAX_REASONS = 5
 _MAX_REASON_LENGTH = 300

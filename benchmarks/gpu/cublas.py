@@ -5,7 +5,7 @@ from ctypes import byref, c_float
 
 from gpu.library import Library
 from gpu.operands import DeviceArray, Operands
-from tulle._bench.cases import Operator
+from tulle._cli.bench.cases import Operator
 
 # From cublas_api.h. cuBLAS is column-major, so it sees each array here transposed.
 _AS_IS, _TRANSPOSED = 0, 1

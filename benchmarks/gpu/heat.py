@@ -15,8 +15,8 @@ from gpu.operands import Operands
 from gpu.peers import CUSPARSE, Call, Entrant, Peers
 from gpu.suites import Job
 from gpu.timing import Times, best_times
-from tulle._bench.kernels import compile_product
-from tulle._bench.problem import TOLERANCE, Problem
+from tulle._cli.bench.kernels import compile_product
+from tulle._cli.bench.problem import TOLERANCE, Problem
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,9 @@ from functools import partial
 
 import tulle
 from gpu.driver import Driver
-from tulle._bench.cases import Operator
-from tulle._bench.matrices import Array
-from tulle._bench.problem import Problem
+from tulle._cli.bench.cases import Operator
+from tulle._cli.bench.matrices import Array
+from tulle._cli.bench.problem import Problem
 
 # Four of these make 1.2e30. That is finite, because a library may compute 0 * output.
 _POISON_BYTE = 0x71

@@ -11,7 +11,7 @@ from gpu.cublas import Cublas
 from gpu.cusparse import COLUMN_MAJOR, ROW_MAJOR, Cusparse, DenseSides, keep
 from gpu.library import UnavailableError
 from gpu.operands import DeviceArray, Operands
-from tulle._bench.cases import Case, Operator
+from tulle._cli.bench.cases import Case, Operator
 
 Call = Callable[[], object]
 # A name, and what makes the call or raises UnavailableError.

@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 
 from gpu import packed
-from tulle._bench.cases import Case
-from tulle._bench.matrices import Matrix, find_files, from_stored, load
-from tulle._matrix_file import MatrixFile
+from tulle._cli.bench.cases import Case
+from tulle._cli.bench.matrices import Matrix, find_files, from_stored, load
+from tulle._files.matrix_file import MatrixFile
 
 CASES = {
     "pruned": ("linear-256", "linear-32", "linear-1", "spmm-256"),

@@ -8,7 +8,7 @@ which threads Tulle uses.
 from typing import NamedTuple
 
 from benchmarks.race import Pace
-from tulle._bench.timing import ROUNDS
+from tulle._cli.bench.timing import ROUNDS
 
 
 class Suite(NamedTuple):

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from tulle import _plot
-from tulle._bench.kernels import ALLOCATING, PREPARED, TUNED
-from tulle._bench.report import peer_title
+from tulle._cli import plot
+from tulle._cli.bench.kernels import ALLOCATING, PREPARED, TUNED
+from tulle._cli.bench.report import peer_title
 
 # On a transparent ground, this grey has a contrast of over 4 to 1 on light and on dark pages.
 INK = "#747b84"
@@ -19,9 +19,9 @@ STYLE = {
     "font.size": 10,
 }
 WAYS = {
-    ALLOCATING: ("A new result", _plot.GREEN),
-    PREPARED: ("Into a given array", _plot.BLUE),
-    TUNED: ("Into a given array, tuned", _plot.ORANGE),
+    ALLOCATING: ("A new result", plot.GREEN),
+    PREPARED: ("Into a given array", plot.BLUE),
+    TUNED: ("Into a given array, tuned", plot.ORANGE),
 }
 SUITES = {"linear": "Pruned layers", "spmm": "Pruned layers", "graph": "Graphs"}
 
@@ -41,7 +41,7 @@ def draw(figures: dict[str, Any], path: Path) -> None:
     peers = ", ".join(map(peer_title, dict.fromkeys(raced)))
     places, thickness = np.arange(len(cases)), 0.76 / len(ways)
 
-    with _plot.figure(path, (7.6, 1.15 + 0.42 * len(cases)), STYLE) as figure:
+    with plot.figure(path, (7.6, 1.15 + 0.42 * len(cases)), STYLE) as figure:
         axes = figure.subplots()
         for number, way in enumerate(ways):
             title, colour = WAYS[way]

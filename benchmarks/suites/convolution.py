@@ -17,7 +17,7 @@ from benchmarks.checks import close_to
 from benchmarks.options import Options
 from benchmarks.race import Call, Race
 from tulle import ops
-from tulle._bench.pytorch import Product, bag_product
+from tulle._cli.bench.pytorch import Product, bag_product
 
 BATCHES, DENSITY = (1, 8), 0.1
 

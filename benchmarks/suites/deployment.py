@@ -17,7 +17,7 @@ from benchmarks.options import Options
 from benchmarks.processes import printed_by
 from benchmarks.race import Figure, Race
 from tulle import topi
-from tulle._bench.matrices import aligned_empty
+from tulle._cli.bench.matrices import aligned_empty
 
 LAYER = (2048, 512)
 PROCESSES = 15

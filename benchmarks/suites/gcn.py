@@ -20,7 +20,7 @@ import tulle
 from benchmarks.checks import close_to
 from benchmarks.options import Options, name_of
 from benchmarks.race import Race
-from tulle._bench.pytorch import Product, bag_product
+from tulle._cli.bench.pytorch import Product, bag_product
 
 # Makes a product from data, indices and indptr.
 Multiplier = Callable[[torch.Tensor, torch.Tensor, torch.Tensor], Product]

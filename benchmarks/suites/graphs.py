@@ -15,7 +15,7 @@ import tulle
 from benchmarks.options import Options, name_of
 from benchmarks.race import Call, Race
 from tulle import ops
-from tulle._bench.pytorch import bag_product
+from tulle._cli.bench.pytorch import bag_product
 
 CSR, BAG = "PyTorch CSR", "embedding_bag"
 

@@ -13,7 +13,7 @@ from benchmarks.checks import close_to, in_output, require
 from benchmarks.options import Options, name_of
 from benchmarks.race import Figure, Race
 from tulle import ops
-from tulle._bench.matrices import Array, aligned_copy, aligned_empty
+from tulle._cli.bench.matrices import Array, aligned_copy, aligned_empty
 
 
 def _same_matrix(expected: Any, result: Any) -> None:

@@ -13,8 +13,8 @@ from benchmarks.checks import close_to
 from benchmarks.options import Options
 from benchmarks.race import Race
 from tulle import ops
-from tulle._bench.matrices import Matrix, load
-from tulle._bench.pytorch import bag_product
+from tulle._cli.bench.matrices import Matrix, load
+from tulle._cli.bench.pytorch import bag_product
 
 BATCH, DENSITY = 256, 0.1
 NETWORKS = ((1024, 1024, 1024, 1024), (512, 2048, 2048, 512), (784, 512, 256, 10))

@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from benchmarks.options import Options
 from benchmarks.processes import printed_by_python
 from benchmarks.race import Figure
-from tulle._bench import kernels
-from tulle._bench.cases import Case
-from tulle._bench.matrices import pruned_layer
-from tulle._bench.problem import Problem
+from tulle._cli.bench import kernels
+from tulle._cli.bench.cases import Case
+from tulle._cli.bench.matrices import pruned_layer
+from tulle._cli.bench.problem import Problem
 
 TIME_IMPORT = """
 import time, numpy

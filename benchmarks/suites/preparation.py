@@ -18,10 +18,10 @@ from benchmarks.options import CASES, Options
 from benchmarks.processes import in_new_process, printed_by_python
 from benchmarks.race import Figure
 from tulle import ops
-from tulle._bench import kernels
-from tulle._bench.cases import Case, Operator
-from tulle._bench.matrices import Array, Matrix, load, pruned_layer
-from tulle._bench.problem import Problem
+from tulle._cli.bench import kernels
+from tulle._cli.bench.cases import Case, Operator
+from tulle._cli.bench.matrices import Array, Matrix, load, pruned_layer
+from tulle._cli.bench.problem import Problem
 
 LAYOUT_CASES = {**CASES, "graphs": ("graph-32", "graph-1")}
 COPIES = 10

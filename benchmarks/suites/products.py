@@ -6,12 +6,12 @@ import tulle
 from benchmarks.options import Options
 from benchmarks.race import Section
 from benchmarks.suites import chart
-from tulle._bench import report
-from tulle._bench.kernels import ALLOCATING, PREPARED, RAW, UNTUNED_WAYS
-from tulle._bench.markdown import ratio, table
-from tulle._bench.peak import Peak, measure_peak
-from tulle._bench.peers import Peers
-from tulle._bench.race import Suite, run_suites
+from tulle._cli.bench import report
+from tulle._cli.bench.kernels import ALLOCATING, PREPARED, RAW, UNTUNED_WAYS
+from tulle._cli.bench.markdown import ratio, table
+from tulle._cli.bench.peak import Peak, measure_peak
+from tulle._cli.bench.peers import Peers
+from tulle._cli.bench.race import Suite, run_suites
 
 
 def with_worst(suite: Suite) -> str:

@@ -20,8 +20,8 @@ from benchmarks.checks import require
 from benchmarks.options import Options, name_of
 from benchmarks.race import Figure, Race, Section
 from benchmarks.suites import krylov
-from tulle._bench import mkl, pytorch
-from tulle._bench.matrices import Matrix
+from tulle._cli.bench import mkl, pytorch
+from tulle._cli.bench.matrices import Matrix
 
 RTOL = 1e-8
 MAXITER = 5000

@@ -13,9 +13,9 @@ import tulle
 from benchmarks.checks import require
 from benchmarks.options import Options
 from benchmarks.race import Race, Section
-from tulle._bench import mkl
-from tulle._bench.matrices import Matrix, load
-from tulle._bench.problem import TOLERANCE
+from tulle._cli.bench import mkl
+from tulle._cli.bench.matrices import Matrix, load
+from tulle._cli.bench.problem import TOLERANCE
 
 SORTED, UNSORTED = "sorted", "unsorted"
 

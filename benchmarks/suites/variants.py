@@ -13,11 +13,11 @@ from benchmarks import ROOT
 from benchmarks.checks import require
 from benchmarks.options import Options
 from benchmarks.race import Check, Race
-from tulle._bench import kernels
-from tulle._bench.cases import Case
-from tulle._bench.matrices import aligned_copy, load, pruned_layer
-from tulle._bench.problem import TOLERANCE, Contender, Problem
-from tulle._bench.report import WAY_TITLES
+from tulle._cli.bench import kernels
+from tulle._cli.bench.cases import Case
+from tulle._cli.bench.matrices import aligned_copy, load, pruned_layer
+from tulle._cli.bench.problem import TOLERANCE, Contender, Problem
+from tulle._cli.bench.report import WAY_TITLES
 
 Product = tuple[Problem, Contender]
 

@@ -9,7 +9,7 @@ import scipy.sparse
 import torch
 from torch.nn import functional, grad
 
-from tulle._bench.pytorch import bag_product
+from tulle._cli.bench.pytorch import bag_product
 
 Function = Callable[..., Any]
 aten = torch.ops.aten

@@ -13,7 +13,7 @@ import tulle
 from benchmarks.race import Call
 from benchmarks.sweep.grid import Trial
 from benchmarks.sweep.operands import as_tensor
-from tulle._bench.matrices import aligned_empty
+from tulle._cli.bench.matrices import aligned_empty
 from tulle._jit.trees import leaves
 
 

@@ -6,7 +6,7 @@ import ml_dtypes  # noqa: F401  It teaches NumPy the name bfloat16.
 import numpy as np
 import torch
 
-from tulle._bench.matrices import Array, aligned_copy
+from tulle._cli.bench.matrices import Array, aligned_copy
 
 
 def random_array(

@@ -16,7 +16,7 @@ from benchmarks.sweep.counterparts import EMBEDDING_BAG, PYTORCH, PYTORCH_CSR, S
 from benchmarks.sweep.grid import FLOATS, Job, Point, Trial
 from benchmarks.sweep.operands import as_csr_tensor, as_tensor, random_array, widened
 from operator_list import Entry
-from tulle._bench.matrices import Array
+from tulle._cli.bench.matrices import Array
 
 # These and the shapes also run in int8, since small integers neither overflow nor turn into floats.
 _INTEGER_NAMES = """add subtract multiply maximum minimum negative abs relu sum min max

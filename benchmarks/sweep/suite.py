@@ -14,8 +14,8 @@ from benchmarks.options import Options
 from benchmarks.race import Section
 from benchmarks.sweep import grid, matrices, operators
 from benchmarks.sweep.cells import Cell, Fault, Place, measure
-from tulle._bench.markdown import ABSENT, duration, ratio, table
-from tulle._bench.race import WrongResultError
+from tulle._cli.bench.markdown import ABSENT, duration, ratio, table
+from tulle._cli.bench.race import WrongResultError
 from tulle._progress import progress
 
 T = TypeVar("T")

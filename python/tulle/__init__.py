@@ -27,13 +27,20 @@ from tulle import (
     topi,
 )
 from tulle import ndarray as nd
-from tulle._buffer import decl_buffer
-from tulle._build import build, lower
-from tulle._definitions import compute, placeholder, scan
-from tulle._edges import from_edges
-from tulle._extern import call_packed, extern, get_global_func, register_func
+from tulle._files.matrix_file import read, write
 from tulle._jit.function import jit
-from tulle._math import (
+from tulle._matrix.from_any import sparse
+from tulle._matrix.from_edges import from_edges
+from tulle._matrix.matrix import SparseMatrix
+from tulle._process import get_num_threads, set_num_threads, stats
+from tulle._reuse.block import reuse
+from tulle._reuse.lineage import Lineage, lineage
+from tulle._reuse.replay import replay
+from tulle._te.buffer import decl_buffer
+from tulle._te.build import build, lower
+from tulle._te.definitions import compute, placeholder, scan
+from tulle._te.extern import call_packed, extern, get_global_func, register_func
+from tulle._te.functions import (
     abs,
     acos,
     asin,
@@ -70,14 +77,9 @@ from tulle._math import (
     truncdiv,
     truncmod,
 )
-from tulle._matrix import SparseMatrix
-from tulle._matrix_file import read, write
-from tulle._process import get_num_threads, set_num_threads, stats
-from tulle._reductions import comm_reducer, max, min, reduce_axis, sum
-from tulle._reuse.block import reuse
-from tulle._reuse.lineage import Lineage, lineage
-from tulle._reuse.replay import replay
-from tulle._scalars import (
+from tulle._te.gpu_axes import thread_axis
+from tulle._te.reductions import comm_reducer, max, min, reduce_axis, sum
+from tulle._te.scalars import (
     all,
     any,
     const,
@@ -88,8 +90,6 @@ from tulle._scalars import (
     thread_count,
     var,
 )
-from tulle._sparse import sparse
-from tulle._threads import thread_axis
 from tulle._tuning import tuning
 from tulle.error import Error
 from tulle.ndarray import cl, context, cpu, gpu

@@ -2,7 +2,7 @@
 
 import sys
 
-from tulle._cli import main
+from tulle._cli.main import main
 
 if __name__ == "__main__":
     sys.exit(main())

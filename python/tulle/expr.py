@@ -10,8 +10,9 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, NoReturn
 
-from tulle import _core, _expect, _operand, error
-from tulle._operand import ExprLike, Size
+from tulle import _core, _expect, error
+from tulle._te import coerce
+from tulle._te.coerce import ExprLike, Size
 
 __all__ = ["Expr", "IterVar", "Range", "Select", "Var"]
 
@@ -20,16 +21,16 @@ def _operator(name: str) -> Callable[[_Arithmetic, ExprLike], Expr]:
     def apply(self: _Arithmetic, other: ExprLike) -> Expr:
         if isinstance(other, _Arithmetic) and other._has_axes:
             return NotImplemented  # type: ignore[no-any-return]
-        return Expr(_operand.operate(name, self, other))
+        return Expr(coerce.operate(name, self, other))
 
     return apply
 
 
 def _reflected(name: str) -> Callable[[_Arithmetic, ExprLike], Expr]:
-    return lambda self, other: Expr(_operand.operate(name, other, self))
+    return lambda self, other: Expr(coerce.operate(name, other, self))
 
 
-class _Arithmetic(_operand.Operand):
+class _Arithmetic(coerce.Operand):
     """The operators that expressions share with tensors of rank 0."""
 
     __slots__ = ()
@@ -55,16 +56,16 @@ class _Arithmetic(_operand.Operand):
     __gt__, __ge__ = _operator(">"), _operator(">=")
 
     def __neg__(self) -> Expr:
-        return Expr(_operand.operate("negate", self))
+        return Expr(coerce.operate("negate", self))
 
     def __pos__(self) -> Expr:
         return Expr(self._scalar("the operand of +"))
 
     def __invert__(self) -> Expr:
-        return Expr(_operand.operate("~", self))
+        return Expr(coerce.operate("~", self))
 
     def __abs__(self) -> Expr:
-        return Expr(_operand.operate("abs", self))
+        return Expr(coerce.operate("abs", self))
 
     def __iter__(self) -> NoReturn:
         # Python would otherwise iterate through __getitem__, without end.
@@ -72,7 +73,7 @@ class _Arithmetic(_operand.Operand):
 
     def equal(self, other: ExprLike) -> Expr:
         """The condition that both have the same value."""
-        return Expr(_operand.operate("==", self, other))
+        return Expr(coerce.operate("==", self, other))
 
     def astype(self, dtype: _expect.DataType) -> Expr:
         """The value converted to `dtype`."""
@@ -155,10 +156,10 @@ class _Equality(Expr):
 
     @staticmethod
     def of(left: Expr, symbol: str, right: object) -> Expr:
-        is_tensor = isinstance(right, _operand.Operand) and not isinstance(right, Expr)
-        if is_tensor or not isinstance(right, (Expr, *_operand.NUMBER_TYPES)):
+        is_tensor = isinstance(right, coerce.Operand) and not isinstance(right, Expr)
+        if is_tensor or not isinstance(right, (Expr, *coerce.NUMBER_TYPES)):
             return NotImplemented  # type: ignore[no-any-return]
-        result = _Equality(_operand.operate(symbol, left, right))
+        result = _Equality(coerce.operate(symbol, left, right))
         # Against a number there is no such question: `if i == 0` is a mistake.
         result._answer = None
         if isinstance(right, Expr) and result._handle.number() is None:
@@ -222,9 +223,9 @@ class Select(Expr):
 
     def __init__(self, condition: ExprLike, true_value: ExprLike, false_value: ExprLike) -> None:
         both_literal = type(true_value) is int and type(false_value) is int
-        arm = _operand.element if both_literal else _operand.scalar
+        arm = coerce.element if both_literal else coerce.scalar
         operands = [
-            _operand.scalar(condition, "select: the condition"),
+            coerce.scalar(condition, "select: the condition"),
             arm(true_value, "select: the value if true"),
             arm(false_value, "select: the value if false"),
         ]

@@ -6,9 +6,10 @@ import os
 import sys
 from collections.abc import Iterable
 
-from tulle import _core, _operand, target
+from tulle import _core, target
 from tulle._core import Context, NDArray
 from tulle._expect import DataType
+from tulle._te import coerce
 
 __all__ = ["Context", "NDArray", "array", "cl", "context", "cpu", "empty", "from_dlpack", "gpu"]
 
@@ -48,7 +49,7 @@ def empty(
 ) -> NDArray:
     """An uninitialised array. By default on the CPU."""
     if isinstance(shape, (list, tuple)):
-        shape = [_operand.whole(length) for length in shape]
+        shape = [coerce.whole(length) for length in shape]
     return _core.empty(shape, dtype, ctx)
 
 

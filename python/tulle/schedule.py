@@ -9,10 +9,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, Literal, overload
 
-from tulle import _core, _expect, _operand, error
-from tulle._buffer import Buffer
-from tulle._operand import ExprLike, Size
-from tulle._threads import ThreadAxis
+from tulle import _core, _expect, error
+from tulle._te import coerce
+from tulle._te.buffer import Buffer
+from tulle._te.coerce import ExprLike, Size
+from tulle._te.gpu_axes import ThreadAxis
 from tulle.expr import IterVar, _axis
 from tulle.tensor import Operation, Tensor, _one_or_all, _operation, _tensor, _tensors
 
@@ -177,9 +178,9 @@ class Stage:
         if (factor is None) == (nparts is None):
             raise error.TypeError("split: give either factor or nparts")
         if factor is not None:
-            outer, inner = self._edit().split(axis, _operand.size(factor, "split: factor"), policy)
+            outer, inner = self._edit().split(axis, coerce.size(factor, "split: factor"), policy)
         elif policy in ("auto", "guard"):
-            outer, inner = self._edit().split_into(axis, _operand.size(nparts, "split: nparts"))
+            outer, inner = self._edit().split_into(axis, coerce.size(nparts, "split: nparts"))
         else:
             raise error.ScheduleError(
                 f"split: with nparts, tail must be 'auto' or 'guard', but is {policy!r}"
@@ -193,8 +194,8 @@ class Stage:
         x_outer, y_outer, x_inner, y_inner = self._edit().tile(
             _axis(x_parent, "tile: x_parent"),
             _axis(y_parent, "tile: y_parent"),
-            _operand.size(x_factor, "tile: x_factor"),
-            _operand.size(y_factor, "tile: y_factor"),
+            coerce.size(x_factor, "tile: x_factor"),
+            coerce.size(y_factor, "tile: y_factor"),
         )
         return IterVar(x_outer), IterVar(y_outer), IterVar(x_inner), IterVar(y_inner)
 
@@ -213,8 +214,8 @@ class Stage:
         """
         part, item = self._edit().balance(
             _axis(parent, "balance: parent"),
-            _operand.size(cost, "balance: cost"),
-            None if nparts is None else _operand.size(nparts, "balance: nparts"),
+            coerce.size(cost, "balance: cost"),
+            None if nparts is None else coerce.size(nparts, "balance: nparts"),
         )
         return IterVar(part), IterVar(item)
 
@@ -273,9 +274,7 @@ class Stage:
 
         A stage that is no argument is stored whole.
         """
-        self._edit().set_store_predicate(
-            _operand.scalar(predicate, "set_store_predicate: predicate")
-        )
+        self._edit().set_store_predicate(coerce.scalar(predicate, "set_store_predicate: predicate"))
 
     def cover(self, var: IterVar) -> None:
         """With `compute_at`: computes the whole of an output axis, however little of it is read."""
@@ -290,7 +289,7 @@ class Stage:
         self._edit().prefetch(
             _tensor(tensor, "prefetch: tensor"),
             _axis(var, "prefetch: var"),
-            _expect.integer(_operand.whole(offset), "prefetch: offset"),
+            _expect.integer(coerce.whole(offset), "prefetch: offset"),
         )
 
     def compute_at(self, parent: Stage, scope: IterVar) -> None:

@@ -6,8 +6,9 @@ from collections.abc import Callable, Iterable, Mapping
 from types import MappingProxyType
 from typing import Any
 
-from tulle import _core, _expect, _operand, error
-from tulle._operand import ExprLike, Size
+from tulle import _core, _expect, error
+from tulle._te import coerce
+from tulle._te.coerce import ExprLike, Size
 from tulle.expr import Expr, IterVar, _Arithmetic
 
 __all__ = ["ComputeOp", "ExternOp", "Operation", "PlaceholderOp", "ScanOp", "Tensor"]
@@ -114,7 +115,7 @@ class Tensor(_Arithmetic):
 
     def _sizes(self, subscripts: Iterable[Size]) -> list[_core.Expr]:
         return [
-            _operand.size(subscript, f"{self.name}: subscript {position}")
+            coerce.size(subscript, f"{self.name}: subscript {position}")
             for position, subscript in enumerate(subscripts)
         ]
 
@@ -263,7 +264,7 @@ def _tensors(value: object, where: str) -> list[_core.Tensor]:
 def _elementwise(name: str, **operands: object) -> Tensor | Expr:
     """Applies topi's operator `name`. Without a tensor among the operands, it is an expression."""
     handles = [
-        value._handle if isinstance(value, Tensor) else _operand.scalar(value, f"{name}: {role}")
+        value._handle if isinstance(value, Tensor) else coerce.scalar(value, f"{name}: {role}")
         for role, value in operands.items()
     ]
     values = [handle for handle in handles if isinstance(handle, _core.Expr)]

@@ -16,11 +16,11 @@ import pytest
 import scipy.io
 import scipy.sparse
 
-from tulle._bench import kernels
-from tulle._bench.cases import Case
-from tulle._bench.matrices import pruned_layer
-from tulle._bench.problem import Problem
-from tulle._cli import main
+from tulle._cli.bench import kernels
+from tulle._cli.bench.cases import Case
+from tulle._cli.bench.matrices import pruned_layer
+from tulle._cli.bench.problem import Problem
+from tulle._cli.main import main
 
 pytestmark = pytest.mark.llvm
 

@@ -17,8 +17,8 @@ from gpu.driver import Driver
 from gpu.heat import Heat, Prepared, Result, Variant
 from gpu.timing import Times
 from gpu.workers import WHOLE_HEAT, Crew, run_heats
-from tulle._bench import matrices
-from tulle._bench.cases import Case
+from tulle._cli.bench import matrices
+from tulle._cli.bench.cases import Case
 
 TINY = partial(suites.seeded, "tiny", (12, 20), 3)
 

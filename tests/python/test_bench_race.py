@@ -6,12 +6,12 @@ import itertools
 import numpy as np
 import pytest
 
-from tulle._bench import timing
-from tulle._bench.cases import Case
-from tulle._bench.matrices import Matrix, pruned_layer
-from tulle._bench.peers import Peers
-from tulle._bench.problem import Contender, Problem, Role
-from tulle._bench.race import Race, Suite, Timing, WrongResultError, run_race
+from tulle._cli.bench import timing
+from tulle._cli.bench.cases import Case
+from tulle._cli.bench.matrices import Matrix, pruned_layer
+from tulle._cli.bench.peers import Peers
+from tulle._cli.bench.problem import Contender, Problem, Role
+from tulle._cli.bench.race import Race, Suite, Timing, WrongResultError, run_race
 
 CASE = Case.parse("linear-5")
 

@@ -15,7 +15,7 @@ from benchmarks.race import Figure, Pace, Race, Result, run
 from benchmarks.suites import SUITES
 from benchmarks.suites.mpi import MPIEXEC
 from tulle import ops
-from tulle._bench.race import WrongResultError
+from tulle._cli.bench.race import WrongResultError
 
 ONCE = Pace(1, 0)
 RIGHT = np.float32([1, 2])

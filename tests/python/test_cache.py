@@ -16,7 +16,7 @@ import pytest
 import emulated_kernels
 import tulle
 from support import call, on_gpu, plain_schedule, raises, run_python
-from tulle._cli import main
+from tulle._cli.main import main
 
 HERE = Path(__file__).parent
 

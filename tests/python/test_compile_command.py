@@ -11,7 +11,7 @@ import scipy.sparse
 
 import tulle
 from test_c_api import OK, VALUE, DLTensor, api, load
-from tulle._cli import main
+from tulle._cli.main import main
 
 ROWS, COLUMNS = 70, 300
 

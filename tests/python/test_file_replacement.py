@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import tulle
-from tulle._cli import main
+from tulle._cli.main import main
 from tulle.contrib import cc
 
 pytestmark = pytest.mark.llvm

@@ -13,8 +13,8 @@ import scipy.io
 import scipy.sparse
 
 import tulle
-from tulle._cli import main
-from tulle._info_structure import grid, histogram, symmetry
+from tulle._cli.info_structure import grid, histogram, symmetry
+from tulle._cli.main import main
 from tulle._progress import progress
 
 pytestmark = pytest.mark.llvm

@@ -30,8 +30,8 @@ def load_and_run(path, *inputs):
 @pytest.fixture
 def builds(monkeypatch):
     """The functions that are built, whether or not the kernel cache holds their code."""
-    seen, build = [], tulle._build.build
-    monkeypatch.setattr(tulle._build, "build", lambda f, **k: seen.append(f) or build(f, **k))
+    seen, build = [], tulle._te.build.build
+    monkeypatch.setattr(tulle._te.build, "build", lambda f, **k: seen.append(f) or build(f, **k))
     return seen
 
 

@@ -15,7 +15,7 @@ import scipy.io
 import scipy.sparse
 
 import tulle
-from tulle._matrix_file import read_arrays
+from tulle._files.matrix_file import read_arrays
 
 TEXT = b"%%MatrixMarket matrix coordinate real general\n2 3 3\n2 3 1.5\n1 2 -4\n2 1 2\n"
 

@@ -10,7 +10,7 @@ import scipy.io
 import scipy.sparse
 
 from support import raises
-from tulle._cli import main
+from tulle._cli.main import main
 from tulle._files.vectors import read_vector
 
 pytestmark = pytest.mark.llvm

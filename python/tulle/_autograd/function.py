@@ -8,14 +8,14 @@ from typing import Any, NamedTuple
 
 import torch
 
-from tulle import _matrix_arrays as arrays
+from tulle import _arrays as arrays
 from tulle._autograd.backward import Backward, backward_of
 from tulle._jit.definition import ResultPattern, survey
 from tulle._jit.graph import Graph, Node
 from tulle._jit.place import Place
 from tulle._jit.run import run_at
-from tulle._matrix import SparseMatrix
-from tulle._matrix_live import LiveMatrix, View
+from tulle._matrix.live import LiveMatrix, View
+from tulle._matrix.matrix import SparseMatrix
 
 
 class _Call(NamedTuple):

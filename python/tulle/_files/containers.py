@@ -23,7 +23,7 @@ from tulle._files.compression import (
     unpacked,
 )
 from tulle._files.stored import Request, Stored
-from tulle._sparse_sources import Source
+from tulle._matrix.sources import Source
 
 _SPREADSHEET = "a spreadsheet. Save the sheet as CSV, and read that"
 _UNSUPPORTED = {

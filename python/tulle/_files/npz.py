@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 
 from tulle import _core, error
 from tulle._files.stored import Request, Stored
-from tulle._matrix import SparseMatrix
-from tulle._sparse_sources import Shape, Source, from_blocks, from_diagonals
+from tulle._matrix.matrix import SparseMatrix
+from tulle._matrix.sources import Shape, Source, from_blocks, from_diagonals
 
 Array = NDArray[Any]
 

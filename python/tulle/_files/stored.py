@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from tulle import error
-from tulle._sparse_sources import Source
+from tulle._matrix.sources import Source
 
 
 class Request(NamedTuple):

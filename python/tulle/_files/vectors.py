@@ -10,10 +10,10 @@ from typing import IO, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tulle import _core, _matrix_arrays, error
+from tulle import _arrays, _core, error
 from tulle._files import compression, containers
+from tulle._files.matrix_file import to_matrix
 from tulle._files.stored import Request
-from tulle._matrix_file import to_matrix
 
 _NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([ed][+-]?[0-9]+)?", re.IGNORECASE)
 _HEADING = re.compile(r'"?(?!(nan?|n/a|inf(inity)?|null|none)"?$)[^\W\d]', re.IGNORECASE)
@@ -81,7 +81,7 @@ def _read_npy(path: Path, file: IO[bytes]) -> NDArray[Any]:
             array = np.lib.format.open_memmap(path, mode="r")
     except Exception as cause:  # NumPy lets through whatever parsing the header raises.
         raise error.ValueError(f"{path}: this .npy file cannot be read: {cause}") from None
-    return _matrix_arrays.to_numpy(array, str(path))
+    return _arrays.to_numpy(array, str(path))
 
 
 def _check_shape(path: Path, shape: tuple[int, ...], length: int) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 
 from tulle import _core, error
 from tulle._files import npz
-from tulle._matrix import SparseMatrix
+from tulle._matrix.matrix import SparseMatrix
 
 Writer = Callable[[IO[bytes], SparseMatrix], None]
 

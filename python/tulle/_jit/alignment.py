@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from tulle import _core
 from tulle._jit.matrices import numbered
-from tulle._matrix import SparseMatrix
+from tulle._matrix.matrix import SparseMatrix
 
 
 class Join(NamedTuple):

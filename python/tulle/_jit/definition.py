@@ -6,7 +6,7 @@ import functools
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from tulle import _build, _core, _definitions, error, topi
+from tulle import _core, error, topi
 from tulle._jit import dtypes
 from tulle._jit.graph import INPUT, Graph, Ref, Spec
 from tulle._jit.lengths import Length, Variable
@@ -15,9 +15,11 @@ from tulle._jit.operands import Order
 from tulle._jit.products import PreparedProduct
 from tulle._jit.registry import OPERATORS, Value, define_nodes, stand_in
 from tulle._jit.sparse_tensor import Source, SparseTensor
-from tulle._matrix import SparseMatrix
-from tulle._matrix_product import Options
-from tulle._operand import Size
+from tulle._matrix.matrix import SparseMatrix
+from tulle._matrix.product import Options
+from tulle._te import build as _build
+from tulle._te import definitions
+from tulle._te.coerce import Size
 from tulle.expr import Expr, Var, _same_shape
 from tulle.target import Target
 from tulle.tensor import Tensor
@@ -175,7 +177,7 @@ class Definition:
             return self._number(name, spec.dtype, None if numbers is None else numbers[position])
         axes = range(len(spec.shape)) if order is None else order
         sizes = [self.size(spec.shape[axis]) for axis in axes]
-        self.parameters.append(array := _definitions.placeholder(sizes, spec.dtype, name))
+        self.parameters.append(array := definitions.placeholder(sizes, spec.dtype, name))
         return array if order is None else topi.transpose(array, [*map(order.index, sorted(order))])
 
     def _number(self, name: str, dtype: str, value: float | None) -> Tensor:
@@ -185,9 +187,9 @@ class Definition:
             carrier = "uint64" if dtype == "uint64" else "int64"
         if value is None:
             self.parameters.append(number := Var(name, carrier))
-            return _definitions.compute((), lambda: number.astype(dtype), name)
+            return definitions.compute((), lambda: number.astype(dtype), name)
         constant = Expr(_core.constant(carrier, value))
-        return _definitions.compute((), lambda: constant.astype(dtype), name)
+        return definitions.compute((), lambda: constant.astype(dtype), name)
 
     def _outputs(self) -> list[Tensor]:
         """Each is a tensor of its own, which is no parameter yet."""
@@ -195,7 +197,7 @@ class Definition:
         for ref in self.graph.outputs:
             tensor = _elements(self.values[ref])
             if tensor in outputs or tensor.op._handle.kind() == "placeholder":
-                tensor = _definitions.compute(tensor.shape, tensor, "copy")
+                tensor = definitions.compute(tensor.shape, tensor, "copy")
             outputs.append(tensor)
         return outputs
 

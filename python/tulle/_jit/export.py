@@ -10,6 +10,7 @@ from collections.abc import Callable, Collection, Iterator
 from typing import Any, NamedTuple
 
 from tulle import error
+from tulle._arrays import HOST, detached
 from tulle._jit import lengths, place
 from tulle._jit.definition import Definition, sketch
 from tulle._jit.free_length import FreeLength
@@ -20,7 +21,6 @@ from tulle._jit.plan import Parts, Plan
 from tulle._jit.registry import specs_of
 from tulle._jit.trace import Trace
 from tulle._jit.traced import Traced
-from tulle._matrix_arrays import HOST, detached
 
 # Calls the function on a trace, and gives what it returned.
 Follow = Callable[[Trace], Any]

@@ -12,12 +12,12 @@ from typing import Any, overload
 import numpy as np
 
 from tulle import _expect, error
+from tulle._arrays import records_gradients
 from tulle._jit import context, explain, export, trees
 from tulle._jit.blame import located
 from tulle._jit.operands import is_array
 from tulle._jit.trace import Trace
 from tulle._jit.watch import Trusted, Watch
-from tulle._matrix_arrays import records_gradients
 from tulle._tracers.detect import is_compiling, is_recording
 from tulle.target import Target, _given
 

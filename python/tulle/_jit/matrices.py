@@ -7,12 +7,12 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from tulle import _core
+from tulle._arrays import HOST
 from tulle._jit import products
 from tulle._jit.place import Place
 from tulle._jit.products import PreparedProduct
-from tulle._matrix import SparseMatrix
-from tulle._matrix_arrays import HOST
-from tulle._matrix_product import Options
+from tulle._matrix.matrix import SparseMatrix
+from tulle._matrix.product import Options
 
 # Prepared products are kept by the operand's shape, of which a program may use any number.
 _MOST_PRODUCTS = 64

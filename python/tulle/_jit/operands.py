@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from tulle import _arrays as arrays
 from tulle import _core, _expect, error
-from tulle import _matrix_arrays as arrays
 from tulle._jit.graph import Spec
-from tulle._matrix import SparseMatrix
+from tulle._matrix.matrix import SparseMatrix
 
 # The axes of an array that is compact once they are taken in this order; None for row-major.
 Order = tuple[int, ...] | None

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from tulle import _core, error
+from tulle._arrays import HOST
 from tulle._jit.operands import PLAIN, device_of, is_array
-from tulle._matrix import SparseMatrix
-from tulle._matrix_arrays import HOST
+from tulle._matrix.matrix import SparseMatrix
 from tulle.target import Target, current_target
 
 

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from tulle import _core
-from tulle._matrix_product import USUAL, Options
-from tulle._operand import Size, size
+from tulle._matrix.product import USUAL, Options
+from tulle._te.coerce import Size, size
 from tulle.tensor import Tensor
 
 if TYPE_CHECKING:
-    from tulle._matrix import SparseMatrix
+    from tulle._matrix.matrix import SparseMatrix
 
 
 class PreparedProduct:

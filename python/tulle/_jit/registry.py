@@ -6,9 +6,10 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
-from tulle import _definitions, error
+from tulle import error
 from tulle._jit.graph import INPUT, Attributes, Graph, Ref, Spec
 from tulle._jit.sparse_tensor import Source, SparseTensor
+from tulle._te import definitions
 from tulle.tensor import Tensor
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -55,7 +56,7 @@ def stand_in(spec: Spec) -> Value:
     """An operand with constant lengths, for finding out what a definition gives."""
     if spec.kind == "matrix":
         return SparseTensor(Source(spec, spec.shape[0], spec.entries))
-    return _definitions.placeholder(spec.shape, spec.dtype, "operand")
+    return definitions.placeholder(spec.shape, spec.dtype, "operand")
 
 
 def _spec_of(value: Value) -> Spec:

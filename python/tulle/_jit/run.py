@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from tulle import _arrays as arrays
 from tulle import _core
-from tulle import _matrix_arrays as arrays
+from tulle._arrays import HOST
 from tulle._jit import context, matrices
 from tulle._jit.graph import INPUT, Graph
 from tulle._jit.operands import (
@@ -24,8 +25,7 @@ from tulle._jit.operands import (
 from tulle._jit.place import Place, choose
 from tulle._jit.plan import Plan, plan_for
 from tulle._jit.registry import infer
-from tulle._matrix_arrays import HOST
-from tulle._matrix_product import Options
+from tulle._matrix.product import Options
 from tulle.target import Target
 
 

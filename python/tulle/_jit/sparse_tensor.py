@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from tulle import _core, _definitions, error, topi
+from tulle import _core, error, topi
 from tulle._jit.graph import Spec
 from tulle._jit.matrices import (
     ArrayName,
@@ -17,8 +17,9 @@ from tulle._jit.matrices import (
     Request,
     Shrinking,
 )
-from tulle._matrix_product import USUAL, Options
-from tulle._operand import Size, size
+from tulle._matrix.product import USUAL, Options
+from tulle._te import definitions
+from tulle._te.coerce import Size, size
 from tulle.expr import Expr
 from tulle.tensor import Tensor
 
@@ -64,7 +65,7 @@ class Source:
         length = self._lengths.get(request.name, self._entries)
         if isinstance(request, FilterRequest) and request.name == "starts":
             length = _core.FilterForm(*request.form).count_starts()
-        return _definitions.placeholder((length,), dtype, request.name)
+        return definitions.placeholder((length,), dtype, request.name)
 
     def _declare(self, request: ArrayRequest | FilterRequest) -> Tensor:
         self.requests.append(request)
@@ -83,7 +84,7 @@ class Source:
         shape = tuple(map(int, dense.shape))
         how = matrix.transposed, matrix.given is not None, options, matrix.shrinking
         self.requests.append(ProductRequest(on_right, shape, dense.dtype, dtype, *how))
-        return _definitions.placeholder(product_shape(matrix.shape, shape, on_right), dtype)
+        return definitions.placeholder(product_shape(matrix.shape, shape, on_right), dtype)
 
 
 @dataclass(frozen=True)

@@ -10,9 +10,9 @@ from typing import Any, ParamSpec
 
 import numpy as np
 
-from tulle import _expect, _matrix_staleness, error
-from tulle import _matrix_arrays as arrays
-from tulle._edge_list import Edges
+from tulle import _arrays as arrays
+from tulle import _expect, error
+from tulle._arrays import records_gradients, requires_gradient
 from tulle._jit import context, dtypes, trees
 from tulle._jit.blame import located
 from tulle._jit.graph import INPUT, Graph, Node, Ref, Spec
@@ -21,10 +21,11 @@ from tulle._jit.registry import infer
 from tulle._jit.run import run
 from tulle._jit.traced import Traced, leaked, overwritten
 from tulle._jit.watch import Watch
-from tulle._matrix import SparseMatrix
-from tulle._matrix_arrays import records_gradients, requires_gradient
-from tulle._matrix_live import LiveMatrix, watching
-from tulle._matrix_staleness import Origin
+from tulle._matrix import staleness
+from tulle._matrix.edge_list import Edges
+from tulle._matrix.live import LiveMatrix, watching
+from tulle._matrix.matrix import SparseMatrix
+from tulle._matrix.staleness import Origin
 from tulle._tracers.detect import is_recording
 from tulle.target import Target
 
@@ -258,7 +259,7 @@ class Trace:
         if len(graph.outputs) > 1:
             _, used = graph._replace(outputs=(ref,)).pruned()
         origins = (
-            self._origins.get(i) or _matrix_staleness.read(operands[i])
+            self._origins.get(i) or staleness.read(operands[i])
             for i in used
             if arrays.is_torch(operands[i])
         )

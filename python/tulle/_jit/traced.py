@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
-from tulle import _matrix_arrays as arrays
+from tulle import _arrays as arrays
 from tulle import error
 from tulle._jit import dtypes
 from tulle._jit.blame import located
@@ -17,9 +17,9 @@ from tulle._jit.graph import INPUT, Ref, Spec
 from tulle._jit.methods import Arithmetic, Method, both_ways, call, operator
 
 if TYPE_CHECKING:
-    from tulle._edge_list import Edges
     from tulle._jit.trace import Trace
-    from tulle._matrix import SparseMatrix
+    from tulle._matrix.edge_list import Edges
+    from tulle._matrix.matrix import SparseMatrix
 
 # NumPy's names for what `tulle.ops` has under another.
 _SYNONYMS = {"amax": "max", "amin": "min", "around": "round", "rint": "round", "fabs": "abs"}

@@ -13,8 +13,8 @@ from typing import Any
 
 import numpy as np
 
+from tulle import _arrays as arrays
 from tulle import _core, error
-from tulle import _matrix_arrays as arrays
 from tulle._jit.blame import located
 from tulle._tracers.detect import is_recording
 

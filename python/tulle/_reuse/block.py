@@ -7,14 +7,15 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from tulle import _core, _matrix_product, error
-from tulle import _matrix_arrays as arrays
+from tulle import _arrays as arrays
+from tulle import _core, error
+from tulle._arrays import HOST
 from tulle._jit import context, run
 from tulle._jit.graph import Graph, Spec
 from tulle._jit.operands import device_of, empty_like, leader
 from tulle._jit.place import Place
-from tulle._matrix import SparseMatrix
-from tulle._matrix_arrays import HOST
+from tulle._matrix import product
+from tulle._matrix.matrix import SparseMatrix
 from tulle._reuse import budget as budgets
 from tulle._reuse import cost, direct, history, literals
 from tulle._reuse.history import Call, Contents, Number, Origin
@@ -153,7 +154,7 @@ def _product_job(
     operand: Any,
     out: Any,
     factors: tuple[Any, Any],
-    options: _matrix_product.Options,
+    options: product.Options,
     compute: Callable[[], list[Any]],
 ) -> _Job | None:
     """A hit skips the product, so this refuses all that its key would not tell apart."""
@@ -162,7 +163,7 @@ def _product_job(
         return None
     dense = arrays.readable(operand, _OPERAND)
     source = arrays.view(dense, _OPERAND)
-    alpha, beta = (_matrix_product.factor(factor, "a factor") for factor in factors)
+    alpha, beta = (product.factor(factor, "a factor") for factor in factors)
     shape = tuple(native.result_shape(on_right, source.shape))
     if out is None:
         dtype = native.result_type(source.dtype, arrays.promotes_as_numpy(dense))
@@ -202,7 +203,7 @@ def multiply(
     out: Any,
     alpha: Any = 1,
     beta: Any = 0,
-    options: _matrix_product.Options = _matrix_product.USUAL,
+    options: product.Options = product.USUAL,
 ) -> Any:
     """`alpha * product + beta * out` in the current block. The matrix runs it by itself."""
 

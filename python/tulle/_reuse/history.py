@@ -13,11 +13,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tulle import _arrays as arrays
 from tulle import _core
-from tulle import _matrix_arrays as arrays
 from tulle._jit.alignment import Join
 from tulle._jit.graph import Graph, Spec
-from tulle._matrix import SparseMatrix
+from tulle._matrix.matrix import SparseMatrix
 from tulle._reuse import direct
 
 Number = bool | int | float

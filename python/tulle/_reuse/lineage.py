@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 from tulle import _expect, error
 from tulle._files.replacing import replacing
 from tulle._jit.graph import INPUT, Graph, Ref, Spec
-from tulle._matrix import SparseMatrix
+from tulle._matrix.matrix import SparseMatrix
 from tulle._reuse import history, literals, trace_format
 from tulle._reuse.history import Call, Contents, Origin
 from tulle._reuse.trace_format import Step, Steps

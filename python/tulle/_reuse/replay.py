@@ -5,15 +5,16 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from tulle import _expect, _matrix_product, error, ops
-from tulle import _matrix_arrays as arrays
+from tulle import _arrays as arrays
+from tulle import _expect, error, ops
+from tulle._arrays import HOST
 from tulle._jit import alignment, run
 from tulle._jit.graph import INPUT, Graph, Ref
 from tulle._jit.matrices import placed
 from tulle._jit.operands import empty_like, readable
 from tulle._jit.place import Place, choose
-from tulle._matrix import SparseMatrix
-from tulle._matrix_arrays import HOST
+from tulle._matrix import product
+from tulle._matrix.matrix import SparseMatrix
 from tulle._reuse import direct, history
 from tulle._reuse.history import Contents
 from tulle._reuse.lineage import Lineage, describe, input_name
@@ -97,12 +98,12 @@ def _run_direct(graph: Graph, operands: Sequence[Any]) -> Any:
         return matrix.T
     dense, alpha, beta, *old = operands[1:]
     if not old and beta != 0:
-        raise _matrix_product.nothing_to_scale(beta)
+        raise product.nothing_to_scale(beta)
     out = empty_like(dense, direct.result_of(graph))
     if old:
         arrays.view(old[0], "replay").copyto(arrays.view(out, "replay"))
     factors = (dense, matrix) if dict(node.attributes)["on_right"] else (matrix, dense)
-    options = _matrix_product.Options.among(dict(node.attributes))
+    options = product.Options.among(dict(node.attributes))
     return ops.matmul(*factors, out=out, alpha=alpha, beta=beta, **options.attributes())
 
 

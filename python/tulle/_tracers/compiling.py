@@ -19,9 +19,9 @@ from torch._dynamo.symbolic_convert import InstructionTranslator
 from torch._dynamo.variables.builtin import BUILTIN_TO_TENSOR_RFN_MAP
 from torch.fx.experimental.symbolic_shapes import guard_scalar
 
-from tulle._edge_list import EdgeList, Edges
-from tulle._matrix import SparseMatrix
-from tulle._matrix_live import LiveMatrix, View
+from tulle._matrix.edge_list import EdgeList, Edges
+from tulle._matrix.live import LiveMatrix, View
+from tulle._matrix.matrix import SparseMatrix
 from tulle._tracers.detect import FUNCTIONS
 
 # Dynamo hands `A @ x` to `__torch_function__` with its operands swapped. Its table of reflected

@@ -11,10 +11,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from tulle import _core, _matrix_state, error
+from tulle import _core, error
 from tulle._jit.graph import Graph, Spec
 from tulle._jit.place import Place, choose
-from tulle._matrix import SparseMatrix
+from tulle._matrix import state as matrix_state
+from tulle._matrix.matrix import SparseMatrix
 from tulle._reuse import literals, trace_format
 
 VERSION = 1
@@ -33,7 +34,7 @@ def packed(matrix: SparseMatrix) -> tuple[Any, str]:
     """The matrix's arrays as one tensor of bytes, and the rest of its state as text."""
     if "packed" not in matrix._derived:
         twin = matrix._alike(matrix._native, None)  # It must not lead back to the tensor.
-        state = _matrix_state.save(twin)
+        state = matrix_state.save(twin)
         contents = bytearray().join(state[name] for name in _ARRAYS)
         text = json.dumps(state | {name: len(state[name]) for name in _ARRAYS})
         tensor = torch.frombuffer(contents, dtype=torch.uint8)

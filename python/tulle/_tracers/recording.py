@@ -11,7 +11,7 @@ from torch.fx.experimental.proxy_tensor import get_proxy_mode, has_proxy_slot
 from torch.fx.experimental.symbolic_shapes import guard_scalar
 from torch.utils._python_dispatch import _disable_current_modes
 
-from tulle import _matrix_arrays as arrays
+from tulle import _arrays as arrays
 from tulle import error
 from tulle._autograd.function import as_tensor, densely, sparse_results
 from tulle._jit import lengths

@@ -8,9 +8,10 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from tulle import _definitions, _expect, _operand, error, ndarray
+from tulle import _expect, error, ndarray
 from tulle._expect import DataType
-from tulle._operand import ShapeLike, Size
+from tulle._te import coerce, definitions
+from tulle._te.coerce import ShapeLike, Size
 from tulle.expr import Expr, Var
 from tulle.tensor import Tensor
 
@@ -90,16 +91,16 @@ def placeholder(
     """A CSR input with int32 indices. Without `nonzeros`, it takes any number of entries."""
     _expect.choice("csr" if stype is None else stype, ("csr",), "sparse.placeholder: stype")
     _expect.text(name, "sparse.placeholder: name")
-    extents = tuple(map(Expr, _operand.shape(shape, "sparse.placeholder: shape")))
+    extents = tuple(map(Expr, coerce.shape(shape, "sparse.placeholder: shape")))
     if len(extents) != 2:
         raise error.ValueError(f"sparse.placeholder: shape must have 2 axes, but is {extents}")
     if nonzeros is None:
         nonzeros = Var(f"{name}_nnz", "int32")
-    count = Expr(_operand.size(nonzeros, "sparse.placeholder: nonzeros"))
+    count = Expr(coerce.size(nonzeros, "sparse.placeholder: nonzeros"))
     return CSRPlaceholderOp(
-        _definitions.placeholder((count,), dtype, f"{name}_data"),
-        _definitions.placeholder((count,), "int32", f"{name}_indices"),
-        _definitions.placeholder((extents[0] + 1,), "int32", f"{name}_indptr"),
+        definitions.placeholder((count,), dtype, f"{name}_data"),
+        definitions.placeholder((count,), "int32", f"{name}_indices"),
+        definitions.placeholder((extents[0] + 1,), "int32", f"{name}_indptr"),
         extents,
         name,
     )

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from tulle import _arrays as arrays
 from tulle import _core, _expect, error
-from tulle import _matrix_arrays as arrays
 from tulle._jit import context, dtypes
 from tulle._jit.graph import Spec
 from tulle._jit.operands import device_of, empty_like, moved, readable, spec_of
@@ -17,7 +17,7 @@ from tulle._jit.place import choose
 from tulle._jit.registry import register
 from tulle._jit.trace import current, traceable
 from tulle._jit.traced import Traced, leaked, unsupported
-from tulle._matrix import SparseMatrix
+from tulle._matrix.matrix import SparseMatrix
 from tulle._tracers.detect import is_recording, visible
 from tulle.ops._elementwise import astype
 from tulle.tensor import Tensor

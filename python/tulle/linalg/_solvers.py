@@ -12,10 +12,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from tulle import _arrays as arrays
 from tulle import _core, _expect, _progress, error
-from tulle import _matrix_arrays as arrays
-from tulle._matrix import SparseMatrix
-from tulle._sparse import sparse
+from tulle._matrix.from_any import sparse
+from tulle._matrix.matrix import SparseMatrix
 from tulle.mpi._matrix import DistributedMatrix
 from tulle.mpi._system import joint_solve
 

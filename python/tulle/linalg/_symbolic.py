@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-from tulle import _core, _expect, _spgemm
+from tulle import _core, _expect
 from tulle._jit import context
-from tulle._matrix import SparseMatrix
+from tulle._matrix import spgemm
+from tulle._matrix.matrix import SparseMatrix
 
 
 def _factors(a: SparseMatrix, b: SparseMatrix) -> list[_core.Matrix]:
     for name, factor in (("a", a), ("b", b)):
         if context.is_traced(factor):
-            raise _spgemm.traced_factor(name)
+            raise spgemm.traced_factor(name)
         if not isinstance(factor, SparseMatrix):
             raise _expect.mismatch(f"SymbolicProduct: {name}", "a SparseMatrix", factor)
-    return _spgemm.promoted(a, b)
+    return spgemm.promoted(a, b)
 
 
 class SymbolicProduct:

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from tulle import _arrays as arrays
 from tulle import _core
-from tulle import _matrix_arrays as arrays
-from tulle._matrix import SparseMatrix
-from tulle._matrix_product import USUAL
-from tulle._sparse_sources import Shape
+from tulle._matrix.matrix import SparseMatrix
+from tulle._matrix.product import USUAL
+from tulle._matrix.sources import Shape
 
 
 class Rows(NamedTuple):

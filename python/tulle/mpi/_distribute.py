@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tulle import _arrays as arrays
 from tulle import _expect, error
-from tulle import _matrix_arrays as arrays
-from tulle._sparse import sparse
-from tulle._sparse_sources import place
+from tulle._matrix.from_any import sparse
+from tulle._matrix.sources import place
 from tulle.mpi._blocks import Rows, cut
 from tulle.mpi._group import Group
 from tulle.mpi._halo import Halo

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from tulle import _arrays as arrays
 from tulle import _core
-from tulle import _matrix_arrays as arrays
-from tulle._matrix import SparseMatrix
-from tulle._matrix_product import USUAL
+from tulle._matrix.matrix import SparseMatrix
+from tulle._matrix.product import USUAL
 from tulle.mpi._messages import by_rank, post
 
 

@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from tulle import _core, _matrix_product, error
-from tulle import _matrix_arrays as arrays
-from tulle._matrix import SparseMatrix
-from tulle._matrix_product import DENSE
+from tulle import _arrays as arrays
+from tulle import _core, error
+from tulle._matrix import product as matrix_product
+from tulle._matrix.matrix import SparseMatrix
+from tulle._matrix.product import DENSE
 from tulle.mpi._blocks import Blocks
 from tulle.mpi._group import Group
 from tulle.mpi._halo import Halo
@@ -74,7 +75,7 @@ class DistributedMatrix:
             raise error.TypeError("matmul: a distributed matrix takes only dense operands")
         dense = arrays.readable(x, DENSE)
         view = arrays.view(dense, DENSE)
-        _matrix_product.check_device(self._blocks.local._native, view.ctx, DENSE)
+        matrix_product.check_device(self._blocks.local._native, view.ctx, DENSE)
         if view.ndim not in (1, 2) or view.shape[0] != len(self.columns):
             raise error.ValueError(
                 f"{DENSE} must be a vector or a matrix with this rank's {len(self.columns)} rows, "

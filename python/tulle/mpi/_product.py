@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from tulle import _arrays as arrays
 from tulle import _core
-from tulle import _matrix_arrays as arrays
-from tulle._matrix_product import USUAL, Options
+from tulle._matrix.product import USUAL, Options
 from tulle.mpi._blocks import Blocks
 from tulle.mpi._halo import Exchange, Halo
 

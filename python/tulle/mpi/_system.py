@@ -8,7 +8,7 @@ import numbers
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from tulle import _matrix_arrays as arrays
+from tulle import _arrays as arrays
 from tulle import error
 from tulle.mpi._matrix import DistributedMatrix
 

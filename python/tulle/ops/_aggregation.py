@@ -10,7 +10,7 @@ from tulle._jit.registry import register
 from tulle._jit.sparse_tensor import SparseTensor
 from tulle._jit.trace import current
 from tulle._jit.traced import Traced
-from tulle._matrix_product import USUAL, Options
+from tulle._matrix.product import USUAL, Options
 from tulle.expr import _same_shape
 from tulle.ops import _elementwise, _parallel, _shapes
 from tulle.ops._sparse import cast

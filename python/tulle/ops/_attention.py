@@ -13,7 +13,7 @@ from tulle._jit.registry import register
 from tulle._jit.sparse_tensor import SparseTensor
 from tulle._jit.trace import apply, current, traceable
 from tulle._jit.traced import Traced
-from tulle._matrix import SparseMatrix
+from tulle._matrix.matrix import SparseMatrix
 from tulle.ops import _parallel
 from tulle.ops._elementwise import astype
 from tulle.ops._products import _product_type

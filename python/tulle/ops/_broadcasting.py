@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from tulle import _matrix_arrays as arrays
+from tulle import _arrays as arrays
 from tulle._jit import dtypes
 from tulle._jit.registry import register
 from tulle._jit.trace import NUMBERS, apply, current

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from tulle import _arrays as arrays
 from tulle import _expect, error, topi
-from tulle import _matrix_arrays as arrays
 from tulle._jit import dtypes
 from tulle._jit.trace import NUMBERS, current, traceable
 from tulle.ops import _typing_rules as rules

@@ -7,13 +7,13 @@ from collections.abc import Callable
 from typing import Any
 
 from tulle import _core
-from tulle._edge_list import MERGED
 from tulle._jit import alignment, context, dtypes
 from tulle._jit.registry import register
 from tulle._jit.sparse_tensor import SparseTensor
 from tulle._jit.trace import current
 from tulle._jit.traced import Traced
-from tulle._matrix import SparseMatrix
+from tulle._matrix.edge_list import MERGED
+from tulle._matrix.matrix import SparseMatrix
 from tulle._reuse import history
 from tulle.ops._sparse import same_pattern
 from tulle.target import current_target

@@ -5,16 +5,17 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from tulle import _core, _definitions, _expect, _math, _reductions, _scalars, topi
+from tulle import _core, _expect, topi
 from tulle._jit import dtypes
 from tulle._jit.registry import register
 from tulle._jit.sparse_tensor import SparseTensor
-from tulle._operand import size
+from tulle._te import definitions, functions, reductions, scalars
+from tulle._te.coerce import size
 from tulle.expr import Expr
 from tulle.ops._sparse import cast
 from tulle.tensor import Tensor
 
-_product = _reductions.comm_reducer(lambda a, b: a * b, lambda dtype: _scalars.const(1, dtype))
+_product = reductions.comm_reducer(lambda a, b: a * b, lambda dtype: scalars.const(1, dtype))
 
 
 def _numbers(values: Tensor) -> Tensor:
@@ -28,10 +29,10 @@ def _fold(
     offsets = lines.offsets
 
     def element(row: Any) -> Expr:
-        position = _reductions.reduce_axis((offsets[row], offsets[row + 1]))
+        position = reductions.reduce_axis((offsets[row], offsets[row + 1]))
         return reducer(term(row, position), axis=position)
 
-    return _definitions.compute((lines.shape[0],), element, name)
+    return definitions.compute((lines.shape[0],), element, name)
 
 
 def _lengths(lines: SparseTensor) -> Tensor:
@@ -40,8 +41,8 @@ def _lengths(lines: SparseTensor) -> Tensor:
 
 @register("line_ones")
 def _line_ones(matrix: SparseTensor, axis: int, dtype: str) -> Tensor:
-    one = _scalars.const(1, _expect.dtype(dtype, "dtype"))
-    return _definitions.compute((matrix.shape[bool(axis)],), lambda _: one, "ones")
+    one = scalars.const(1, _expect.dtype(dtype, "dtype"))
+    return definitions.compute((matrix.shape[bool(axis)],), lambda _: one, "ones")
 
 
 @register("line_extremes")
@@ -64,16 +65,16 @@ def _line_positions(matrix: SparseTensor, wanted: Tensor, axis: int) -> Any:
     none = Expr(size(lines.shape[1], "a length")).astype("int64")
 
     def if_stored(row: Any, at: Any) -> Expr:
-        is_found = _scalars.any(values[at] == wanted[row], _math.isnan(values[at]))
-        return _scalars.if_then_else(is_found, coordinates[at], none)
+        is_found = scalars.any(values[at] == wanted[row], functions.isnan(values[at]))
+        return scalars.if_then_else(is_found, coordinates[at], none)
 
     def if_skipped(row: Any, at: Any) -> Expr:
         """Coordinates rise, so the first that exceeds its rank has skipped that place."""
         rank = (at - offsets[row]).astype("int64")
-        return _scalars.if_then_else(coordinates[at] > rank, rank, none)
+        return scalars.if_then_else(coordinates[at] > rank, rank, none)
 
-    stored = _fold(lines, _reductions.min, if_stored, "first_stored")
-    absent = topi.minimum(_fold(lines, _reductions.min, if_skipped, "first_gap"), _lengths(lines))
+    stored = _fold(lines, reductions.min, if_stored, "first_stored")
+    absent = topi.minimum(_fold(lines, reductions.min, if_skipped, "first_gap"), _lengths(lines))
     return topi.where(topi.equal(wanted, 0), topi.minimum(stored, absent), stored)
 
 

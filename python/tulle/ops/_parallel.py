@@ -5,10 +5,10 @@ from __future__ import annotations
 from typing import Any
 
 from tulle import error
-from tulle._edge_list import MERGED, Edges, PartName
 from tulle._jit import dtypes
 from tulle._jit.trace import apply, current
 from tulle._jit.traced import Traced
+from tulle._matrix.edge_list import MERGED, Edges, PartName
 from tulle.ops._shapes import swapaxes
 
 # Of these, a matrix without parallel edges is a factor that each of the other's edges takes.

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from tulle import _core, _expect, _matrix_product, _spgemm, error, topi
-from tulle import _matrix_arrays as arrays
+from tulle import _arrays as arrays
+from tulle import _core, _expect, error, topi
 from tulle._jit import context, dtypes
 from tulle._jit.graph import Spec
 from tulle._jit.operands import leader
@@ -16,9 +16,11 @@ from tulle._jit.registry import register
 from tulle._jit.sparse_tensor import SparseTensor
 from tulle._jit.trace import current, traceable
 from tulle._jit.traced import Traced, unsupported
-from tulle._matrix import SparseMatrix
-from tulle._matrix_live import LiveMatrix, watching
-from tulle._matrix_product import USUAL, Options
+from tulle._matrix import product as matrix_product
+from tulle._matrix import spgemm
+from tulle._matrix.live import LiveMatrix, watching
+from tulle._matrix.matrix import SparseMatrix
+from tulle._matrix.product import USUAL, Options
 from tulle._reuse import block, history
 from tulle._tracers import detect
 from tulle._tracers.detect import compiled_call, is_compiling, is_recording
@@ -98,15 +100,15 @@ def _known(factor: Traced, name: str) -> SparseMatrix:
     """A product's pattern sets the sizes of what follows, so it is made while tracing."""
     matrix = current().known_matrix(factor)
     if matrix is None:
-        raise _spgemm.traced_factor(name)
+        raise spgemm.traced_factor(name)
     return matrix
 
 
 def _sparse_by_sparse(a: SparseMatrix, b: SparseMatrix, alpha: Any) -> Any:
-    product = (_spgemm.kept_product if context.is_tracing() else _spgemm.multiply)(a, b)
+    product = (spgemm.kept_product if context.is_tracing() else spgemm.multiply)(a, b)
     if live := [x for x in (a, b) if isinstance(x, LiveMatrix) and arrays.records_gradients()]:
         product = watching(product, [origin for x in live for origin in x._origins_of_results()])
-    if not isinstance(alpha, Traced) and (alpha := _matrix_product.factor(alpha, "alpha")) == 1:
+    if not isinstance(alpha, Traced) and (alpha := matrix_product.factor(alpha, "alpha")) == 1:
         return product
     if not dtypes.is_floating(product._native.dtype) and type(alpha) is float:
         raise _fractional_factor()
@@ -130,7 +132,7 @@ def _product(
     trace = current()
     for factor, other in ((a, b), (b, a)):
         if type(factor) is not Traced and isinstance(other, SparseMatrix):
-            _matrix_product.refuse_sparse(factor, "matmul")
+            matrix_product.refuse_sparse(factor, "matmul")
     left, right = trace.lift(a, "matmul: a"), trace.lift(b, "matmul: b")
     if options != USUAL and bool(left._pattern) == bool(right._pattern):
         raise _misplaced_options()
@@ -139,7 +141,7 @@ def _product(
             raise error.ValueError(f"matmul: reduce={reduce!r} needs a sparse a and a dense b")
         result = _aggregation.reduced(left, right, reduce, _product_type(left, right), options)
     elif left._pattern and right._pattern:
-        product = _spgemm.kept_product(_known(left, "a"), _known(right, "b"))
+        product = spgemm.kept_product(_known(left, "a"), _known(right, "b"))
         result = trace.lift(product, "matmul: the product")
     elif left._pattern or right._pattern:
         on_right = right._pattern is not None
@@ -182,8 +184,8 @@ def _takes_gradient(a: Any, b: Any) -> bool:
     if not isinstance(matrix, SparseMatrix) or not matrix._takes_gradient(dense):
         return False
     if arrays.is_torch(dense):
-        where = _matrix_product.DENSE
-        _matrix_product.check_device(
+        where = matrix_product.DENSE
+        matrix_product.check_device(
             matrix._structure._native, arrays.device_of(dense, where), where
         )
     return True
@@ -230,7 +232,7 @@ def matmul(
         if options != USUAL and isinstance(a, SparseMatrix) and isinstance(b, SparseMatrix):
             raise _misplaced_options()
     if is_sum and isinstance(a, SparseMatrix) and isinstance(b, SparseMatrix):
-        _spgemm.refuse_output(out, beta)
+        spgemm.refuse_output(out, beta)
         return _sparse_by_sparse(a, b, alpha)
     is_traced = context.is_tracing()
     # A scaled product never becomes a graph, as which it might give other bits.
@@ -244,10 +246,10 @@ def matmul(
         if isinstance(b, SparseMatrix):
             return multiply(b, True, a, out, alpha, beta, options)
     if not isinstance(alpha, Traced):
-        alpha = _matrix_product.factor(alpha, "alpha")
-    beta = _matrix_product.factor(beta, "beta")
+        alpha = matrix_product.factor(alpha, "alpha")
+    beta = matrix_product.factor(beta, "beta")
     if out is None and beta != 0:
-        raise _matrix_product.nothing_to_scale(beta)
+        raise matrix_product.nothing_to_scale(beta)
     if out is None:
         return _product(a, b, alpha, 0, None, options, reduce)
     if is_traced:

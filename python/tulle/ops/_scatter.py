@@ -5,11 +5,12 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from tulle import _definitions, _expect, _scalars, error, topi
+from tulle import _expect, error, topi
 from tulle._jit import dtypes
 from tulle._jit.graph import Spec
 from tulle._jit.registry import register
 from tulle._jit.trace import apply, traceable
+from tulle._te import definitions, scalars
 from tulle.ops import _axes, _elementwise, _shapes, _sparse
 from tulle.tensor import Tensor
 
@@ -22,9 +23,9 @@ def _lengths(rows: Spec, indices: Spec, length: int) -> tuple[int, ...]:
 def _define(rows: Tensor, indices: Tensor, length: int) -> Tensor:
     """`take` multiplies by a matrix with a single one in each row, and this by its transpose."""
     count = int(indices.shape[0])
-    ones = _definitions.compute((count,), lambda _: _scalars.const(1, rows.dtype), "ones")
-    offsets = _definitions.compute((count + 1,), lambda i: i.astype(indices.dtype), "offsets")
-    columns = _definitions.compute((count,), indices, "indices")  # A failed check names it.
+    ones = definitions.compute((count,), lambda _: scalars.const(1, rows.dtype), "ones")
+    offsets = definitions.compute((count + 1,), lambda i: i.astype(indices.dtype), "offsets")
+    columns = definitions.compute((count,), indices, "indices")  # A failed check names it.
     data, sources, starts = topi.nn.sparse_transpose(ones, columns, offsets, length)
     return topi.sparse.spmm(data, sources, starts, rows)
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from tulle import _definitions, _expect, _scalars, error, topi
-from tulle import _matrix_arrays as arrays
+from tulle import _arrays as arrays
+from tulle import _expect, error, topi
 from tulle._jit import dtypes
 from tulle._jit.free_length import FreeLength
 from tulle._jit.graph import Spec
@@ -14,7 +14,8 @@ from tulle._jit.operands import is_array
 from tulle._jit.registry import register
 from tulle._jit.trace import apply, current, traceable
 from tulle._jit.traced import Traced, unsupported
-from tulle._matrix import SparseMatrix
+from tulle._matrix.matrix import SparseMatrix
+from tulle._te import definitions, scalars
 from tulle.ops import _axes
 from tulle.ops._axes import Axes
 from tulle.ops._sparse import cast, dense
@@ -165,7 +166,7 @@ def take(x: Any, indices: Any, axis: int | None = None) -> Any:
 
 @register("full_like")
 def _define_full_like(x: Tensor, value: int, dtype: str) -> Tensor:
-    return _definitions.compute(x.shape, lambda *_: _scalars.const(value, dtype), "full")
+    return definitions.compute(x.shape, lambda *_: scalars.const(value, dtype), "full")
 
 
 def _full_like(user: str, x: Any, value: int, dtype: Any) -> Any:

@@ -13,8 +13,8 @@ from typing import Any
 
 import numpy as np
 
+from tulle import _arrays as arrays
 from tulle import _core, _expect, error
-from tulle import _matrix_arrays as arrays
 from tulle._jit import context, dtypes
 from tulle._jit.registry import register
 from tulle._jit.sparse_tensor import SparseTensor

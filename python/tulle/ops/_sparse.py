@@ -6,12 +6,13 @@ import dataclasses
 import math
 from typing import Any
 
-from tulle import _definitions, _scalars, error, topi
+from tulle import error, topi
 from tulle._jit.graph import Spec
 from tulle._jit.registry import register
 from tulle._jit.sparse_tensor import SparseTensor
 from tulle._jit.trace import current, traceable
 from tulle._jit.traced import Traced
+from tulle._te import definitions, scalars
 from tulle.tensor import Tensor
 
 # An operator makes a matrix dense by itself up to so many elements, or so many for each entry.
@@ -58,7 +59,7 @@ def _at_entries(matrix: SparseTensor, x: Tensor) -> Tensor:
 def _define_to_dense(matrix: SparseTensor) -> Tensor:
     if matrix.transposed:
         return topi.transpose(_define_to_dense(matrix.T))
-    zeros = _definitions.compute(matrix.shape, lambda *_: _scalars.const(0, matrix.dtype), "zeros")
+    zeros = definitions.compute(matrix.shape, lambda *_: scalars.const(0, matrix.dtype), "zeros")
     return cast(topi.nn.sparse_add(zeros, *matrix.csr()), matrix.dtype)
 
 

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from tulle import _core, _expect, _operand
-from tulle._operand import ExprLike
+from tulle import _core, _expect
+from tulle._te import coerce
+from tulle._te.coerce import ExprLike
 from tulle.expr import Expr
 from tulle.tensor import Tensor, _elementwise
 
@@ -100,4 +101,4 @@ def cast(x: ExprLike, dtype: _expect.DataType) -> Any:
     name = _expect.dtype(dtype, "cast: dtype")
     if isinstance(x, Tensor):
         return Tensor(_core.cast_elements(x._handle, name))
-    return Expr(_operand.scalar(x, "cast: x").cast(name))
+    return Expr(coerce.scalar(x, "cast: x").cast(name))

@@ -5,8 +5,9 @@ from __future__ import annotations
 import itertools
 from collections.abc import Sequence
 
-from tulle import _core, _expect, _operand
-from tulle._operand import ShapeLike, Size
+from tulle import _core, _expect
+from tulle._te import coerce
+from tulle._te.coerce import ShapeLike, Size
 from tulle.target import _chosen
 from tulle.tensor import Tensor, _tensor, _tensors
 
@@ -15,7 +16,7 @@ Axes = int | Sequence[int] | None
 
 def broadcast_to(data: Tensor, shape: ShapeLike) -> Tensor:
     """`data` repeated along new leading axes and along its axes of length 1."""
-    lengths = _operand.shape(shape, "broadcast_to: shape")
+    lengths = coerce.shape(shape, "broadcast_to: shape")
     return Tensor(_core.broadcast_to(_tensor(data, "broadcast_to: data"), lengths))
 
 
@@ -26,7 +27,7 @@ def transpose(a: Tensor, axes: Axes = None) -> Tensor:
 
 def reshape(a: Tensor, newshape: ShapeLike) -> Tensor:
     """The same elements in row-major order. One length may be -1, for what is left."""
-    lengths = [_operand.size(*length) for length in _expect.each(newshape, "reshape: newshape")]
+    lengths = [coerce.size(*length) for length in _expect.each(newshape, "reshape: newshape")]
     return Tensor(_core.reshape(_tensor(a, "reshape: a"), lengths))
 
 
@@ -57,8 +58,8 @@ def strided_slice(
     """`a[begin[0]:end[0]:strides[0], ...]`. What is missing or None is open, as in Python."""
     slices = [
         _core.Slice(
-            None if first is None else _operand.size(first, "strided_slice: begin"),
-            None if last is None else _operand.size(last, "strided_slice: end"),
+            None if first is None else coerce.size(first, "strided_slice: begin"),
+            None if last is None else coerce.size(last, "strided_slice: end"),
             1 if step is None else _expect.integer(step, "strided_slice: strides", bits=64),
         )
         for first, last, step in itertools.zip_longest(
@@ -80,9 +81,9 @@ def sparse_to_dense(
     """
     user = "sparse_to_dense"
     indices = _tensor(sparse_indices, f"{user}: sparse_indices")
-    shape = _operand.shape(output_shape, f"{user}: output_shape")
+    shape = coerce.shape(output_shape, f"{user}: output_shape")
     values = _tensor(sparse_values, f"{user}: sparse_values")
-    fill = _operand.constant(default_value, sparse_values.dtype, f"{user}: default_value")
+    fill = coerce.constant(default_value, sparse_values.dtype, f"{user}: default_value")
     return Tensor(_core.sparse_to_dense(indices, shape, values, fill, _chosen()._handle))
 
 

@@ -9,8 +9,8 @@ from torch import Tensor, nn
 from torch._subclasses.fake_tensor import fake_tensor_tls
 
 from tulle import error
-from tulle._matrix import SparseMatrix
-from tulle._sparse import sparse
+from tulle._matrix.from_any import sparse
+from tulle._matrix.matrix import SparseMatrix
 
 _FAKE = torch._C._TorchDispatchModeKey.FAKE
 

@@ -21,7 +21,7 @@ from tulle._jit.function import jit
 from tulle._jit.place import choose
 from tulle._jit.plan import Launch, plan_for
 from tulle._jit.trace import Trace
-from tulle._matrix import SparseMatrix
+from tulle._matrix.matrix import SparseMatrix
 from tulle.torch import _patterns
 
 _MOST_LAUNCHES = 512

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from tulle import _core, _expect
-from tulle._operand import ExprLike
+from tulle._te.coerce import ExprLike
 from tulle.tensor import Tensor, _elementwise, _tensor
 
 

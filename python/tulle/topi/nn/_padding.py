@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from tulle import _core, _expect, _operand, error
-from tulle._operand import ExprLike, Size
+from tulle import _core, _expect, error
+from tulle._te import coerce
+from tulle._te.coerce import ExprLike, Size
 from tulle.tensor import Tensor, _tensor
 
 
@@ -18,10 +19,10 @@ def pad(
 ) -> Tensor:
     """`data` surrounded by `pad_value`. By default `pad_after` is `pad_before`."""
     x, widths = _checked("pad", data, pad_before, pad_after)
-    if isinstance(pad_value, _operand.Operand):
-        value = _operand.scalar(pad_value, "pad: pad_value")
+    if isinstance(pad_value, coerce.Operand):
+        value = coerce.scalar(pad_value, "pad: pad_value")
     else:
-        value = _operand.constant(pad_value, data.dtype, "pad: pad_value")
+        value = coerce.constant(pad_value, data.dtype, "pad: pad_value")
     values = [_core.Ends(value, value)] * len(widths)
     label = _expect.text(name, "pad: name")
     return Tensor(_core.pad(x, widths, _core.PadMode.constant, values, label))
@@ -47,7 +48,7 @@ def _checked(
     x = _tensor(data, f"{user}: data")
 
     def widths(given: object, where: str) -> list[_core.Expr]:
-        found = [_operand.size(*width) for width in _expect.each(given, where)]
+        found = [coerce.size(*width) for width in _expect.each(given, where)]
         if len(found) != len(data.shape):
             raise error.ValueError(
                 f"{where} must have a width for each of {len(data.shape)} axes, "

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from tulle import _core, _expect, _operand, error
-from tulle._operand import Size
+from tulle import _core, _expect, error
+from tulle._te import coerce
+from tulle._te.coerce import Size
 from tulle.target import _chosen
 from tulle.tensor import Tensor, _tensor
 from tulle.topi._transform import expand_dims
@@ -62,7 +63,7 @@ def sparse_transpose(
     """
     user = "sparse_transpose"
     matrix = _compressed_rows(user, "sparse_", sparse_data, sparse_indices, sparse_indptr)
-    width = None if columns is None else _operand.size(columns, f"{user}: columns")
+    width = None if columns is None else coerce.size(columns, f"{user}: columns")
     return [Tensor(part) for part in _core.sparse_transpose(matrix, width, _chosen()._handle)]
 
 

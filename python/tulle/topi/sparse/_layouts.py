@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-import tulle
-from tulle import _core, _expect, _operand, error, ndarray
-from tulle._matrix import SparseMatrix
-from tulle._operand import Size
+from tulle import _core, _expect, error, ndarray
+from tulle._matrix.from_any import sparse
+from tulle._matrix.matrix import SparseMatrix
+from tulle._te import coerce
+from tulle._te.coerce import Size
 from tulle.target import _chosen
 from tulle.tensor import Tensor, _tensor
 
@@ -68,7 +69,7 @@ class Inspection:
 
         They fit every inspection with the same format, parameters and types.
         """
-        sizes = _operand.shape(self._matrix.shape if shape is None else shape, "declare: shape")
+        sizes = coerce.shape(self._matrix.shape if shape is None else shape, "declare: shape")
         if len(sizes) != 2:
             raise error.ValueError(f"declare: shape must have 2 axes, but has {len(sizes)}")
         return LaidOutMatrix(self._handle.declare(self._matrix._native, sizes[0], sizes[1]))
@@ -85,5 +86,5 @@ def inspect(matrix: object, format: str = "csr", **parameters: int) -> Inspectio
         _expect.text(key, "inspect: a parameter"): _expect.integer(value, f"inspect: {key}", 64)
         for key, value in parameters.items()
     }
-    checked = matrix if isinstance(matrix, SparseMatrix) else tulle.sparse(matrix, prepare=False)
+    checked = matrix if isinstance(matrix, SparseMatrix) else sparse(matrix, prepare=False)
     return Inspection(_core.Inspection(checked._native, name, values), checked)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from tulle import _core, _expect, _operand, error
+from tulle import _core, _expect, error
+from tulle._te import coerce
 from tulle.contrib.sparse import CSRPlaceholderOp
 from tulle.target import _chosen
 from tulle.tensor import Tensor, _tensor
@@ -43,7 +44,7 @@ def dense(
 def _shaped(value: object, user: str, argument: str) -> _core.ShapedMatrix:
     where = f"{user}: {argument}"
     matrix = _expect.instance(value, CSRPlaceholderOp, where, "a contrib.sparse.placeholder")
-    shape = _operand.shape(matrix.shape, f"{where}.shape")
+    shape = coerce.shape(matrix.shape, f"{where}.shape")
     if len(shape) != 2:
         raise error.ValueError(f"{where} must have 2 axes, but has shape {matrix.shape}")
     parts = _compressed_rows(user, f"{argument}.", matrix.data, matrix.indices, matrix.indptr)

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from tulle import _core, _operand
-from tulle._operand import Size
+from tulle import _core
+from tulle._te import coerce
+from tulle._te.coerce import Size
 from tulle.expr import Expr, IterVar
 from tulle.tensor import Tensor, _tensor
 from tulle.topi.sparse._layouts import Inspection, LaidOutMatrix, inspect
@@ -45,14 +46,14 @@ class CompressedRows:
     def entries(self, block_row: Size, row_in_block: Size = 0) -> RowEntries:
         """The entries of one row. For CSR, `block_row` is the row."""
         axes, column, value = self._handle.entries(
-            _operand.size(block_row, "entries: block_row"),
-            _operand.size(row_in_block, "entries: row_in_block"),
+            coerce.size(block_row, "entries: block_row"),
+            coerce.size(row_in_block, "entries: row_in_block"),
         )
         return RowEntries([IterVar(axis) for axis in axes], Expr(column), Expr(value))
 
     def cost_before(self, block_row: Size) -> Expr:
         """The work in the block rows before `block_row`, for `Stage.balance`."""
-        return Expr(self._handle.cost_before(_operand.size(block_row, "cost_before: block_row")))
+        return Expr(self._handle.cost_before(coerce.size(block_row, "cost_before: block_row")))
 
 
 def _compressed_rows(

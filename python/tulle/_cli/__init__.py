@@ -1,0 +1,1 @@
+"""The `tulle` command, with a module for each of its subcommands."""

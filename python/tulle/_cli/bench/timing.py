@@ -1,0 +1,76 @@
+"""Times contenders that each bring their own pool of threads, on a machine that may be noisy."""
+
+import math
+import threading
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from tulle._cli.bench.problem import Contender, Role
+
+ROUNDS = 7
+TURN_SECONDS = 0.02
+
+_SLEEP_TIMEOUT_SECONDS = 0.5
+# A peer this far behind the best one after so many rounds cannot catch up, and takes no more turns.
+_HOPELESS_RATIO = 5.0
+_ROUNDS_FOR_ALL = 2
+
+
+def _is_running(task: Path) -> bool:
+    try:
+        status = (task / "stat").read_bytes()
+    except OSError:  # The thread has ended.
+        return False
+    return status.rpartition(b")")[2].split()[0] == b"R"
+
+
+def wait_for_idle_threads() -> None:
+    """Returns once the other threads of this process sleep: a spinning pool takes whole cores."""
+    own = str(threading.get_native_id())
+    others = [task for task in Path("/proc/self/task").glob("*") if task.name != own]
+    deadline = time.perf_counter() + _SLEEP_TIMEOUT_SECONDS
+    while any(map(_is_running, others)) and time.perf_counter() < deadline:
+        time.sleep(0.001)
+
+
+def best_of_turn(
+    call: Callable[[], object],
+    clock: Callable[[], float] = time.perf_counter,
+    seconds: float = TURN_SECONDS,
+    before: Callable[[], object] | None = None,
+) -> float:
+    """The shortest of a run of calls. The first, which wakes the threads, is never the only one.
+
+    `before` runs ahead of each call, and is not timed.
+    """
+    wait_for_idle_threads()
+    deadline = clock() + seconds
+    best, calls, end = math.inf, 0, 0.0
+    while calls < 2 or end < deadline:
+        if before:
+            before()
+        start = clock()
+        call()
+        end = clock()
+        best = min(best, end - start)
+        calls += 1
+    return best
+
+
+def best_times(
+    contenders: Sequence[Contender],
+    rounds: int = ROUNDS,
+    turn: Callable[[Callable[[], object]], float] | None = None,
+) -> list[float]:
+    """Each contender's best time in seconds. They take turns, so that noise falls on all alike."""
+    best = [math.inf] * len(contenders)
+    peers = [i for i, contender in enumerate(contenders) if contender.role is Role.PEER]
+    for finished in range(rounds):
+        cutoff = math.inf
+        if finished >= _ROUNDS_FOR_ALL and peers:
+            cutoff = _HOPELESS_RATIO * min(best[i] for i in peers)
+        for i, contender in enumerate(contenders):
+            if contender.role is Role.TULLE or best[i] <= cutoff:
+                best[i] = min(best[i], (turn or best_of_turn)(contender.call))
+    return best

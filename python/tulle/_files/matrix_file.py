@@ -1,0 +1,150 @@
+"""`tulle.read` and `tulle.write`. The archive libraries are imported on first use."""
+
+import contextlib
+import functools
+import importlib
+import mmap
+import os
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tulle import _arrays, _expect, error
+from tulle._files.replacing import replacing
+from tulle._files.stored import Stored
+from tulle._matrix.from_any import sparse
+from tulle._matrix.matrix import SparseMatrix
+
+Path = str | bytes | os.PathLike[str] | os.PathLike[bytes]
+
+_IMPORT_BYTES = 8 << 20
+
+
+class MatrixFile(NamedTuple):
+    """Sorted CSR without duplicates, and how its file describes it."""
+
+    shape: tuple[int, int]
+    data: NDArray[Any]
+    indices: NDArray[Any]
+    indptr: NDArray[Any]
+    is_pattern: bool
+    format: str = ""
+    field: str = ""
+    symmetry: str = "general"
+
+
+@functools.cache
+def _import_archive_libraries() -> None:
+    # An import that runs out of memory may crash or never end, so the room is tried first.
+    try:
+        mmap.mmap(-1, _IMPORT_BYTES, mmap.MAP_PRIVATE).close()
+    except OSError:
+        raise MemoryError from None
+    for name in ("containers", "writing"):
+        importlib.import_module(f"tulle._files.{name}")
+
+
+@contextlib.contextmanager
+def _memory_reported(path: str, action: str) -> Iterator[None]:
+    try:
+        _import_archive_libraries()
+        yield
+    except error.Error:
+        raise
+    except MemoryError:
+        raise error.MemoryError(f"{path}: no memory to {action} it") from None
+
+
+def _load(
+    path: str,
+    dtype: str | None,
+    member: str | None = None,
+    columns: Sequence[int] | None = None,
+    limit: int | None = None,
+) -> Stored:
+    from tulle._files import containers
+
+    if member is not None:
+        member = _expect.text(member, "read: member")
+    positions = [] if columns is None else _expect.each(columns, "read: columns")
+    if limit is not None:
+        limit = _expect.integer(limit, "read: max_unpacked_bytes", 64)
+        if limit < 0:
+            raise error.ValueError(f"read: max_unpacked_bytes is negative: {limit}")
+    return containers.read(path, dtype, member, [_expect.integer(*p) for p in positions], limit)
+
+
+def _dtype(dtype: Any) -> str | None:
+    return None if dtype is None else _arrays.dtype_name(dtype, "read: dtype")
+
+
+def to_matrix(path: str, stored: Stored, dtype: str | None) -> SparseMatrix:
+    is_pattern = stored.field == "pattern"
+    values = stored.source.data
+    if "int" in (dtype or "") and values.dtype.kind == "f":
+        fractions = values[np.trunc(values) != values]
+        if len(fractions):
+            raise error.ValueError(f"{path}: it holds {fractions[0]}, which {dtype} cannot hold")
+    try:
+        matrix = SparseMatrix._from_source(
+            stored.source, dtype=dtype or stored.dtype, is_pattern=is_pattern
+        )
+    except (error.ValueError, error.TypeError, error.MemoryError) as cause:
+        raise type(cause)(f"{path}: {str(cause).removeprefix('sparse: ')}") from None
+    return matrix
+
+
+def read_arrays(path: Path, dtype: Any = None) -> MatrixFile:
+    """As `read`, but gives plain arrays."""
+    path, dtype = _expect.path(path, "read: path"), _dtype(dtype)
+    with _memory_reported(path, "read"):
+        stored = _load(path, dtype)
+        _, data, (indices, indptr), shape = stored.source
+        if shape is None or not stored.is_canonical or dtype not in (None, data.dtype.name):
+            matrix = to_matrix(path, stored, dtype)
+            shape, data, indices, indptr = matrix.shape, *matrix._csr
+    description = stored.format, stored.field, stored.symmetry
+    return MatrixFile(shape, data, indices, indptr, stored.field == "pattern", *description)
+
+
+def read(
+    path: Path,
+    dtype: Any = None,
+    *,
+    member: str | None = None,
+    columns: Sequence[int] | None = None,
+    max_unpacked_bytes: int | None = None,
+) -> SparseMatrix:
+    """Reads Matrix Market, SciPy's .npz, DLMC's .smtx, a METIS graph or an edge list.
+
+    The file may be compressed, or lie in an archive. The columns of an edge list are taken by their
+    names, and a graph that its file calls undirected gives a symmetric matrix.
+
+    `dtype` is by default the file's: for text that is float64, int64, or float32 for a pattern.
+    `member` names the file in an archive that holds several matrices. `columns` gives the
+    positions of an edge list's `(first, second)` or `(first, second, weight)`, counting from 0.
+    `max_unpacked_bytes` is by default 256 MiB, or 100 times the file's size if that is more.
+
+    Whatever is not understood in full raises `tulle.Error`, which names the line and the cause.
+    """
+    path, dtype = _expect.path(path, "read: path"), _dtype(dtype)
+    with _memory_reported(path, "read"):
+        return to_matrix(path, _load(path, dtype, member, columns, max_unpacked_bytes), dtype)
+
+
+def write(path: Path, A: Any) -> None:
+    """Writes whatever `tulle.sparse` takes as .mtx, .mtx.gz or .npz, by the end of `path`.
+
+    Values survive exactly. An existing file keeps its permissions, and if writing fails, its
+    contents.
+    """
+    path = _expect.path(path, "write: path")
+    with _memory_reported(path, "write"):
+        from tulle._files import writing
+
+        writer = writing.writer_for(path)
+        matrix = A if isinstance(A, SparseMatrix) else sparse(A, prepare=False)
+        with replacing(path) as file:
+            writer(file, matrix)

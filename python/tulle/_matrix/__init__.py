@@ -1,0 +1,1 @@
+"""`SparseMatrix`, and the ways to make one."""
