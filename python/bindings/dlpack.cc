@@ -21,6 +21,16 @@ struct VersionedTensor {
   DLTensor dl_tensor;
 };
 
+/// The start of DLPackExchangeAPI, the C functions that a class of arrays may offer since
+/// DLPack 1.3.
+struct ExchangeFunctions {
+  uint32_t major_version;
+  uint32_t minor_version;
+  void* older_functions;
+  void* allocate;
+  int (*share)(void* object, VersionedTensor** tensor);
+};
+
 // A consumer renames the capsule to say that it now owns the tensor.
 constexpr char kLegacyName[] = "dltensor";
 constexpr char kUsedLegacyName[] = "used_dltensor";
@@ -72,6 +82,22 @@ py::object request_capsule(py::handle object, const std::optional<GpuOrigin>& or
   }
 }
 
+/// Null if `__dlpack__` must be asked, which takes PyTorch several times as long. A subclass may
+/// override that, so only the object's own class counts.
+py::object capsule_without_python(py::handle object) {
+  PyObject* members = Py_TYPE(object.ptr())->tp_dict;
+  PyObject* table = members ? PyDict_GetItemString(members, "__dlpack_c_exchange_api__") : nullptr;
+  const auto* functions = peek<ExchangeFunctions>(table, "dlpack_exchange_api");
+  if (functions == nullptr || functions->major_version != VersionedTensor::kMajorVersion) return {};
+  // PyTorch's C function shares a tensor whose gradient would be lost, which its method refuses.
+  if (py::getattr(object, "requires_grad", py::none()).is(py::bool_(true))) return {};
+  VersionedTensor* tensor = nullptr;
+  if (functions->share(object.ptr(), &tensor) == 0)
+    return make_capsule<VersionedTensor, kVersionedName>(tensor);
+  PyErr_Clear();  // The method says why more clearly.
+  return {};
+}
+
 NDArray consume(py::handle capsule) {
   if (auto* legacy = peek<DLManagedTensor>(capsule.ptr(), kLegacyName)) {
     PyCapsule_SetName(capsule.ptr(), kUsedLegacyName);
@@ -101,7 +127,9 @@ struct Received {
 Received receive(py::handle object) {
   const bool is_capsule = PyCapsule_CheckExact(object.ptr());
   const std::optional<GpuOrigin> origin = is_capsule ? std::nullopt : gpu_origin(object);
-  NDArray array = is_capsule ? consume(object) : consume(request_capsule(object, origin));
+  auto capsule = py::reinterpret_borrow<py::object>(is_capsule ? object : py::handle());
+  if (!capsule && !origin) capsule = capsule_without_python(object);
+  NDArray array = consume(capsule ? capsule : request_capsule(object, origin));
   const runtime::Device device = array.device();
   if (device.type != kDLCUDA || !device.exists()) return {std::move(array), {}};
   return {std::move(array), GpuOrigin{device, origin ? origin->stream : std::nullopt}};

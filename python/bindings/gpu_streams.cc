@@ -46,6 +46,10 @@ void refuse_tracers() {
 std::optional<GpuOrigin> find_origin(py::handle object) {
   if (const py::object torch = library_of(object, "torch", "Tensor")) {
     refuse_tracers();
+    if (object.attr("is_neg")().cast<bool>()) {
+      throw ValueError(
+          "the tensor is a negated view, which DLPack cannot express. Pass tensor.resolve_neg().");
+    }
     if (!object.attr("is_cuda").cast<bool>()) return {};
     const int id = object.attr("get_device")().cast<int>();
     return GpuOrigin{Device::cuda(id), torch_stream(torch, id)};

@@ -134,6 +134,12 @@ def _with_exact_integers(
     )
 
 
+@functools.lru_cache(maxsize=256)
+def _is_supported(dtype: np.dtype[Any]) -> bool:
+    """NumPy spells the name anew each time, which outlasts a small product."""
+    return dtype.name in _expect.DATA_TYPES
+
+
 def to_numpy(value: Any, where: str) -> np.ndarray[Any, Any]:
     """A plain array of aligned numbers in this machine's byte order; a copy only if it must be."""
     if _is_instance(value, "numpy.ma", "MaskedArray") and value.mask.any():
@@ -144,7 +150,7 @@ def to_numpy(value: Any, where: str) -> np.ndarray[Any, Any]:
         raise error.ValueError(f"{where} cannot be made into an array: {cause}") from None
     if array.dtype == np.float64 and isinstance(value, (list, tuple)):
         array = _with_exact_integers(value, array, where)
-    if array.dtype.name not in _expect.DATA_TYPES:
+    if not _is_supported(array.dtype):
         if array.ndim == 0 and not isinstance(value, np.ndarray):
             raise _expect.mismatch(where, "an array", value)
         raise error.TypeError(

@@ -87,6 +87,9 @@ class Array:
         self.array = array
         self.streams = []
 
+    def is_neg(self):
+        return False
+
     def get_device(self):
         return 0
 

@@ -48,6 +48,20 @@ def test_sources_that_are_no_matrix():
         tulle.sparse(DENSE.to_sparse(1))
 
 
+def test_only_a_tensor_whose_memory_says_it_all_is_shared():
+    view = X.clone()[1:, ::2].T
+    shared = tulle.nd.from_dlpack(view)
+    view += 1
+    np.testing.assert_array_equal(shared.asnumpy(), X[1:, ::2].T + 1)
+    for tensor, cause in [
+        (torch.complex(X, -X).conj().imag, "negated view"),
+        (X.clone().requires_grad_(), "require gradient"),
+        (DENSE.to_sparse(), "layout"),
+    ]:
+        with raises(ValueError, cause):
+            tulle.nd.from_dlpack(tensor)
+
+
 def test_products_are_tensors(target):
     matrix = tulle.sparse(DENSE, target=target)
     negated = torch.complex(X, -X).conj().imag

@@ -82,7 +82,7 @@ def _dense(operand: Any, where: str) -> Any:
 
 
 def factor(value: Any, name: str) -> float:
-    if isinstance(value, (numbers.Integral, np.bool_)):
+    if isinstance(value, (int, numbers.Integral, np.bool_)):  # The first is the quickest to ask.
         return int(value)
     if isinstance(value, numbers.Real):
         return float(value)
