@@ -42,8 +42,8 @@ def is_cupy(value: object) -> bool:
 
 
 def is_scipy_sparse(value: object) -> bool:
-    module = sys.modules.get("scipy.sparse")
-    return module is not None and bool(module.issparse(value))
+    is_sparse = getattr(sys.modules.get("scipy.sparse"), "issparse", None)
+    return is_sparse is not None and bool(is_sparse(value))
 
 
 @functools.cache

@@ -86,7 +86,8 @@ Value* origin_of(bool bfloat, Value* value) {
   const auto source = pm::m_Value(bits);
   const bool widened =
       bfloat ? pm::match(value, pm::m_BitCast(pm::m_Shl(pm::m_ZExt(source), pm::m_SpecificInt(16))))
-             : pm::match(value, pm::m_FPExt(pm::m_BitCast(source)));
+             : pm::match(value, pm::m_Intrinsic<llvm::Intrinsic::arithmetic_fence>(
+                                    pm::m_FPExt(pm::m_BitCast(source))));
   return widened ? bits : nullptr;
 }
 
@@ -97,7 +98,9 @@ Value* widen_short_float(llvm::IRBuilder<>& b, const Abilities& abilities, DataT
   llvm::Type* floats = shaped(b.getFloatTy(), bits);
   const bool bfloat = type.code == DataType::Code::kBFloat;
   if (!bfloat && abilities.converts_float16) {
-    return b.CreateFPExt(b.CreateBitCast(bits, shaped(b.getHalfTy(), bits)), floats);
+    // Without the fence, LLVM compares and rounds in half, which x86 does one lane at a time.
+    return b.CreateArithmeticFence(
+        b.CreateFPExt(b.CreateBitCast(bits, shaped(b.getHalfTy(), bits)), floats), floats);
   }
   Value* wide = b.CreateZExt(bits, shaped(b.getInt32Ty(), bits));
   return b.CreateBitCast(bfloat ? b.CreateShl(wide, 16) : half_to_float(b, wide), floats);
