@@ -87,6 +87,13 @@ def fits(bits: int) -> list[Fit]:
     ]
 
 
+# Doubles leave these to the C library.
+FOR_FLOATS = [
+    Fit("atan", "atan(x) = x + x³ P(x²), up to 1", 0, 1, _odd(mp.atan)),
+    Fit("sinh", "sinh(x) = x + x³ P(x²), up to 1", 0, 1, _odd(mp.sinh)),
+]
+
+
 def rounded(value: Real, bits: int) -> Real:
     """The nearest number with `bits` significant bits."""
     with mp.workprec(bits):
@@ -127,6 +134,12 @@ def pieces(value: Real, widths: list[int]) -> list[Real]:
     return found
 
 
+def print_table(name: str, values: list[Real], bits: int) -> None:
+    """Prints one array, with the digits that its type needs."""
+    numbers = ", ".join(f"{float(value):.{9 if bits == 24 else 17}g}" for value in values)
+    print(f"inline constexpr double k{name}[] = {{{numbers}}};")
+
+
 def print_tables(name: str, bits: int) -> None:
     """Prints the definition of one `Coefficients`."""
     half = bits // 2
@@ -134,10 +147,8 @@ def print_tables(name: str, bits: int) -> None:
     tables["ln2"] = pieces(mp.ln2, [bits - (9 if bits == 24 else 12), bits])
     tables["half_pi"] = pieces(mp.pi / 2, [bits] * 3)
     tables["half_pi_short"] = pieces(mp.pi / 2, [half] * 3 + [bits])
-    digits = 9 if bits == 24 else 17
     for key, values in tables.items():
-        numbers = ", ".join(f"{float(value):.{digits}g}" for value in values)
-        print(f"inline constexpr double k{name}{key.title().replace('_', '')}[] = {{{numbers}}};")
+        print_table(name + key.title().replace("_", ""), values, bits)
     names = ", ".join(f"k{name}{key.title().replace('_', '')}" for key in tables)
     print(f"inline constexpr Coefficients k{name}Coefficients = {{{names}}};\n")
 
@@ -154,7 +165,10 @@ def main() -> None:
     print("  Table half_pi_short;  ///< Four pieces, of which three have half the bits.\n};\n")
     print_tables("Float", 24)
     print_tables("Double", 53)
-    print("}  // namespace tulle::codegen")
+    for fit in FOR_FLOATS:
+        print(f"/// {fit.meaning}")
+        print_table(f"Float{fit.name.title()}", polynomial(fit, 24), 24)
+    print("\n}  // namespace tulle::codegen")
 
 
 if __name__ == "__main__":

@@ -45,8 +45,17 @@ REFERENCES: dict[str, Callable[..., np.ndarray]] = {
     "erfc": partial(_special, "erfc"),
     "sin": np.sin,
     "cos": np.cos,
+    "tan": np.tan,
+    "asin": np.arcsin,
+    "acos": np.arccos,
+    "atan": np.arctan,
+    "sinh": np.sinh,
+    "cosh": np.cosh,
     "power": np.power,
+    "atan2": np.arctan2,
+    "fmod": np.fmod,
 }
+BINARY = ("power", "atan2", "fmod")
 
 
 def reference(name: str, operands: list[np.ndarray]) -> np.ndarray:
@@ -60,7 +69,7 @@ def reference(name: str, operands: list[np.ndarray]) -> np.ndarray:
 def compiled(name: str, dtype: str, target: str, lanes: int | None = None) -> tulle.module.Module:
     """Takes the operands and the result. `lanes` defaults to one vector."""
     n = tulle.var("n")
-    inputs = [tulle.placeholder((n,), dtype) for _ in range(2 if name == "power" else 1)]
+    inputs = [tulle.placeholder((n,), dtype) for _ in range(2 if name in BINARY else 1)]
     result = tulle.compute((n,), lambda i: getattr(tulle, name)(*(x[i] for x in inputs)))
     s = tulle.create_schedule(result.op)
     lanes = lanes or tulle.target.create(target).vector_lanes(dtype)
@@ -83,16 +92,20 @@ def samples(name: str, dtype: str, count: int) -> list[np.ndarray]:
     any_bits = np.frombuffer(rng.bytes(part * info.bits // 8), dtype)
     usual = rng.choice([-1, 1], part) * 2 ** rng.uniform(-30, 24, part)
     reach = 1 - np.log(float(info.smallest_subnormal))
-    if name in ("sin", "cos"):
+    if name in ("sin", "cos", "tan"):
         hard = np.floor(2 ** rng.uniform(0, 23, part)) * (np.arccos(np.longdouble(0)))
-    elif name in ("log", "log1p", "power"):
+    elif name in ("log", "log1p", "power", "asin", "acos"):
         hard = (name != "log1p") + usual / 2**24
     else:
         hard = rng.uniform(-1, 1, part) * (np.sqrt(reach) if "erf" in name else reach)
     parts = [any_bits, usual, rng.uniform(-4, 4, part), hard]
     x = np.concatenate([values.astype(dtype) for values in parts])
-    if name != "power":
+    if name not in BINARY:
         return [x]
+    if name != "power":
+        with np.errstate(all="ignore"):  # Quotients of all sizes, many of them nearly whole.
+            near = x / np.floor(2 ** rng.uniform(0, 26, len(x))).astype(dtype)
+        return [x, np.where(rng.random(len(x)) < 0.5, near, rng.permutation(x))]
     with np.errstate(all="ignore"):
         y = (rng.uniform(-reach, reach, len(x)) / np.log(abs(x))).astype(dtype)
         return [x, np.where(x < 0, np.round(y), y)]
@@ -116,8 +129,9 @@ def _race(name: str, dtype: str) -> Race:
     import torch  # Not above, since the tests of the errors run without it.
 
     torch.set_num_threads(1)
-    x = np.random.default_rng(0).uniform(0.01, 4, TIMED_ELEMENTS).astype(dtype)
-    operands, result = [x, x[::-1].copy()] if name == "power" else [x], np.empty_like(x)
+    largest = 1 if name in ("asin", "acos") else 4
+    x = np.random.default_rng(0).uniform(0.01, largest, TIMED_ELEMENTS).astype(dtype)
+    operands, result = [x, x[::-1].copy()] if name in BINARY else [x], np.empty_like(x)
     ours = partial(compiled(name, dtype, "llvm"), *operands, result)
     function = getattr(torch, "pow" if name == "power" else name)
     theirs = partial(function, *map(torch.from_numpy, operands), out=torch.from_numpy(result))

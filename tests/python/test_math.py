@@ -36,7 +36,7 @@ def edges(dtype):
 
 def hard_operands(name, dtype, count):
     special = [edges(dtype)]
-    if name == "power":
+    if name in accuracy.BINARY:
         special = [grid.ravel() for grid in np.meshgrid(*special, *special)]
     sampled = accuracy.samples(name, dtype, count)
     return [np.concatenate(parts) for parts in zip(special, sampled, strict=True)]
@@ -101,6 +101,8 @@ def test_exact_results_are_exact(dtype, cpu):
         "erfc": {0: 1, np.inf: 0, -np.inf: 2},
         "sin": {0: 0, np.pi / 2: 1},
         "cos": {0: 1, np.pi: -1},
+        "acos": {1: 0},
+        "cosh": {0: 1},
     }
     for name, pairs in exact.items():
         found = accuracy.apply(name, [np.array(list(pairs), dtype)], cpu)
@@ -154,13 +156,27 @@ def test_small_constant_powers(rng, target, dtype):
 
 @pytest.mark.llvm
 @pytest.mark.parametrize("cpu", OTHER_CPUS)
-def test_only_huge_angles_leave_the_vector_code(cpu):
+def test_only_huge_angles_and_quotients_leave_the_vector_code(cpu):
     def everything(x, c):
-        unary = [getattr(tulle, name) for name in accuracy.REFERENCES if name != "power"]
-        return sum(f(x) for f in unary) + x**c + c**3
+        unary = [
+            getattr(tulle, name) for name in accuracy.REFERENCES if name not in accuracy.BINARY
+        ]
+        return sum(f(x) for f in unary) + x**c + c**3 + tulle.atan2(x, c) + tulle.fmod(x, c)
 
     assembly = built(everything, cpu).get_source("asm")
-    assert sorted(re.findall(r"\t(?:callq|bl)\t(?!tulle)(\w+)", assembly)) == ["cosf", "sinf"]
+    called = re.findall(r"\t(?:callq|bl)\t(?!tulle)(\w+)", assembly)
+    assert sorted(called) == ["cosf", "fmodf", "sinf", "tanf"]
+
+
+@pytest.mark.llvm
+def test_float16_is_compared_and_rounded_in_vectors():
+    X, C = tulle.placeholder((256,), "float16"), tulle.placeholder((256,), "float16")
+    Y = tulle.compute((256,), lambda i: tulle.if_then_else(X[i] < C[i], X[i], tulle.floor(C[i])))
+    s = tulle.create_schedule(Y.op)
+    s[Y].vectorize(s[Y].split(Y.op.axis[0], 8)[1])
+    f = tulle.build(s, [X, C, Y], "llvm -mtriple=x86_64-linux-gnu -mcpu=haswell")
+    assert "vroundps" in f.get_source("asm")
+    assert not re.search("vucomiss|vroundss", f.get_source("asm"))
 
 
 @pytest.mark.llvm

@@ -232,13 +232,25 @@ Value* Arithmetic::transcendental(Intrinsic intrinsic, DataType type, llvm::Arra
     case Intrinsic::kSigmoid: return elementary::sigmoid(x).value();
     case Intrinsic::kSin: return elementary::sin(x).value();
     case Intrinsic::kTanh: return elementary::tanh(x).value();
-    case Intrinsic::kPower:
-      return x.is_double() ? in_libm("pow", args) : elementary::power(x, x.with(args[1])).value();
     case Intrinsic::kProductError: {
       const std::array operands{args[0], args[1], b_.CreateFNeg(args[2])};
       if (!abilities_.fuses_multiply_add) return in_libm("fma", operands);
       return b_.CreateIntrinsic(llvm::Intrinsic::fma, {args[0]->getType()}, operands);
     }
+    default: break;
+  }
+  if (x.is_double())
+    return in_libm(intrinsic == Intrinsic::kPower ? "pow" : ir::name_of(intrinsic), args);
+  switch (intrinsic) {
+    case Intrinsic::kAcos: return elementary::acos(x).value();
+    case Intrinsic::kAsin: return elementary::asin(x).value();
+    case Intrinsic::kAtan: return elementary::atan(x).value();
+    case Intrinsic::kAtan2: return elementary::atan2(x, x.with(args[1])).value();
+    case Intrinsic::kCosh: return elementary::cosh(x).value();
+    case Intrinsic::kFmod: return elementary::fmod(x, x.with(args[1])).value();
+    case Intrinsic::kPower: return elementary::power(x, x.with(args[1])).value();
+    case Intrinsic::kSinh: return elementary::sinh(x).value();
+    case Intrinsic::kTan: return elementary::tan(x).value();
     default: return in_libm(ir::name_of(intrinsic), args);
   }
 }

@@ -109,4 +109,11 @@ inline constexpr Coefficients kDoubleCoefficients = {
     kDoubleExp,     kDoubleExpm1,  kDoubleLog,  kDoubleTanh, kDoubleSin,    kDoubleCos,
     kDoubleErfNear, kDoubleErfFar, kDoubleErfc, kDoubleLn2,  kDoubleHalfPi, kDoubleHalfPiShort};
 
+/// atan(x) = x + x³ P(x²), up to 1
+inline constexpr double kFloatAtan[] = {-0.333333015,  0.199986011,   -0.142646506,
+                                        0.109537497,   -0.0840675756, 0.0579974987,
+                                        -0.0312044062, 0.0109231314,  -0.0017944728};
+/// sinh(x) = x + x³ P(x²), up to 1
+inline constexpr double kFloatSinh[] = {0.166666672, 0.00833331421, 0.000198419089, 2.78846096e-06};
+
 }  // namespace tulle::codegen

@@ -101,6 +101,12 @@ Real exp_within_limit(const Real& x) {
   return scale(exp_near_zero(parts.rest()), parts.biased);
 }
 
+/// exp(|x|) / 2, which is finite a little longer than exp is.
+Real half_exp_of_size(const Real& x) {
+  const Reduced parts = reduce(x.abs().at_most(exp_limit(x)), 2 * x.exponent_bias() - 1);
+  return scale(exp_near_zero(parts.rest()), parts.biased);
+}
+
 /// x² as a sum whose first term is far the larger, good to well beyond the type's precision.
 std::pair<Real, Real> long_square(const Real& x) {
   if (x.fuses()) {
@@ -145,8 +151,17 @@ Real with_log_ends(const Real& logarithm, const Real& x) {
 // ---------------------------------------------------------------------------------------------
 // Sine and cosine
 
-/// The sine of `size` plus so many quarter turns. `size` is not negative, nor huge.
-Real turned_sine(const Real& size, int quarters) {
+/// An angle as a count of quarter turns, and the sine and cosine of what is left.
+struct Turned {
+  Real count;  ///< It lies in the low bits.
+  Real sine;
+  Real cosine;
+
+  Value* is_odd() const { return count.builder().CreateIsNeg(count.bit_on_top(0)); }
+};
+
+/// `size` plus so many quarter turns. `size` is not negative, nor huge.
+Turned turn(const Real& size, int quarters) {
   const Real shifted = size.times_plus(M_2_PI, rounder(size) + quarters);
   const Real n = shifted - (rounder(size) + quarters);
   Real r = size;
@@ -155,9 +170,18 @@ Real turned_sine(const Real& size, int quarters) {
   }
   const Real sine = odd_polynomial(r, tables(r).sin);
   const Real square = r * r;
-  const Real cosine = polynomial(square, tables(r).cos).times_plus(square, 1);
-  const Real chosen = sine.unless(r.builder().CreateIsNeg(shifted.bit_on_top(0)), cosine);
-  return chosen.flipped_by(shifted.bit_on_top(1));
+  return {shifted, sine, polynomial(square, tables(r).cos).times_plus(square, 1)};
+}
+
+Real turned_sine(const Real& size, int quarters) {
+  const Turned angle = turn(size, quarters);
+  return angle.sine.unless(angle.is_odd(), angle.cosine).flipped_by(angle.count.bit_on_top(1));
+}
+
+/// The other side of a right triangle whose longest is 1.
+Real other_side(const Real& x) {
+  const Real square = (x.number(1) - x) * (x + 1);
+  return x.with(x.builder().CreateUnaryIntrinsic(llvm::Intrinsic::sqrt, square.value()));
 }
 
 /// `usual`, but libm's result where the pieces of pi are too few for x.
@@ -256,6 +280,56 @@ Real sin(const Real& x) {
 }
 
 Real cos(const Real& x) { return with_huge_angles(turned_sine(x.abs(), 1), "cos", x); }
+
+Real tan(const Real& x) {
+  const Turned angle = turn(x.abs(), 0);
+  const Real top = angle.sine.unless(angle.is_odd(), -angle.cosine);
+  const Real bottom = angle.cosine.unless(angle.is_odd(), angle.sine);
+  return with_huge_angles((top / bottom).flipped_by(x.bits()), "tan", x);
+}
+
+Real atan2(const Real& y, const Real& x) {
+  const Real height = y.abs();
+  const Real width = x.abs();
+  Value* is_steep = height > width;
+  const Real slope = height.unless(is_steep, width) / width.unless(is_steep, height);
+  // That is NaN for two zeros, and for two infinities.
+  const Real flat = odd_polynomial(slope, kFloatAtan)
+                        .unless(height == width, x.number(M_PI_4).unless(width == 0, 0));
+  const Real acute = flat.unless(is_steep, x.number(M_PI_2) - flat);
+  return acute.unless(x.builder().CreateIsNeg(x.bits()), x.number(M_PI) - acute)
+      .flipped_by(y.bits());
+}
+
+Real atan(const Real& x) { return atan2(x, x.number(1)); }
+
+Real asin(const Real& x) { return atan2(x, other_side(x)); }
+
+Real acos(const Real& x) { return atan2(other_side(x), x); }
+
+Real sinh(const Real& x) {
+  const Real half = half_exp_of_size(x);
+  const Real far = half - x.number(0.25) / half;
+  return far.unless(x.abs() < 1, odd_polynomial(x.abs(), kFloatSinh)).flipped_by(x.bits());
+}
+
+Real cosh(const Real& x) {
+  const Real half = half_exp_of_size(x);
+  return half + x.number(0.25) / half;
+}
+
+Real fmod(const Real& x, const Real& y) {
+  llvm::IRBuilder<>& b = x.builder();
+  const Real size = converted(x.abs(), b.getDoubleTy());
+  const Real step = converted(y.abs(), b.getDoubleTy());
+  const Real quotient = size / step;
+  // A quotient of up to 24 bits is rounded neither up to a whole number nor in the product.
+  const Real nearest = quotient + rounder(size) - rounder(size);
+  const Real whole = nearest.unless(nearest > quotient, nearest - 1);
+  const Real rest = converted(size - whole * step, b.getFloatTy()).flipped_by(x.bits());
+  Value* is_hard = b.CreateOr(quotient > 0x1p24, step == kInfinity);
+  return x.with(call_libm(b, "fmod", {x.value(), y.value()}, is_hard, rest.value()));
+}
 
 Real power(const Real& x, const Real& y) {
   llvm::IRBuilder<>& b = x.builder();

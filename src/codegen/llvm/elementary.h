@@ -19,7 +19,17 @@ Real erfc(const Real& x);
 /// These two branch, to leave huge arguments to libm.
 Real sin(const Real& x);
 Real cos(const Real& x);
-/// For floats only, which it computes as doubles.
+
+// The rest are for floats only.
+Real tan(const Real& x);
+Real atan2(const Real& y, const Real& x);
+Real atan(const Real& x);
+Real asin(const Real& x);
+Real acos(const Real& x);
+Real sinh(const Real& x);
+Real cosh(const Real& x);
+/// These two compute in doubles. `fmod` is exact, and leaves huge quotients to libm.
+Real fmod(const Real& x, const Real& y);
 Real power(const Real& x, const Real& y);
 
 }  // namespace tulle::codegen::elementary
