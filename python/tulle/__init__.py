@@ -10,6 +10,7 @@ import typing as _typing
 
 from tulle import (
     _core,
+    _pickled_names,  # noqa: F401
     compat,
     contrib,
     error,

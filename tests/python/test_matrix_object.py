@@ -137,6 +137,19 @@ def test_a_pickle_keeps_its_target(target):
     assert (again @ np.float32([1, 10, 100])).tolist() == [24, 301]
 
 
+def test_the_names_in_pickles_of_version_1_are_found():
+    matrix = tulle.sparse(DENSE)
+    for name, meant in {
+        b"_matrix_formats\nCSR": type(matrix.to_csr()),
+        b"_matrix_product\nExplanation": type(matrix.explain(np.ones(DENSE.shape[1]))),
+        b"_sparse\nsparse": tulle.sparse,
+        b"_edges\nfrom_edges": tulle.from_edges,
+        b"_matrix_file\nread": tulle.read,
+    }.items():
+        found = pickle.loads(b"ctulle." + name + b"\n.")
+        assert found is meant or found is meant.__wrapped__
+
+
 def test_a_stored_pickle_of_version_1_opens():
     stored = Path(__file__).with_name("fixtures") / "matrix-version-1.pickle"
     np.testing.assert_array_equal(pickle.loads(stored.read_bytes()).toarray(), DENSE, strict=True)
