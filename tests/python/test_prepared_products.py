@@ -55,7 +55,7 @@ def test_one_function_takes_any_batch(rng, target, on_right, shape, free):
     W = tulle.sparse(w, target=target)
     product = prepare(W.T if on_right else W, on_right, shape, "float32", "float32")
     X = with_free_axis(shape, free)
-    Y, arguments = product.define(X)
+    Y, arguments = product.define(X, 50)
     function = build([X, *arguments], Y, f"{target} -unchecked")
     for batch in (0, 1, 37):
         x = whole(rng, [batch if d == free else n for d, n in enumerate(shape)])
@@ -73,7 +73,7 @@ def test_given_values_are_in_the_order_of_the_matrix(rng, target, on_right, tran
         W, on_right, shape, "float32", "float32", transposed=transposed, takes_values=True
     )
     X, V = with_free_axis(shape, None), tulle.placeholder((w.nnz,), "int8")
-    Y, arguments = product.define(X, V)
+    Y, arguments = product.define(X, 48, V)
     x, values = whole(rng, shape), whole(rng, w.nnz, "int8")
     factor = scipy.sparse.csr_array((values, W.indices, W.indptr), W.shape).toarray()
     factor = factor.T if transposed else factor
@@ -88,7 +88,7 @@ def test_result_has_the_type_asked_for(rng, target, own, dense, result):
     w, x = pruned(rng, 50, 40).toarray(), whole(rng, (40, 6), dense)
     product = prepare(tulle.sparse(w, dtype=own, target=target), False, x.shape, dense, result)
     X = with_free_axis(x.shape, None, dense)
-    Y, arguments = product.define(X)
+    Y, arguments = product.define(X, 50)
     run(build([X, *arguments], Y, target), target, [x], [product], (w @ x).astype(result))
 
 
@@ -99,8 +99,8 @@ def test_recipe_names_the_definition_and_not_the_matrix(rng):
     def recipe(matrix, width=8, result="float32"):
         return prepare(matrix, False, (40, width), "float32", result).recipe
 
-    assert recipe(first) == recipe(second)
-    assert recipe(first) not in (recipe(taller), recipe(first, 1), recipe(first, 8, "float64"))
+    assert recipe(first) == recipe(second) == recipe(taller)
+    assert recipe(first) not in (recipe(first, 1), recipe(first, 8, "float64"))
 
 
 def test_operands_that_do_not_fit_are_refused(rng):
@@ -108,10 +108,10 @@ def test_operands_that_do_not_fit_are_refused(rng):
     with raises(ValueError, "must have length 40 on axis 0, but has 41"):
         prepare(W, False, (41, 2), "float32", "float32")
     with raises(ValueError, "summed length of the dense operand is 39"):
-        prepare(W, False, (40,), "float32", "float32").define(tulle.placeholder((39,)))
+        prepare(W, False, (40,), "float32", "float32").define(tulle.placeholder((39,)), 50)
     product = prepare(W, False, (40,), "float32", "float32", takes_values=True)
     with raises(ValueError, "the number of values is 3"):
-        product.define(tulle.placeholder((40,)), tulle.placeholder((3,)))
+        product.define(tulle.placeholder((40,)), 50, tulle.placeholder((3,)))
 
 
 class Layers:
@@ -136,7 +136,7 @@ class Layers:
         B = [tulle.placeholder(b.shape, name="b") for b in self.biases]
         self.inputs = [self.X, *B]
         for product, bias in zip(self.products, B, strict=True):
-            sums, arguments = product.define(self.Y)
+            sums, arguments = product.define(self.Y, bias.shape[0])
             self.Y = self._finish(sums, bias)
             self.inputs += arguments
 
@@ -190,8 +190,8 @@ def test_hidden_layer_that_is_read_again_is_stored(rng, target):
     w = pruned(rng, 64, 64)
     product = prepare(tulle.sparse(w).T, True, (256, 64), "float32", "float32")
     X = with_free_axis((256, 64), 0)
-    hidden, first = product.define(X)
-    sums, second = product.define(hidden)
+    hidden, first = product.define(X, 64)
+    sums, second = product.define(hidden, 64)
     function = build([X, *first, *second], topi.add(sums, hidden), f"{target} -unchecked")
     x = whole(rng, (43, 64))
     run(function, target, [x], [product, product], x @ w.T @ w.T + x @ w.T)
@@ -201,8 +201,8 @@ def test_steps_of_propagation_follow_each_other(rng, target):
     a = pruned(rng, 150, 150)
     product = prepare(tulle.sparse(a, target=target), False, (a.shape[0], 40), "float32", "float32")
     X = with_free_axis((a.shape[0], 40), 1)
-    once, first = product.define(X)
-    twice, second = product.define(once)
+    once, first = product.define(X, 150)
+    twice, second = product.define(once, 150)
     x = whole(rng, (a.shape[0], 51))
     run(build([X, *first, *second], twice, target), target, [x], [product, product], a @ (a @ x))
 
@@ -211,6 +211,6 @@ def test_matrix_without_entries_takes_no_values(rng, target):
     W = tulle.sparse(np.zeros((5, 4), "float32"), target=target)
     product = prepare(W, True, (3, 5), "float32", "float32", takes_values=True)
     X, V = tulle.placeholder((3, 5)), tulle.placeholder((0,))
-    Y, arguments = product.define(X, V)
+    Y, arguments = product.define(X, 4, V)
     function = build([X, V, *arguments], Y, target)
     run(function, target, [whole(rng, (3, 5)), whole(rng, 0)], [product], np.zeros((3, 4), "f4"))
