@@ -168,7 +168,6 @@ int64_t sort_rows(const Pattern& pattern, Index* sources) {
   const auto* indptr = pattern.indptr.data<const Index>();
   auto* indices = pattern.indices.data<Index>();
   std::atomic<int64_t> repeats{0};
-  std::atomic<bool> lacks_memory{false};
   const auto sort = [&](int64_t first_row, int64_t last_row) {
     std::vector<std::pair<Index, Index>> entries;
     int64_t found = 0;
@@ -188,15 +187,11 @@ int64_t sort_rows(const Pattern& pattern, Index* sources) {
     }
     repeats += found;
   };
-  parallel_for_allocating(pattern.rows, threads_for(pattern.entries()),
-                          [&](int64_t first, int64_t last) {
-                            try {
-                              sort(first, last);
-                            } catch (const std::bad_alloc&) {
-                              lacks_memory = true;
-                            }
-                          });
-  if (lacks_memory) throw MemoryError("sparse: there is no memory to sort a row");
+  try {
+    parallel_for_allocating(pattern.rows, threads_for(pattern.entries()), sort);
+  } catch (const std::bad_alloc&) {
+    throw MemoryError("sparse: there is no memory to sort a row");
+  }
   return repeats;
 }
 

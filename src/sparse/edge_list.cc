@@ -1,6 +1,5 @@
 #include <algorithm>
 #include <array>
-#include <charconv>
 #include <cmath>
 #include <limits>
 #include <optional>
@@ -20,12 +19,9 @@ namespace {
 using Direction = EdgeNotes::Direction;
 using Weights = ColumnRoles::Weights;
 
-constexpr int64_t kMaxCount = std::numeric_limits<int32_t>::max();
-
 template <typename Number>
 bool is_plainly(std::string_view cell, Number& value) {
-  const auto [stop, status] = std::from_chars(cell.data(), cell.data() + cell.size(), value);
-  return status == std::errc() && stop == cell.data() + cell.size();
+  return parse_whole(cell, value) == std::errc();
 }
 
 template <typename Value>

@@ -1,7 +1,6 @@
 #include "sparse/edge_notes.h"
 
 #include <algorithm>
-#include <charconv>
 
 #include "sparse/column_names.h"
 #include "sparse/fields.h"
@@ -69,11 +68,8 @@ void EdgeNotes::add(std::string_view text, const Place& place) {
 void EdgeNotes::read_count(std::string_view text, const Place& place) {
   Fields words(text, place);
   if (words.word() != "Nodes:" || words.word().empty() || words.word() != "Edges:") return;
-  const std::string_view count = words.word();
   int64_t edges = 0;
-  const auto [stop, status] = std::from_chars(count.data(), count.data() + count.size(), edges);
-  if (status != std::errc() || stop != count.data() + count.size()) return;
-  count_ = {edges, place.line_number()};
+  if (parse_whole(words.word(), edges) == std::errc()) count_ = {edges, place.line_number()};
 }
 
 EdgeNotes::Direction EdgeNotes::direction() const {

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <cstdint>
+#include <limits>
 #include <memory>
 #include <numeric>
 #include <string>
@@ -17,6 +18,9 @@
 #include "tulle/sparse/files.h"
 
 namespace tulle::sparse {
+
+/// Of the nodes, and of the edges, in a graph's file.
+constexpr int64_t kMaxCount = std::numeric_limits<int32_t>::max();
 
 /// Its coordinates are as narrow as the shape allows, since filling fresh memory is much of
 /// reading's cost.

@@ -16,13 +16,6 @@ std::string standard_spelling(std::string_view word) {
   return text;
 }
 
-template <typename Number>
-std::errc parse_whole(const std::string& text, Number& value) {
-  const char* const end = text.data() + text.size();
-  const auto [stop, status] = std::from_chars(text.data(), end, value);
-  return stop == end ? status : std::errc::invalid_argument;
-}
-
 /// Whether a finite number has no fraction. Its digits decide, since parsing may round one away.
 bool is_whole(const std::string& text) {
   const size_t digits_end = std::min(text.size(), text.find_first_of("eE"));

@@ -1,10 +1,12 @@
 // The fields of one line of text, as words and numbers.
 #pragma once
 
+#include <charconv>
 #include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <system_error>
 #include <type_traits>
 
 #include "sparse/line_reader.h"
@@ -28,6 +30,14 @@ inline std::string_view trim(std::string_view text) {
 
 /// Whether `word` is one of those that single spaces separate in `list`.
 bool is_listed(std::string_view word, std::string_view list);
+
+/// As std::from_chars, but the number must be all of `text`.
+template <typename Number>
+std::errc parse_whole(std::string_view text, Number& value) {
+  const char* const end = text.data() + text.size();
+  const auto [stop, status] = std::from_chars(text.data(), end, value);
+  return stop == end ? status : std::errc::invalid_argument;
+}
 
 /// Whether Fields takes all of `text` for a number, and it has a digit.
 bool is_number(std::string_view text);

@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <limits>
 #include <optional>
 #include <utility>
 #include <variant>
@@ -11,8 +10,6 @@
 
 namespace tulle::sparse {
 namespace {
-
-constexpr int64_t kMaxCount = std::numeric_limits<int32_t>::max();
 
 struct Header {
   int64_t vertices = 0;

@@ -5,7 +5,6 @@
 #include <cmath>
 #include <functional>
 #include <limits>
-#include <new>
 #include <optional>
 #include <type_traits>
 #include <utility>
@@ -92,17 +91,11 @@ void add_duplicates(Csr<Index, Value>& csr) {
 template <typename Index, typename Value>
 void order_rows(Csr<Index, Value>& csr) {
   std::atomic<bool> has_duplicates = false;
-  std::atomic<bool> is_out_of_memory = false;
   const auto sort = [&](int64_t begin, int64_t end) {
-    try {
-      if (sort_rows(csr, begin, end)) has_duplicates = true;
-    } catch (const std::bad_alloc&) {
-      is_out_of_memory = true;
-    }
+    if (sort_rows(csr, begin, end)) has_duplicates = true;
   };
   parallel_for_allocating(csr.rows, csr.indices.size() < kLeastParallelEntries ? 1 : csr.rows,
                           sort);
-  if (is_out_of_memory) throw std::bad_alloc();
   if (has_duplicates) add_duplicates(csr);
 }
 

@@ -5,7 +5,9 @@
 // OpenMP's and Python's first steps on a new thread.
 #pragma once
 
+#include <atomic>
 #include <cstdint>
+#include <new>
 
 #include "tulle/runtime/threads.h"
 
@@ -17,14 +19,20 @@ void prepare_to_throw();
 /// `wanted`, up to the runtime's number of threads, or 1 if memory is too scarce to start them.
 int affordable_threads(int64_t wanted);
 
-/// As runtime::parallel_for, for a `body` that allocates, and catches what that throws.
+/// As runtime::parallel_for, for a `body` that may throw std::bad_alloc, which reaches the caller.
 template <typename Body>
 void parallel_for_allocating(int64_t count, int64_t max_threads, const Body& body) {
+  std::atomic<bool> is_out_of_memory = false;
   const auto prepared = [&](int64_t begin, int64_t end) {
     prepare_to_throw();
-    body(begin, end);
+    try {
+      body(begin, end);
+    } catch (const std::bad_alloc&) {
+      is_out_of_memory = true;
+    }
   };
   runtime::parallel_for(0, count, prepared, affordable_threads(max_threads));
+  if (is_out_of_memory) throw std::bad_alloc();
 }
 
 }  // namespace tulle::sparse
