@@ -56,9 +56,9 @@ def computed(functions, arrays, target):
     return evaluate(outputs, inputs, target)
 
 
-def built(function, target):
-    """A function of two float32 elements, vectorized on a CPU."""
-    X, C = tulle.placeholder((256,)), tulle.placeholder((256,))
+def built(function, target, dtype="float32"):
+    """A function of two elements, vectorized on a CPU."""
+    X, C = tulle.placeholder((256,), dtype), tulle.placeholder((256,), dtype)
     Y = tulle.compute((256,), lambda i: function(X[i], C[i]))
     s = plain_schedule([Y], target)
     if target.startswith("llvm"):
@@ -170,11 +170,8 @@ def test_only_huge_angles_and_quotients_leave_the_vector_code(cpu):
 
 @pytest.mark.llvm
 def test_float16_is_compared_and_rounded_in_vectors():
-    X, C = tulle.placeholder((256,), "float16"), tulle.placeholder((256,), "float16")
-    Y = tulle.compute((256,), lambda i: tulle.if_then_else(X[i] < C[i], X[i], tulle.floor(C[i])))
-    s = tulle.create_schedule(Y.op)
-    s[Y].vectorize(s[Y].split(Y.op.axis[0], 8)[1])
-    f = tulle.build(s, [X, C, Y], "llvm -mtriple=x86_64-linux-gnu -mcpu=haswell")
+    haswell = "llvm -mtriple=x86_64-linux-gnu -mcpu=haswell"
+    f = built(lambda x, c: tulle.if_then_else(x < c, x, tulle.floor(c)), haswell, "float16")
     assert "vroundps" in f.get_source("asm")
     assert not re.search("vucomiss|vroundss", f.get_source("asm"))
 

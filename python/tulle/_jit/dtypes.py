@@ -65,3 +65,8 @@ def total(dtype: str) -> str:
     if is_floating(dtype):
         return dtype
     return "uint64" if dtype.startswith("u") else "int64"
+
+
+def number_type(count: int) -> str:
+    """The narrower of the index types that holds `count`."""
+    return "int32" if count < 1 << 31 else "int64"

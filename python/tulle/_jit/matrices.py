@@ -9,6 +9,7 @@ import numpy as np
 from tulle import _core
 from tulle._arrays import HOST
 from tulle._jit import products
+from tulle._jit.dtypes import number_type
 from tulle._jit.place import Place
 from tulle._jit.products import PreparedProduct
 from tulle._matrix.matrix import SparseMatrix
@@ -113,10 +114,6 @@ def placed(matrix: SparseMatrix, place: Place) -> SparseMatrix:
         matrix._derived[place] = matrix._wrap(native.to(place.target, place.device.device_id))
     copy: SparseMatrix = matrix._derived[place]
     return copy
-
-
-def number_type(count: int) -> str:
-    return "int32" if count < 1 << 31 else "int64"
 
 
 def numbered(matrix: SparseMatrix) -> _core.Matrix:

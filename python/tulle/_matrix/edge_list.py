@@ -15,6 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tulle import _core
+from tulle._jit.dtypes import number_type
 
 if TYPE_CHECKING:
     from tulle._matrix.matrix import SparseMatrix
@@ -43,7 +44,7 @@ def _row(length: int) -> _core.Matrix:
 
 
 def _with_numbers(matrix: _core.Matrix, numbers: NDArray[Any]) -> _core.Matrix:
-    dtype = np.int32 if numbers.max(initial=0) < 1 << 31 else np.int64
+    dtype = number_type(numbers.max(initial=0))
     return matrix.with_values(_core.from_dlpack(numbers.astype(dtype)))
 
 
@@ -109,11 +110,14 @@ class EdgeList:
         self._sides: dict[bool, _Side] = {}
         self._parts: dict[Any, SparseMatrix] = {}
 
+    def ends(self, is_turned: bool) -> tuple[NDArray[Any], NDArray[Any]]:
+        """The rows and the columns, in the matrix or its transpose."""
+        return (self.columns, self.rows) if is_turned else (self.rows, self.columns)
+
     def _side(self, is_turned: bool) -> _Side:
         if is_turned not in self._sides:
-            step = -1 if is_turned else 1
-            rows, columns = (self.rows, self.columns)[::step]
-            self._sides[is_turned] = _Side(rows, columns, self.shape[::step])
+            shape = self.shape[::-1] if is_turned else self.shape
+            self._sides[is_turned] = _Side(*self.ends(is_turned), shape)
         return self._sides[is_turned]
 
     def part(self, name: PartName, is_turned: bool, like: SparseMatrix) -> SparseMatrix:

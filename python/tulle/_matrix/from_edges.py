@@ -9,6 +9,7 @@ import numpy as np
 from tulle import _arrays as arrays
 from tulle import _core, _expect, error, ops
 from tulle._jit import context
+from tulle._jit.dtypes import number_type
 from tulle._matrix import sources as sparse_sources
 from tulle._matrix.edge_list import EdgeList, Edges
 from tulle._matrix.live import LiveMatrix, View, is_live
@@ -40,7 +41,7 @@ def with_edge_values(matrix: SparseMatrix, values: Any, where: str) -> SparseMat
         result: SparseMatrix = LiveMatrix(structure, values, View(merger=merger))
     elif are_parallel and not context.is_traced(values) and dtype not in ("float32", "float64"):
         # Unlike a product, this refuses a sum that the type cannot hold.
-        rows, columns = (edges.rows, edges.columns)[:: -1 if is_turned else 1]
+        rows, columns = edges.ends(is_turned)
         wide = merger._native.result_type(dtype, False)
         added = SparseMatrix._from_coo(
             values, rows, columns, matrix.shape, dtype=wide, target="llvm"
@@ -68,7 +69,7 @@ def _checked_pairs(edge_index: _core.NDArray, num_nodes: int) -> np.ndarray[Any,
         raise error.ValueError(
             f"{where}[{end}, {edge}] is {pairs[end, edge]}, but num_nodes is {num_nodes}"
         )
-    return pairs.astype(np.int32 if num_nodes < 1 << 31 else np.int64, order="C")
+    return pairs.astype(number_type(num_nodes), order="C")
 
 
 def from_edges(

@@ -25,7 +25,7 @@ VERSION = 2
 def _save_edges(edges: Edges) -> dict[str, Any] | str:
     if edges.list is None:
         return "merged"
-    ends = (edges.list.rows, edges.list.columns)[:: -1 if edges.is_turned else 1]
+    ends = edges.list.ends(edges.is_turned)
     terms = None if edges.terms is None else edges.terms._native
     return {
         "index_dtype": ends[0].dtype.name,

@@ -10,8 +10,8 @@ from collections.abc import Sequence
 from tulle import _arrays as arrays
 from tulle._jit import registry
 from tulle._jit.alignment import Join
+from tulle._jit.dtypes import number_type
 from tulle._jit.graph import INPUT, Attributes, Graph, Node, Ref, Spec
-from tulle._jit.matrices import number_type
 from tulle._jit.sparse_tensor import product_shape
 from tulle._matrix.product import Options
 

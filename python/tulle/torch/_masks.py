@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
-from tulle.torch import _patterns, _state
+from tulle.torch import _optimisers, _patterns, _state
 
 _ATTRIBUTE = "_tulle_mask"
 
@@ -133,7 +133,7 @@ def _after_loading(layer: nn.Linear, keys: Any) -> None:
 def _after_step(optimiser: Optimizer, *arguments: Any) -> None:
     if torch.compiler.is_compiling() or not _masks:
         return
-    held = {id(part) for group in optimiser.param_groups for part in group["params"]}
+    held = _optimisers.held_by(optimiser)
     for mask in list(_masks):
         if id(mask.weight) in held:
             mask.apply()

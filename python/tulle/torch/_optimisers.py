@@ -62,7 +62,8 @@ def existing() -> list[Optimizer]:
     ]
 
 
-def _held(optimiser: Optimizer) -> set[int]:
+def held_by(optimiser: Optimizer) -> set[int]:
+    """The ids of its parameters."""
     return {id(part) for group in optimiser.param_groups for part in group["params"]}
 
 
@@ -142,7 +143,7 @@ def _try_to_settle(optimiser: Optimizer, layer: SparseLinear) -> None:
 def note(optimisers: Iterable[Optimizer], pruned: Iterable[SparseLinear]) -> None:
     """For layers that are about to be pruned, since not every optimiser has stepped yet."""
     for optimiser in optimisers:
-        held = _held(optimiser)
+        held = held_by(optimiser)
         for layer in pruned:
             if id(layer.values) in held:
                 _try_to_settle(optimiser, layer)
@@ -158,7 +159,7 @@ def follow(layer: SparseLinear) -> None:
 def hand_over(optimisers: Iterable[Optimizer], old: Tensor, layer: nn.Module, new: Tensor) -> None:
     """Puts `new` in the place of `old`, in each optimiser that has that."""
     for optimiser in optimisers:
-        if id(old) not in _held(optimiser):
+        if id(old) not in held_by(optimiser):
             continue
         for group in optimiser.param_groups:
             group["params"][:] = [new if part is old else part for part in group["params"]]
@@ -176,7 +177,7 @@ def hand_over(optimisers: Iterable[Optimizer], old: Tensor, layer: nn.Module, ne
 def warn_off(optimisers: Iterable[Optimizer], old: Iterable[Tensor], new: Iterable[Tensor]) -> None:
     """For parameters that came from others, but cannot simply take their place."""
     for optimiser in optimisers:
-        if _held(optimiser) & {id(part) for part in old}:
+        if held_by(optimiser) & {id(part) for part in old}:
             _notes_on(optimiser).lacking += map(weakref.ref, new)
 
 
@@ -193,7 +194,7 @@ def _check_parameters(optimiser: Optimizer, notes: _Notes) -> None:
         (notes.given_up, "lost a parameter to sparsify that a module outside the model still uses"),
     ):
         if used := _with_gradients(references):
-            if used.difference(*map(_held, existing())):
+            if used.difference(*map(held_by, existing())):
                 raise error.ValueError(
                     f"{type(optimiser).__name__}.step: this optimiser {cause}. {_MAKE_AGAIN}"
                 )
@@ -206,7 +207,7 @@ def _before_step(optimiser: Optimizer, *arguments: Any) -> None:
     if optimiser in _notes:
         _check_parameters(optimiser, _notes[optimiser])
     if layers:
-        held = _held(optimiser)
+        held = held_by(optimiser)
         for layer in list(layers):
             if id(layer.values) in held:
                 _settle(optimiser, layer)
