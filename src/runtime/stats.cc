@@ -7,8 +7,9 @@ namespace tulle::runtime {
 namespace {
 
 constexpr const char* kNames[] = {"kernels_compiled", "kernels_launched", "extern_calls",
-                                  "cache_hits",       "reuse_hits",       "reuse_evictions"};
-static_assert(std::size(kNames) == static_cast<size_t>(Counter::kReuseEvictions) + 1);
+                                  "cache_hits",       "reuse_hits",       "reuse_evictions",
+                                  "bytes_to_gpu",     "bytes_from_gpu"};
+static_assert(std::size(kNames) == static_cast<size_t>(Counter::kBytesFromGpu) + 1);
 
 // Written at every launch, so kept off the cache lines that other threads read.
 struct alignas(64) {

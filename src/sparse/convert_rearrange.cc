@@ -22,7 +22,7 @@ NDArray zeros(const runtime::Shape& shape, DataType dtype) {
 template <typename Move>
 NDArray permute(const NDArray& data, const NDArray& positions, const Move& move) {
   const int64_t count = positions.size();
-  NDArray result = NDArray::empty({count}, data.dtype());
+  NDArray result = NDArray::empty(positions.shape(), data.dtype());
   visit_bits(data.dtype(), [&](auto bits) {
     visit_index(positions.dtype(), [&](auto index) {
       auto* to = result.data<decltype(bits)>();
@@ -48,7 +48,9 @@ const Index* first_from(const Index* first, const Index* end, int64_t column) {
 
 NDArray gather(const NDArray& data, const NDArray& positions) {
   return permute(data, positions, [](auto* to, const auto* from, int64_t i, int64_t position) {
-    to[i] = from[position];
+    // Choosing an address needs no branch, which padding would defeat.
+    static constexpr std::decay_t<decltype(*from)> kPadding = 0;
+    to[i] = *(position < 0 ? &kPadding : from + position);
   });
 }
 

@@ -1,12 +1,12 @@
 // What all formats share: finding one, its parameters, and the checks of a product's operands.
 #include "tulle/topi/layouts.h"
 
-#include <atomic>
+#include <algorithm>
 
 #include "expect.h"
 #include "formats/format.h"
 #include "tulle/base/process.h"
-#include "tulle/sparse/parts.h"
+#include "tulle/sparse/convert.h"
 
 namespace tulle::topi {
 namespace {
@@ -34,33 +34,6 @@ const Format& format_of(const Layout& layout) {
   return find_named(formats, layout.format, "there is no format");
 }
 
-template <typename Element, typename Index>
-void gather(const NDArray& data, const NDArray& sources, const NDArray& values) {
-  const auto* from = data.data<const Element>();
-  const auto* at = sources.data<const Index>();
-  auto* to = values.data<Element>();
-  // Choosing an address needs no branch, which padding would defeat.
-  static constexpr Element kPadding = 0;
-  const int64_t length = data.size();
-  std::atomic<int64_t> beyond{-1};
-  sparse::in_parts(values.size(), [=, &beyond](int64_t begin, int64_t end) {
-    for (int64_t i = begin; i < end; ++i) {
-      if (at[i] >= length) return beyond.store(at[i]);
-      to[i] = *(at[i] < 0 ? &kPadding : from + at[i]);
-    }
-  });
-  if (beyond >= 0) {
-    throw ValueError("data has ", length, " values, but the inspected pattern has at least ",
-                     beyond + 1, " entries");
-  }
-}
-
-template <typename Element>
-void gather(const NDArray& data, const NDArray& sources, const NDArray& values) {
-  sources.dtype().bits == 32 ? gather<Element, int32_t>(data, sources, values)
-                             : gather<Element, int64_t>(data, sources, values);
-}
-
 }  // namespace
 
 Inspection inspect(const sparse::Pattern& pattern, const Layout& layout) {
@@ -84,14 +57,16 @@ NDArray arrange_values(const Inspection& inspection, const NDArray& data) {
     throw ValueError("data must be a compact array of rank 1 on the CPU");
   if (!inspection.sources) return data;
   const NDArray& sources = *inspection.sources;
-  NDArray values = NDArray::empty(sources.shape(), data.dtype());
-  switch (data.dtype().bytes()) {
-    case 1: gather<uint8_t>(data, sources, values); break;
-    case 2: gather<uint16_t>(data, sources, values); break;
-    case 4: gather<uint32_t>(data, sources, values); break;
-    default: gather<uint64_t>(data, sources, values);
+  const auto needed = [&](const auto* first) {
+    return sources.size() == 0 ? 0 : *std::max_element(first, first + sources.size()) + int64_t{1};
+  };
+  const int64_t entries = sources.dtype().bits == 32 ? needed(sources.data<const int32_t>())
+                                                     : needed(sources.data<const int64_t>());
+  if (entries > data.size()) {
+    throw ValueError("data has ", data.size(), " values, but the inspected pattern has at least ",
+                     entries, " entries");
   }
-  return values;
+  return sparse::gather(data, sources);
 }
 
 LaidOutMatrix declare(const Inspection& inspection, DataType dtype, const Expr& rows,

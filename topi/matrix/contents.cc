@@ -2,16 +2,18 @@
 
 #include <map>
 
+#include "kernels/arrays.h"
 #include "tulle/base/error.h"
 
 namespace tulle::topi::matrix {
 
+using runtime::Device;
 using runtime::NDArray;
 
 Contents::Contents(std::shared_ptr<const StructurePair> structures, const NDArray& data,
                    bool transposed, bool is_pattern, Placement placement)
     : structures_(std::move(structures)),
-      data_(read_only(data)),
+      data_(read_only(placed_on(data.device(), data))),
       transposed_(transposed),
       is_pattern_(is_pattern),
       placement_(std::move(placement)) {}
@@ -21,18 +23,22 @@ std::shared_ptr<const Contents> Contents::with_data(const NDArray& data, bool tr
 }
 
 std::shared_ptr<const Contents> Contents::with_dtype(DataType dtype) const {
-  return with_data(dtype == data_.dtype() ? data_ : sparse::convert_values(data_, dtype),
-                   transposed_);
+  return with_data(converted(data_, dtype), transposed_);
 }
 
 std::shared_ptr<const Contents> Contents::with_placement(Placement placement) const {
-  return std::make_shared<Contents>(structures_, data_, transposed_, is_pattern_,
-                                    std::move(placement));
+  const bool stays = placement.setting.device == data_.device();
+  return std::make_shared<Contents>(structures_, stays ? data_ : data(transposed_), transposed_,
+                                    is_pattern_, std::move(placement));
 }
 
-const NDArray& Contents::data(bool transposed) const {
-  if (transposed == transposed_) return data_;
-  return turned_data_.get({}, [&] { return read_only(structures_->turned(data_, transposed_)); });
+const NDArray& Contents::data(bool transposed, Device device) const {
+  const Device home = data_.device();
+  if (transposed == transposed_ && device == home) return data_;
+  return other_data_.get({transposed, device}, [&] {
+    return read_only(placed_on(
+        device, device == home ? structures_->turned(data_, transposed_) : data(transposed, home)));
+  });
 }
 
 DataType Contents::result_type(DataType dense) const {
@@ -58,24 +64,23 @@ DataType Contents::value_type(DataType dense, DataType result) const {
 }
 
 NDArray Contents::arranged(bool transposed, const Inspection& inspection, DataType dtype) const {
-  const NDArray& own = data(transposed);
-  return arrange_values(inspection,
-                        own.dtype() == dtype ? own : sparse::convert_values(own, dtype));
+  const NDArray own = converted(data(transposed), dtype);
+  return inspection.sources ? gathered(own, *inspection.sources) : own;
 }
 
 const NDArray& Contents::values(bool transposed, const Inspection& inspection,
                                 DataType dtype) const {
-  const auto place = [&] {
-    return placed_on(setting().device, arranged(transposed, inspection, dtype));
-  };
+  const Device home = data_.device();
+  const Device device = setting().device;
+  const auto typed = [&] { return converted(data(transposed, home), dtype); };
   return values_.get({&inspection, dtype, transposed}, [&] {
-    return inspection.sources ? place() : plain_values_.get({dtype, transposed}, place);
+    if (inspection.sources) {
+      const NDArray& sources = structure(transposed).placed(*inspection.sources, home);
+      return placed_on(device, gathered(typed(), sources));
+    }
+    if (dtype == data_.dtype()) return data(transposed, device);
+    return plain_values_.get({dtype, transposed}, [&] { return placed_on(device, typed()); });
   });
-}
-
-const NDArray& Contents::placed_data() const {
-  return plain_values_.get({dtype(), transposed_},
-                           [&] { return placed_on(setting().device, data_); });
 }
 
 std::vector<LayoutMemory> Contents::memory() const {
@@ -87,9 +92,10 @@ std::vector<LayoutMemory> Contents::memory() const {
     const sparse::Pattern& pattern = structure(transposed).pattern();
     const auto bytes_of = [&](const NDArray& array) -> int64_t {
       const void* address = array.data();
-      const bool is_csr = address == pattern.indptr.data() || address == pattern.indices.data() ||
-                          address == data(transposed).data();
-      return is_csr && setting().device.is_cpu() ? 0 : array.size() * array.dtype().bytes();
+      const bool is_csr = setting().device.is_cpu() &&
+                          (address == pattern.indptr.data() || address == pattern.indices.data() ||
+                           address == data(transposed).data());
+      return is_csr ? 0 : array.size() * array.dtype().bytes();
     };
     const auto [position, is_new] = positions.emplace(&inspection, layouts.size());
     if (is_new) {

@@ -20,7 +20,8 @@ struct Placement {
 /// thread.
 class Contents {
  public:
-  /// `data` is in the order of the side `transposed`, and nobody writes to it.
+  /// `data` is in the order of the side `transposed`, and nobody writes to it. It is on the host or
+  /// on the placement's device, and other orders and types are made of it there.
   Contents(std::shared_ptr<const StructurePair> structures, const runtime::NDArray& data,
            bool transposed, bool is_pattern, Placement placement);
 
@@ -30,7 +31,9 @@ class Contents {
 
   const StructurePair& structures() const { return *structures_; }
   const Structure& structure(bool transposed) const { return structures_->side(transposed); }
-  const runtime::NDArray& data(bool transposed) const;
+  /// The values in the order of one side, on the host or on the placement's device, and kept.
+  const runtime::NDArray& data(bool transposed,
+                               runtime::Device device = runtime::Device::cpu()) const;
   /// Which side's data came first, and so costs nothing.
   bool given_side() const { return transposed_; }
   DataType dtype() const { return data_.dtype(); }
@@ -43,14 +46,16 @@ class Contents {
   /// narrow for such a product.
   DataType value_type(DataType dense, DataType result) const;
 
-  /// The values in the order of an inspection of the side `transposed`.
+  /// What the side `transposed` needs to plan a product.
+  Structure::Request request(bool transposed, const Task& task, int64_t width) const {
+    return {task, width, setting(), [this, transposed] { return data(transposed); }};
+  }
+
+  /// The values in the order of an inspection of the side `transposed`, on the host.
   runtime::NDArray arranged(bool transposed, const Inspection& inspection, DataType dtype) const;
   /// The same, on the device, and kept.
   const runtime::NDArray& values(bool transposed, const Inspection& inspection,
                                  DataType dtype) const;
-
-  /// The data of the given side, on the device, and kept.
-  const runtime::NDArray& placed_data() const;
 
   std::vector<LayoutMemory> memory() const;
 
@@ -61,11 +66,11 @@ class Contents {
   bool is_pattern_;
   Placement placement_;
 
-  Memo<std::monostate, runtime::NDArray> turned_data_;
+  Memo<std::pair<bool, runtime::Device>, runtime::NDArray> other_data_;
   Memo<DataType, DataType> result_types_;
   Memo<std::pair<DataType, DataType>, DataType> value_types_;
   Memo<std::tuple<const Inspection*, DataType, bool>, runtime::NDArray> values_;
-  /// On the device, for all the layouts that keep CSR's order.
+  /// In another type, on the device, for all the layouts that keep CSR's order.
   Memo<std::pair<DataType, bool>, runtime::NDArray> plain_values_;
 };
 

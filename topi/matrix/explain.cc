@@ -39,8 +39,7 @@ Explanation SparseMatrix::explain(Side side, const DLTensor& dense, std::optiona
 
   const bool runs_transposed = transposed_ != (side == Side::kRight);
   const matrix::Structure& structure = contents_->structure(runs_transposed);
-  const Plan plan =
-      structure.plan({task, calls.width, contents_->setting(), contents_->data(runs_transposed)});
+  const Plan plan = structure.plan(contents_->request(runs_transposed, task, calls.width));
   const LaidOutMatrix laid_out =
       matrix::declare_any(structure.inspected(plan.layout), task.job.matrix_type);
   const Target& machine = *contents_->setting().target;

@@ -112,7 +112,7 @@ class Multiplication {
     task_.job.widths = class_of_width(calls.width);
     const matrix::Prepared& prepared =
         contents_.structure(transposed_)
-            .prepared({task_, calls.width, contents_.setting(), contents_.data(transposed_)});
+            .prepared(contents_.request(transposed_, task_, calls.width));
     const NDArray& values =
         contents_.values(transposed_, prepared.inspection, task_.job.matrix_type);
 

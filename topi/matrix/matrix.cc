@@ -1,7 +1,9 @@
 // Making a SparseMatrix, and deriving others from it.
 #include "tulle/topi/matrix.h"
 
+#include "kernels/arrays.h"
 #include "matrix/contents.h"
+#include "matrix/operands.h"
 #include "structure/algebra/nonzeros.h"
 #include "tulle/base/error.h"
 #include "tulle/runtime/operands.h"
@@ -33,10 +35,15 @@ matrix::Placement placement_for(const std::string& target, std::optional<int> de
   return {target, {&parsed, parsed.is_cuda() ? Device::parse("cuda", id) : Device::cpu(), prepare}};
 }
 
+/// The host needs a pattern to plan with. Arrays that came from a GPU also stay there.
 std::shared_ptr<const matrix::StructurePair> structures_of(const sparse::Pattern& pattern) {
-  return std::make_shared<matrix::StructurePair>(
-      sparse::Pattern{pattern.rows, pattern.columns, matrix::read_only(pattern.indptr),
-                      matrix::read_only(pattern.indices)});
+  const auto on_host = [](const NDArray& x) { return matrix::read_only(moved(x, Device::cpu())); };
+  auto structures = std::make_shared<matrix::StructurePair>(sparse::Pattern{
+      pattern.rows, pattern.columns, on_host(pattern.indptr), on_host(pattern.indices)});
+  const matrix::Structure& original = structures->side(false);
+  original.keep(original.pattern().indptr, pattern.indptr);
+  original.keep(original.pattern().indices, pattern.indices);
+  return structures;
 }
 
 std::shared_ptr<const Contents> contents_of(const sparse::Compressed& compressed,
@@ -53,6 +60,13 @@ std::shared_ptr<const Contents> contents_of(const sparse::Compressed& compressed
 sparse::Compressed as_given(const Contents& contents) {
   const bool side = contents.given_side();
   return {contents.structure(side).pattern(), contents.data(side)};
+}
+
+void expect_values(const NDArray& data, int64_t entries) {
+  if (data.rank() == 1 && data.size() == entries) return;
+  throw ValueError("with_values: data must have shape (", entries,
+                   ",), one value for each stored entry, but has shape ",
+                   runtime::shape_text(data.shape().data(), data.rank()));
 }
 
 }  // namespace
@@ -104,6 +118,12 @@ SparseMatrix SparseMatrix::with_entries(const sparse::Pattern& pattern, const ND
                      pattern.entries(), " indices of ", pattern.indices.dtype(), " and ",
                      data.size(), " values");
   }
+  for (const NDArray& array : {data, pattern.indices, pattern.indptr}) {
+    if (!array.device().is_cpu() && array.device() != device()) {
+      throw ValueError("with_entries: an array is on ", array.device().name(),
+                       ", but the matrix is on ", device().name());
+    }
+  }
   const sparse::Pattern& own = contents_->structure(false).pattern();
   if (pattern.indptr.data() == own.indptr.data() && pattern.indices.data() == own.indices.data() &&
       pattern.rows == own.rows && pattern.columns == own.columns) {
@@ -146,7 +166,7 @@ bool SparseMatrix::is_stored_by_columns() const { return transposed_ != contents
 
 std::array<NDArray, 3> SparseMatrix::stored_arrays() const {
   const matrix::Structure& structure = contents_->structure(contents_->given_side());
-  return {matrix::read_only(contents_->placed_data()),
+  return {matrix::read_only(contents_->data(contents_->given_side(), device())),
           matrix::read_only(structure.placed(structure.pattern().indices, device())),
           matrix::read_only(structure.placed(structure.pattern().indptr, device()))};
 }
@@ -154,13 +174,20 @@ std::array<NDArray, 3> SparseMatrix::stored_arrays() const {
 SparseMatrix SparseMatrix::transposed() const { return {contents_, !transposed_}; }
 
 SparseMatrix SparseMatrix::with_values(const NDArray& data) const {
-  if (data.rank() != 1 || data.size() != entries()) {
-    throw ValueError("with_values: data must have shape (", entries(),
-                     ",), one value for each stored entry, but has shape ",
-                     runtime::shape_text(data.shape().data(), data.rank()));
-  }
-  return {contents_->with_data(sparse::convert_values(data, dtype_for(data)), transposed_),
-          transposed_};
+  expect_values(data, entries());
+  if (data.device().is_cpu() || data.device() != device())
+    return adopting(sparse::convert_values(data, data.dtype()));
+  const NDArray copy = NDArray::empty(data.shape(), data.dtype(), device());
+  data.is_compact() ? copy.copy_from(data)
+                    : matrix::copy_elements(data, copy, *contents_->setting().target);
+  return adopting(copy);
+}
+
+SparseMatrix SparseMatrix::adopting(const NDArray& data) const {
+  expect_values(data, entries());
+  const bool is_near = data.device().is_cpu() || data.device() == device();
+  if (!is_near || !runtime::is_plain(data.tensor())) return with_values(data);
+  return {contents_->with_data(data, transposed_), transposed_};
 }
 
 SparseMatrix SparseMatrix::astype(DataType dtype) const {

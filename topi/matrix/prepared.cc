@@ -34,8 +34,7 @@ PreparedProduct::PreparedProduct(const SparseMatrix& matrix, const ProductReques
   const Job job{value_type_, request.dense_type, is_transposed, class_of_width(width)};
   const matrix::Task task{with_options(job, request.options), result_type_};
   selection_ = &contents.structure(runs_transposed_)
-                    .selected({task, width, contents.setting(), contents.data(runs_transposed_)},
-                              request.may_tune);
+                    .selected(contents.request(runs_transposed_, task, width), request.may_tune);
 }
 
 std::string PreparedProduct::recipe() const {

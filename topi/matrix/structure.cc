@@ -3,6 +3,7 @@
 #include <array>
 #include <numeric>
 
+#include "kernels/arrays.h"
 #include "matrix/tuning.h"
 #include "tulle/base/error.h"
 #include "tulle/runtime/stream.h"
@@ -21,10 +22,9 @@ std::string key_of(const Plan& plan) {
 }  // namespace
 
 NDArray placed_on(runtime::Device device, const NDArray& array) {
-  if (device.is_cpu()) return array;
-  NDArray copy = array.copy(device);
-  runtime::synchronize_stream(device);
-  return copy;
+  NDArray there = moved(array, device);
+  if (!device.is_cpu()) runtime::synchronize_stream(device);
+  return there;
 }
 
 NDArray read_only(const NDArray& array) {
@@ -62,14 +62,15 @@ Plan Structure::choose(const Request& request, bool may_run) const {
   const Task bare{request.task.job, request.task.result_type};
   const Job& job = bare.job;
   if (!job.is_usual()) return choose_plan(pattern_, job, *setting.target, setting.prepare);
-  const NDArray data = request.data.dtype() == job.matrix_type
-                           ? request.data
-                           : sparse::convert_values(request.data, job.matrix_type);
+  const Memo<std::monostate, NDArray> kept;
+  const auto data = [&] {
+    return kept.get({}, [&] { return converted(request.data(), job.matrix_type); });
+  };
   // A candidate gets a Structure of its own, so that a loser's layout does not stay.
   const auto ready = [&](const Plan& plan) -> Trial::Run {
     const auto owner = std::make_shared<const Structure>(pattern_);
     const Prepared candidate = owner->prepare(plan, bare, setting);
-    const NDArray values = placed_on(setting.device, arrange_values(candidate.inspection, data));
+    const NDArray values = placed_on(setting.device, arrange_values(candidate.inspection, data()));
     return [owner, candidate, values](const NDArray& dense, const NDArray& out) {
       candidate.run(values, dense.tensor(), out.tensor());
     };
@@ -117,7 +118,12 @@ const Prepared& Structure::prepared(const Request& request) const {
 }
 
 const NDArray& Structure::placed(const NDArray& array, runtime::Device device) const {
+  if (device.is_cpu()) return array;
   return placed_.get({&array.tensor(), device}, [&] { return placed_on(device, array); });
+}
+
+void Structure::keep(const NDArray& array, const NDArray& copy) const {
+  if (!copy.device().is_cpu()) placed_.get({&array.tensor(), copy.device()}, [&] { return copy; });
 }
 
 Prepared Structure::prepare(const Plan& plan, const Task& task, const Setting& setting) const {
@@ -139,7 +145,8 @@ const StructurePair::Mirror& StructurePair::mirror() const {
 }
 
 NDArray StructurePair::turned(const NDArray& data, bool is_transposed) const {
-  return (is_transposed ? sparse::scatter : sparse::gather)(data, mirror().sources);
+  const NDArray& sources = mirror().structure.placed(mirror().sources, data.device());
+  return (is_transposed ? scattered : gathered)(data, sources);
 }
 
 const NDArray& StructurePair::entry_numbers(bool from, bool to,

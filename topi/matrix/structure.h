@@ -19,7 +19,7 @@ struct Setting {
   bool prepare;
 };
 
-/// A host array where a kernel on `device` can read it, from any stream.
+/// The array or a copy of it, which a kernel on `device` can read from any stream.
 runtime::NDArray placed_on(runtime::Device device, const runtime::NDArray& array);
 
 /// All that a product needs but for the values and the operands.
@@ -56,13 +56,13 @@ class Structure {
   const sparse::Pattern& pattern() const { return pattern_; }
   const Inspection& inspected(const Layout& layout) const;
 
-  /// A product to be planned. `width` is one of the job's, and `data` holds CSR values of any type
-  /// for tuning to try plans with.
+  /// A product to be planned. `width` is one of the job's, and `data` gives CSR values of any type
+  /// on the host, for tuning to try plans with.
   struct Request {
     const Task& task;
     int64_t width;
     const Setting& setting;
-    const runtime::NDArray& data;
+    std::function<runtime::NDArray()> data;
   };
 
   /// The plan that a product would get, unless a search comes first.
@@ -76,6 +76,8 @@ class Structure {
 
   /// One of an inspection's arrays on a device, where it is kept.
   const runtime::NDArray& placed(const runtime::NDArray& array, runtime::Device device) const;
+  /// Lets `placed` give `copy` for `array`. All work on that copy is complete.
+  void keep(const runtime::NDArray& array, const runtime::NDArray& copy) const;
 
  private:
   using TaskKey = std::tuple<const Target*, runtime::Device, bool, DataType, DataType, DataType,
@@ -106,7 +108,7 @@ class StructurePair {
   const Structure& side(bool transposed) const {
     return transposed ? mirror().structure : original_;
   }
-  /// Values in the order of one side, as the other side has them.
+  /// Values in the order of one side, as the other side has them, on the same device.
   runtime::NDArray turned(const runtime::NDArray& data, bool is_transposed) const;
   /// For each value that an inspection of the side `to` stores, which entry of the side `from` it
   /// is, counted from 1; or 0 for padding. On the host, and kept.

@@ -15,8 +15,8 @@ struct Trial {
   using Run = std::function<void(const runtime::NDArray& dense, const runtime::NDArray& out)>;
 
   const sparse::Pattern& pattern;
-  /// The CSR values on the host, of `job.matrix_type`.
-  const runtime::NDArray& data;
+  /// Gives the CSR values on the host, of `job.matrix_type`.
+  std::function<runtime::NDArray()> data;
   const Job& job;
   const Target& target;
   runtime::Device device;

@@ -138,15 +138,16 @@ ScratchProduct::ScratchProduct(const Trial& trial)
   });
   copy_unless_same(dense, dense_);
 
+  const NDArray data = trial.data();
   trial.pattern.visit([&](const auto* indptr, const auto* indices) {
     for (int64_t row = 0; row < trial.pattern.rows; ++row) {
       RowSum& sum = sums_[row];
       for (int64_t position = indptr[row]; position < indptr[row + 1]; ++position) {
         const int8_t factor = row_factors[indices[position]];
-        const double term = real_at(trial.data, position) * factor;
+        const double term = real_at(data, position) * factor;
         sum.real += term;
         sum.magnitude += std::abs(term);
-        sum.wrapped += integer_at(trial.data, position) * factor;
+        sum.wrapped += integer_at(data, position) * factor;
         ++sum.terms;
       }
     }

@@ -14,6 +14,8 @@ enum class Counter : uint8_t {
   kCacheHits,
   kReuseHits,
   kReuseEvictions,
+  kBytesToGpu,
+  kBytesFromGpu,
 };
 
 /// Adds `n` to a counter, from any thread.

@@ -61,7 +61,7 @@ runtime::NDArray convert_values(const runtime::NDArray& data, DataType dtype,
 
 // For compact host arrays, and int32 or int64 `positions` that are in range.
 
-/// result[i] = data[positions[i]]
+/// result[i] = data[positions[i]], or zero where that position is -1. It has their shape.
 runtime::NDArray gather(const runtime::NDArray& data, const runtime::NDArray& positions);
 /// result[positions[i]] = data[i], for a permutation.
 runtime::NDArray scatter(const runtime::NDArray& data, const runtime::NDArray& positions);

@@ -96,10 +96,10 @@ class SparseMatrix {
                                const MatrixOptions& options = {});
   /// Stores the elements of an array of rank 2 that are not zero.
   static SparseMatrix from_dense(const runtime::NDArray& dense, const MatrixOptions& options = {});
-  /// Takes over arrays that already are what Pattern promises, and a compact host array of a value
-  /// for each entry, without checking their contents or copying them. Nobody may write to them
-  /// afterwards. The result has this matrix's target and device, and prepares if this does. If the
-  /// pattern is this matrix's own, the two share their inspections.
+  /// Takes over arrays that already are what Pattern promises, and a compact array of a value for
+  /// each entry, without checking their contents. Each may be on the host or on device(), and
+  /// nobody may write to it afterwards. The result has this matrix's target and device, and
+  /// prepares if this does. If the pattern is this matrix's own, the two share their inspections.
   SparseMatrix with_entries(const sparse::Pattern& pattern, const runtime::NDArray& data) const;
 
   int64_t rows() const;
@@ -112,7 +112,8 @@ class SparseMatrix {
   bool prepares() const;
   bool is_pattern() const;
 
-  /// The CSR arrays: on the host whatever the target, compact and read-only.
+  /// The CSR arrays: on the host whatever the target, compact and read-only. Values that were
+  /// given or computed on a GPU stay there, and are copied at the first call of data().
   const sparse::Pattern& pattern() const;
   const runtime::NDArray& data() const;
   /// Whether both have the very same pattern, as with_values leaves it.
@@ -124,8 +125,12 @@ class SparseMatrix {
 
   /// Copies nothing. The transposed CSR arrays are made once, if anything needs them.
   SparseMatrix transposed() const;
-  /// Other values in the order of data(), whose type the result takes. It shares the inspections.
+  /// A copy of other values in the order of data(), whose type the result takes. It shares the
+  /// inspections. For values on a GPU it waits for the current stream.
   SparseMatrix with_values(const runtime::NDArray& data) const;
+  /// As with_values, for an array that nobody writes to afterwards. If that is compact, and on the
+  /// host or on device(), the result takes it over without a copy.
+  SparseMatrix adopting(const runtime::NDArray& data) const;
   /// Throws ValueError for a value beyond the range of `dtype`. Integer types cut fractions off.
   SparseMatrix astype(DataType dtype) const;
   /// The same elements, without the entries that store a zero.

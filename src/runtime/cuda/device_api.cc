@@ -7,6 +7,7 @@
 #include "runtime/cuda/event.h"
 #include "runtime/cuda/session.h"
 #include "tulle/runtime/ndarray.h"
+#include "tulle/runtime/stats.h"
 
 namespace tulle::runtime {
 namespace cuda {
@@ -20,6 +21,7 @@ void download(Device device, Span from, void* to) {
   const Session session(device);
   check(driver().cuMemcpyDtoHAsync(to, from.begin, bytes_in(from), session.stream()),
         "copy from the GPU");
+  count(Counter::kBytesFromGpu, bytes_in(from));
   session.wait();
 }
 
@@ -27,6 +29,7 @@ void upload(const void* from, Device device, Span to) {
   const Session session(device);
   check(driver().cuMemcpyHtoDAsync(to.begin, from, bytes_in(to), session.stream()),
         "copy to the GPU");
+  count(Counter::kBytesToGpu, bytes_in(to));
   session.wait();
 }
 

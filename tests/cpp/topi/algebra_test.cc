@@ -60,6 +60,15 @@ TEST_P(Algebra, RefusesOtherShapes) {
   EXPECT_THROW(combine("no such operator", a, a, Join::kUnion), ValueError);
 }
 
+TEST_P(Algebra, AdoptsCompactValuesAndCopiesOthers) {
+  const SparseMatrix a = example();
+  const NDArray values = array<double>({1, 2, 3, 4, 5, 6}, {6});
+  EXPECT_EQ(a.adopting(values.view({3}, {1})).stored_arrays()[0].data(), values.data());
+  EXPECT_NE(a.with_values(values.view({3}, {1})).stored_arrays()[0].data(), values.data());
+  EXPECT_EQ(doubles(a.adopting(values.view({3}, {2})).transposed().data()), (Doubles{3, 1, 5}));
+  EXPECT_THROW(a.adopting(values), ValueError);
+}
+
 INSTANTIATE_TEST_SUITE_P(, Algebra, testing::Values("llvm", "cuda"));
 
 }  // namespace

@@ -34,8 +34,16 @@ Plan plan(const std::string& fault, int64_t milliseconds) {
 class TuningTest : public testing::Test {
  protected:
   Trial trial() {
-    return {pattern, data,   job,    target, runtime::Device::cpu(),
-            true,    kFloat, kWidth, true,   [this](const Plan& plan) { return ready(plan); }};
+    return {pattern,
+            [this] { return data; },
+            job,
+            target,
+            runtime::Device::cpu(),
+            true,
+            kFloat,
+            kWidth,
+            true,
+            [this](const Plan& plan) { return ready(plan); }};
   }
 
   Trial::Run ready(const Plan& plan) {

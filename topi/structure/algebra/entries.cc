@@ -104,8 +104,8 @@ SparseMatrix scaled(const char* user, const char* role, const SparseMatrix& a,
   const DataType type = algebra::common_type(a.dtype(), factors.dtype());
   const NDArray values = NDArray::empty({a.entries()}, type, a.device());
   run_on_entries("scale", a, {operand}, values, write_scaled, axes);
-  return a.is_stored_by_columns() ? a.transposed().with_values(values).transposed()
-                                  : a.with_values(values);
+  return a.is_stored_by_columns() ? a.transposed().adopting(values).transposed()
+                                  : a.adopting(values);
 }
 
 /// The numbers are the row and the column of the first element, and a bound on a row's entries.

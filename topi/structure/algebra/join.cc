@@ -10,7 +10,6 @@
 namespace tulle::topi {
 namespace {
 
-using runtime::Device;
 using runtime::NDArray;
 
 /// One operand's part in an entry of the join.
@@ -153,10 +152,6 @@ void write_fill(const Frame& frame, Join join, const Operator& name) {
   });
 }
 
-NDArray on_host(const NDArray& array) {
-  return array.device().is_cpu() ? array : array.copy(Device::cpu());
-}
-
 /// A matrix for each of `dtypes`, all on one pattern.
 std::vector<SparseMatrix> joined(const Operator& formula, const SparseMatrix& a,
                                  const SparseMatrix& b, Join join,
@@ -187,9 +182,9 @@ std::vector<SparseMatrix> joined(const Operator& formula, const SparseMatrix& a,
   Loops({x.indices, x.indptr, y.indices, y.indptr, x.data, y.data, offsets}, {}, outputs)
       .run(target, "join", write_fill, join, formula);
 
-  std::vector<SparseMatrix> results{a.with_entries(
-      {a.rows(), a.columns(), on_host(outputs[1]), on_host(outputs[0])}, on_host(outputs[2]))};
-  for (size_t i = 3; i < outputs.size(); ++i) results.push_back(results[0].with_values(outputs[i]));
+  std::vector<SparseMatrix> results{
+      a.with_entries({a.rows(), a.columns(), outputs[1], outputs[0]}, outputs[2])};
+  for (size_t i = 3; i < outputs.size(); ++i) results.push_back(results[0].adopting(outputs[i]));
   return results;
 }
 
