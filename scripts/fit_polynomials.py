@@ -75,6 +75,8 @@ def fits(bits: int) -> list[Fit]:
         Fit("tanh", "tanh(x) = x + x³ P(x²), up to 0.75", 0, 0.75, _odd(mp.tanh)),
         Fit("sin", "sin(r) = r + r³ P(r²)", 0, 0.792, _odd(mp.sin)),
         Fit("cos", "cos(r) = 1 + r² P(r²)", 0, 0.792, _cos),
+        Fit("atan", "atan(x) = x + x³ P(x²), up to 1", 0, 1, _odd(mp.atan)),
+        Fit("sinh", "sinh(x) = x + x³ P(x²), up to 1", 0, 1, _odd(mp.sinh)),
         Fit("erf_near", "erf(x) = x + x P(x²), up to 1", 0, 1, _erf_near),
         Fit("erf_far", "erf(x) = 1 - exp(P(x - 1)), from 1", 1, erf_end, _erf_far),
         Fit(
@@ -85,13 +87,6 @@ def fits(bits: int) -> list[Fit]:
             _erfc,
         ),
     ]
-
-
-# Doubles leave these to the C library.
-FOR_FLOATS = [
-    Fit("atan", "atan(x) = x + x³ P(x²), up to 1", 0, 1, _odd(mp.atan)),
-    Fit("sinh", "sinh(x) = x + x³ P(x²), up to 1", 0, 1, _odd(mp.sinh)),
-]
 
 
 def rounded(value: Real, bits: int) -> Real:
@@ -165,10 +160,7 @@ def main() -> None:
     print("  Table half_pi_short;  ///< Four pieces, of which three have half the bits.\n};\n")
     print_tables("Float", 24)
     print_tables("Double", 53)
-    for fit in FOR_FLOATS:
-        print(f"/// {fit.meaning}")
-        print_table(f"Float{fit.name.title()}", polynomial(fit, 24), 24)
-    print("\n}  // namespace tulle::codegen")
+    print("}  // namespace tulle::codegen")
 
 
 if __name__ == "__main__":

@@ -104,7 +104,7 @@ def samples(name: str, dtype: str, count: int) -> list[np.ndarray]:
         return [x]
     if name != "power":
         with np.errstate(all="ignore"):  # Quotients of all sizes, many of them nearly whole.
-            near = x / np.floor(2 ** rng.uniform(0, 26, len(x))).astype(dtype)
+            near = x / np.floor(2 ** rng.uniform(0, info.nmant + 3, len(x))).astype(dtype)
         return [x, np.where(rng.random(len(x)) < 0.5, near, rng.permutation(x))]
     with np.errstate(all="ignore"):
         y = (rng.uniform(-reach, reach, len(x)) / np.log(abs(x))).astype(dtype)

@@ -27,7 +27,8 @@ def edges(dtype):
     info = np.finfo(dtype)
     ends = [float(end) for end in (info.smallest_subnormal, info.smallest_normal, info.max)]
     logs = [math.log(end) for end in ends] + [math.log(ends[0]) - math.log(2)]
-    turns = [0, 0.5, 0.75, 1, 2, 3, 4, 6, 10.06, 27.23, 2**12, 2**16, 2**22, 2**23, 2**24, 1e30]
+    turns = [0, 0.5, 0.75, 1, 2, 3, 4, 6, 10.06, 27.23, 2**12, 2**16, 2**22, 2**23, 2**24]
+    turns += [2**52, 2**53, 1e30]
     with np.errstate(all="ignore"):
         x = np.array([*ends, *logs, *turns, np.inf, np.nan], dtype)
         x = np.concatenate([x, np.nextafter(x, -np.inf), np.nextafter(x, np.inf)])
@@ -83,7 +84,7 @@ def test_errors_keep_to_the_documented_bounds(name, dtype, cpu):
 def test_every_width_gives_the_same_bits(name, dtype):
     operands = hard_operands(name, dtype, 2_000)
     usual = accuracy.apply(name, operands, "llvm")
-    for lanes in (1, 3):
+    for lanes in (1, 3, 16):
         np.testing.assert_array_equal(accuracy.apply(name, operands, "llvm", lanes), usual)
 
 
@@ -116,6 +117,17 @@ def test_exact_results_are_exact(dtype, cpu):
 def test_every_float16_is_rounded_once(name):
     x = np.arange(1 << 16, dtype="uint16").view("float16")
     assert_within(0.501, accuracy.apply(name, [x], "llvm"), accuracy.reference(name, [x]), [x])
+
+
+@pytest.mark.llvm
+@pytest.mark.parametrize(("dtype", "count"), [("float16", 0x7C00), ("bfloat16", 0x7F80)])
+def test_doubles_beside_a_tie_round_to_the_nearer_short_float(dtype, count):
+    numbers = np.arange(count, dtype="uint16").view(dtype).astype(float)
+    ties = (numbers[:-1] + numbers[1:]) / 2
+    x = np.concatenate([np.nextafter(ties, 0), ties, np.nextafter(ties, np.inf)])
+    lower = np.arange(count - 1)
+    found = tulle.ops.astype(x, dtype).view("uint16")
+    np.testing.assert_array_equal(found, np.concatenate([lower, lower + lower % 2, lower + 1]))
 
 
 @pytest.mark.parametrize("dtype", accuracy.DTYPES)
@@ -156,16 +168,20 @@ def test_small_constant_powers(rng, target, dtype):
 
 @pytest.mark.llvm
 @pytest.mark.parametrize("cpu", OTHER_CPUS)
-def test_only_huge_angles_and_quotients_leave_the_vector_code(cpu):
+@pytest.mark.parametrize(
+    ("dtype", "expected"), [("float32", "cosf fmodf sinf tanf"), ("float64", "cos fmod sin tan")]
+)
+def test_only_huge_angles_and_quotients_leave_the_vector_code(cpu, dtype, expected):
     def everything(x, c):
         unary = [
             getattr(tulle, name) for name in accuracy.REFERENCES if name not in accuracy.BINARY
         ]
-        return sum(f(x) for f in unary) + x**c + c**3 + tulle.atan2(x, c) + tulle.fmod(x, c)
+        power = x**c if dtype == "float32" else 0
+        return sum(f(x) for f in unary) + power + c**3 + tulle.atan2(x, c) + tulle.fmod(x, c)
 
-    assembly = built(everything, cpu).get_source("asm")
+    assembly = built(everything, cpu, dtype).get_source("asm")
     called = re.findall(r"\t(?:callq|bl)\t(?!tulle)(\w+)", assembly)
-    assert sorted(called) == ["cosf", "fmodf", "sinf", "tanf"]
+    assert sorted(set(called)) == expected.split()
 
 
 @pytest.mark.llvm

@@ -114,7 +114,7 @@ std::map<std::string, Operator> make_operators() {
       {"floor_divide", {2, rounded_once([](Values x) { return floor_div(x[0], x[1]); })}},
       {"mod", {2, [](Values x) { return trunc_mod(x[0], x[1]); }}},
       {"floor_mod", {2, [](Values x) { return x[0] % x[1]; }}},
-      {"power", {2, rounded_once(power)}},
+      {"power", {2, power}},
       {"atan2", {2, [](Values x) { return math("atan2", x); }}},
       {"maximum", {2, [](Values x) { return max(x[0], x[1]); }}},
       {"minimum", {2, [](Values x) { return min(x[0], x[1]); }}},
@@ -135,11 +135,12 @@ std::map<std::string, Operator> make_operators() {
       {"where", {3, [](Values x) { return select(x[0], x[1], x[2]); }}},
       {"clip", {3, [](Values x) { return min(max(x[0], x[1]), x[2]); }}},
   };
-  for (const char* name : {"abs",     "acos",  "asin",  "atan",  "ceil", "cos",   "cosh",  "erf",
-                           "exp",     "expm1", "floor", "isnan", "log",  "log1p", "round", "rsqrt",
-                           "sigmoid", "sin",   "sinh",  "sqrt",  "tan",  "tanh",  "trunc"}) {
-    const Formula formula = [name](Values x) { return math(name, x); };
-    table[name] = {1, name == std::string("isnan") ? formula : rounded_once(formula)};
+  const auto named = [](const char* name) { return [name](Values x) { return math(name, x); }; };
+  for (const char* exact : {"abs", "ceil", "floor", "isnan", "round", "trunc"})
+    table[exact] = {1, named(exact)};
+  for (const char* name : {"acos", "asin", "atan", "cos", "cosh", "erf", "exp", "expm1", "log",
+                           "log1p", "rsqrt", "sigmoid", "sin", "sinh", "sqrt", "tan", "tanh"}) {
+    table[name] = {1, rounded_once(named(name))};
   }
   return table;
 }

@@ -35,11 +35,12 @@ Value* Arithmetic::from_memory(DataType type, Value* stored) {
 
 Value* Arithmetic::to_memory(DataType type, Value* value) {
   if (type.is_bool()) return b_.CreateZExt(value, value->getType()->getWithNewBitWidth(8));
-  return is_short_float(type) ? narrow_short_float(b_, abilities_, type, value) : value;
+  return is_short_float(type) ? pack_short_float(b_, abilities_, type, value) : value;
 }
 
 Value* Arithmetic::round_to(DataType type, Value* value) {
-  return is_short_float(type) ? from_memory(type, to_memory(type, value)) : value;
+  if (!is_short_float(type)) return value;
+  return from_memory(type, narrow_short_float(b_, abilities_, type, value));
 }
 
 Value* Arithmetic::constant(const ir::Constant& node) const {
@@ -209,6 +210,7 @@ Value* Arithmetic::call(Intrinsic intrinsic, DataType type, llvm::ArrayRef<Value
     case Intrinsic::kRound: return whole(id::roundeven);
     case Intrinsic::kTrunc: return whole(id::trunc);
     case Intrinsic::kSqrt: return round_to(type, b_.CreateUnaryIntrinsic(id::sqrt, x));
+    case Intrinsic::kFmod: return transcendental(intrinsic, type, args);  // It is exact.
     default: return round_to(type, transcendental(intrinsic, type, args));
   }
   return nullptr;
@@ -222,35 +224,31 @@ Value* Arithmetic::transcendental(Intrinsic intrinsic, DataType type, llvm::Arra
   };
   const Real x(b_, abilities_.fuses_multiply_add, args[0]);
   switch (intrinsic) {
+    case Intrinsic::kAcos: return elementary::acos(x).value();
+    case Intrinsic::kAsin: return elementary::asin(x).value();
+    case Intrinsic::kAtan: return elementary::atan(x).value();
+    case Intrinsic::kAtan2: return elementary::atan2(x, x.with(args[1])).value();
     case Intrinsic::kCos: return elementary::cos(x).value();
+    case Intrinsic::kCosh: return elementary::cosh(x).value();
     case Intrinsic::kErf: return elementary::erf(x).value();
     case Intrinsic::kErfc: return elementary::erfc(x).value();
     case Intrinsic::kExp: return elementary::exp(x).value();
     case Intrinsic::kExpm1: return elementary::expm1(x).value();
+    case Intrinsic::kFmod: return elementary::fmod(x, x.with(args[1])).value();
     case Intrinsic::kLog: return elementary::log(x).value();
     case Intrinsic::kLog1p: return elementary::log1p(x).value();
     case Intrinsic::kSigmoid: return elementary::sigmoid(x).value();
     case Intrinsic::kSin: return elementary::sin(x).value();
+    case Intrinsic::kSinh: return elementary::sinh(x).value();
+    case Intrinsic::kTan: return elementary::tan(x).value();
     case Intrinsic::kTanh: return elementary::tanh(x).value();
     case Intrinsic::kProductError: {
       const std::array operands{args[0], args[1], b_.CreateFNeg(args[2])};
       if (!abilities_.fuses_multiply_add) return in_libm("fma", operands);
       return b_.CreateIntrinsic(llvm::Intrinsic::fma, {args[0]->getType()}, operands);
     }
-    default: break;
-  }
-  if (x.is_double())
-    return in_libm(intrinsic == Intrinsic::kPower ? "pow" : ir::name_of(intrinsic), args);
-  switch (intrinsic) {
-    case Intrinsic::kAcos: return elementary::acos(x).value();
-    case Intrinsic::kAsin: return elementary::asin(x).value();
-    case Intrinsic::kAtan: return elementary::atan(x).value();
-    case Intrinsic::kAtan2: return elementary::atan2(x, x.with(args[1])).value();
-    case Intrinsic::kCosh: return elementary::cosh(x).value();
-    case Intrinsic::kFmod: return elementary::fmod(x, x.with(args[1])).value();
-    case Intrinsic::kPower: return elementary::power(x, x.with(args[1])).value();
-    case Intrinsic::kSinh: return elementary::sinh(x).value();
-    case Intrinsic::kTan: return elementary::tan(x).value();
+    case Intrinsic::kPower:
+      return x.is_double() ? in_libm("pow", args) : elementary::power(x, x.with(args[1])).value();
     default: return in_libm(ir::name_of(intrinsic), args);
   }
 }

@@ -14,6 +14,8 @@ struct Coefficients {
   Table tanh;           ///< tanh(x) = x + x³ P(x²), up to 0.75
   Table sin;            ///< sin(r) = r + r³ P(r²)
   Table cos;            ///< cos(r) = 1 + r² P(r²)
+  Table atan;           ///< atan(x) = x + x³ P(x²), up to 1
+  Table sinh;           ///< sinh(x) = x + x³ P(x²), up to 1
   Table erf_near;       ///< erf(x) = x + x P(x²), up to 1
   Table erf_far;        ///< erf(x) = 1 - exp(P(x - 1)), from 1
   Table erfc;           ///< erfc(x) = exp(-x²) (1 + w P(w - ½)) / (1 + 2 x), w = x / (x + 3)
@@ -31,6 +33,10 @@ inline constexpr double kFloatTanh[] = {-0.333333164, 0.133327216,    -0.0538946
                                         0.0214584321, -0.00766687281, 0.00174239476};
 inline constexpr double kFloatSin[] = {-0.166666552, 0.00833217893, -0.000195160348};
 inline constexpr double kFloatCos[] = {-0.5, 0.0416666456, -0.00138873013, 2.44307284e-05};
+inline constexpr double kFloatAtan[] = {-0.333333015,  0.199986011,   -0.142646506,
+                                        0.109537497,   -0.0840675756, 0.0579974987,
+                                        -0.0312044062, 0.0109231314,  -0.0017944728};
+inline constexpr double kFloatSinh[] = {0.166666672, 0.00833331421, 0.000198419089, 2.78846096e-06};
 inline constexpr double kFloatErfNear[] = {0.128379166,   -0.376126289,  0.112836175,
                                            -0.0268550664, 0.00519057596, -0.000802905415,
                                            7.91385974e-05};
@@ -45,8 +51,9 @@ inline constexpr double kFloatHalfPi[] = {1.57079637, -4.37113883e-08, -1.715124
 inline constexpr double kFloatHalfPiShort[] = {1.57080078, -4.45358455e-06, -8.70613803e-10,
                                                6.22337197e-14};
 inline constexpr Coefficients kFloatCoefficients = {
-    kFloatExp,     kFloatExpm1,  kFloatLog,  kFloatTanh, kFloatSin,    kFloatCos,
-    kFloatErfNear, kFloatErfFar, kFloatErfc, kFloatLn2,  kFloatHalfPi, kFloatHalfPiShort};
+    kFloatExp,  kFloatExpm1, kFloatLog,    kFloatTanh,       kFloatSin,
+    kFloatCos,  kFloatAtan,  kFloatSinh,   kFloatErfNear,    kFloatErfFar,
+    kFloatErfc, kFloatLn2,   kFloatHalfPi, kFloatHalfPiShort};
 
 inline constexpr double kDoubleExp[] = {
     0.50000000000000133,    0.16666666666666488,   0.041666666666511899,  0.0083333333334472803,
@@ -81,6 +88,15 @@ inline constexpr double kDoubleCos[] = {-0.5,
                                         -2.7557313985285193e-07,
                                         2.0875673117337142e-09,
                                         -1.1357039284801256e-11};
+inline constexpr double kDoubleAtan[] = {
+    -0.33333333333333104,   0.19999999999955953,    -0.14285714282781389,   0.1111111101197433,
+    -0.090909070754907673,  0.076922805478969694,   -0.066664089418569147,  0.058805524537290661,
+    -0.052536118368128125,  0.047225917447069901,   -0.042197793017005263,  0.036652264581846457,
+    -0.029917667098331265,  0.021998990779568624,   -0.01391150568823739,   0.0072027488342223363,
+    -0.0028874349241981827, 0.00083198668257839794, -0.0001522606425720858, 1.3231009693476788e-05};
+inline constexpr double kDoubleSinh[] = {
+    0.16666666666666669,    0.0083333333333329655,  0.00019841269841536162, 2.7557319128638434e-06,
+    2.5052127142752156e-08, 1.6056978081234207e-10, 7.7665719438476958e-13};
 inline constexpr double kDoubleErfNear[] = {
     0.12837916709551256,     -0.37612638903183471,    0.11283791670943155,
     -0.026866170643008853,   0.0052239776055402736,   -0.00085483259091487696,
@@ -106,14 +122,8 @@ inline constexpr double kDoubleHalfPi[] = {1.5707963267948966, 6.123233995736766
 inline constexpr double kDoubleHalfPiShort[] = {1.5707963407039642, -1.3909067675399456e-08,
                                                 6.1232339320535943e-17, 6.3683171635109499e-25};
 inline constexpr Coefficients kDoubleCoefficients = {
-    kDoubleExp,     kDoubleExpm1,  kDoubleLog,  kDoubleTanh, kDoubleSin,    kDoubleCos,
-    kDoubleErfNear, kDoubleErfFar, kDoubleErfc, kDoubleLn2,  kDoubleHalfPi, kDoubleHalfPiShort};
-
-/// atan(x) = x + x³ P(x²), up to 1
-inline constexpr double kFloatAtan[] = {-0.333333015,  0.199986011,   -0.142646506,
-                                        0.109537497,   -0.0840675756, 0.0579974987,
-                                        -0.0312044062, 0.0109231314,  -0.0017944728};
-/// sinh(x) = x + x³ P(x²), up to 1
-inline constexpr double kFloatSinh[] = {0.166666672, 0.00833331421, 0.000198419089, 2.78846096e-06};
+    kDoubleExp,  kDoubleExpm1, kDoubleLog,    kDoubleTanh,       kDoubleSin,
+    kDoubleCos,  kDoubleAtan,  kDoubleSinh,   kDoubleErfNear,    kDoubleErfFar,
+    kDoubleErfc, kDoubleLn2,   kDoubleHalfPi, kDoubleHalfPiShort};
 
 }  // namespace tulle::codegen

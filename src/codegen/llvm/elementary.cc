@@ -191,7 +191,7 @@ Real with_huge_angles(const Real& usual, const char* name, const Real& x) {
 }
 
 // ---------------------------------------------------------------------------------------------
-// Powers
+// Powers and remainders
 
 Real converted(const Real& x, llvm::Type* element) {
   return x.with(x.builder().CreateFPCast(x.value(), x.value()->getType()->getWithNewType(element)));
@@ -294,7 +294,7 @@ Real atan2(const Real& y, const Real& x) {
   Value* is_steep = height > width;
   const Real slope = height.unless(is_steep, width) / width.unless(is_steep, height);
   // That is NaN for two zeros, and for two infinities.
-  const Real flat = odd_polynomial(slope, kFloatAtan)
+  const Real flat = odd_polynomial(slope, tables(x).atan)
                         .unless(height == width, x.number(M_PI_4).unless(width == 0, 0));
   const Real acute = flat.unless(is_steep, x.number(M_PI_2) - flat);
   return acute.unless(x.builder().CreateIsNeg(x.bits()), x.number(M_PI) - acute)
@@ -310,7 +310,7 @@ Real acos(const Real& x) { return atan2(other_side(x), x); }
 Real sinh(const Real& x) {
   const Real half = half_exp_of_size(x);
   const Real far = half - x.number(0.25) / half;
-  return far.unless(x.abs() < 1, odd_polynomial(x.abs(), kFloatSinh)).flipped_by(x.bits());
+  return far.unless(x.abs() < 1, odd_polynomial(x.abs(), tables(x).sinh)).flipped_by(x.bits());
 }
 
 Real cosh(const Real& x) {
@@ -320,14 +320,16 @@ Real cosh(const Real& x) {
 
 Real fmod(const Real& x, const Real& y) {
   llvm::IRBuilder<>& b = x.builder();
-  const Real size = converted(x.abs(), b.getDoubleTy());
-  const Real step = converted(y.abs(), b.getDoubleTy());
+  // The product below must not be rounded. Unfused, only that of floats in a double is exact.
+  llvm::Type* own = x.value()->getType()->getScalarType();
+  const Real size = converted(x.abs(), x.fuses() ? own : b.getDoubleTy());
+  const Real step = converted(y.abs(), x.fuses() ? own : b.getDoubleTy());
+  const double limit = x.is_double() && !x.fuses() ? 1 : first_whole(x);
   const Real quotient = size / step;
-  // A quotient of up to 24 bits is rounded neither up to a whole number nor in the product.
-  const Real nearest = quotient + rounder(size) - rounder(size);
-  const Real whole = nearest.unless(nearest > quotient, nearest - 1);
-  const Real rest = converted(size - whole * step, b.getFloatTy()).flipped_by(x.bits());
-  Value* is_hard = b.CreateOr(quotient > 0x1p24, step == kInfinity);
+  const Real nearest = quotient + first_whole(size) - first_whole(size);
+  const Real gap = (-nearest).times_plus(step, size);
+  const Real rest = converted(gap.unless(gap < 0, gap + step), own).flipped_by(x.bits());
+  Value* is_hard = b.CreateOr(quotient > limit, step == kInfinity);
   return x.with(call_libm(b, "fmod", {x.value(), y.value()}, is_hard, rest.value()));
 }
 

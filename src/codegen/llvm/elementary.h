@@ -16,20 +16,19 @@ Real tanh(const Real& x);
 Real sigmoid(const Real& x);
 Real erf(const Real& x);
 Real erfc(const Real& x);
-/// These two branch, to leave huge arguments to libm.
-Real sin(const Real& x);
-Real cos(const Real& x);
-
-// The rest are for floats only.
-Real tan(const Real& x);
+Real sinh(const Real& x);
+Real cosh(const Real& x);
 Real atan2(const Real& y, const Real& x);
 Real atan(const Real& x);
 Real asin(const Real& x);
 Real acos(const Real& x);
-Real sinh(const Real& x);
-Real cosh(const Real& x);
-/// These two compute in doubles. `fmod` is exact, and leaves huge quotients to libm.
+/// These three branch, to leave huge arguments to libm.
+Real sin(const Real& x);
+Real cos(const Real& x);
+Real tan(const Real& x);
+/// Exact. It leaves huge quotients to libm.
 Real fmod(const Real& x, const Real& y);
+/// For floats only, since it computes in doubles.
 Real power(const Real& x, const Real& y);
 
 }  // namespace tulle::codegen::elementary

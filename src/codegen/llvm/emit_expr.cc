@@ -30,7 +30,7 @@ Value* Emitter::emit(const Expr& expr) {
 Value* Emitter::emit_new(const Expr& expr) {
   const std::vector<Expr>& args = expr->args;
   switch (expr->kind) {
-    case ir::ExprKind::kCast: return arithmetic_.cast(expr.type(), args[0].type(), emit(args[0]));
+    case ir::ExprKind::kCast: return cast(expr.type(), args[0]);
     case ir::ExprKind::kBinary: return binary(*as<ir::Binary>(expr));
     case ir::ExprKind::kSelect: return select(*as<ir::Select>(expr));
     case ir::ExprKind::kCall: {
@@ -48,6 +48,15 @@ Value* Emitter::emit_new(const Expr& expr) {
   }
   LOG(FATAL) << kernel_.name << " gives no value to " << expr;
   return nullptr;
+}
+
+Value* Emitter::cast(DataType type, const Expr& value) {
+  const auto* indices = as<ir::Ramp>(value);
+  if (indices == nullptr || !type.is_integer() || type.bits >= value.type().bits)
+    return arithmetic_.cast(type, value.type(), emit(value));
+  // Narrowing the ends of a ramp spares the wide vector, and the shuffles that would pack it.
+  const auto narrowed = [&](const Expr& part) { return ir::Cast::make(type.element(), part); };
+  return emit(ir::Ramp::make(narrowed(indices->base()), narrowed(indices->stride()), type.lanes));
 }
 
 Value* Emitter::binary(const ir::Binary& node) {

@@ -64,6 +64,7 @@ class Emitter {
   Value* emit(const Expr& expr);
   Value* emit_new(const Expr& expr);
   void remember(const Expr& expr, Value* value);
+  Value* cast(DataType type, const Expr& value);
   Value* binary(const ir::Binary& node);
   Value* multiply_add(const ir::Binary& node);
   Value* tail_mask(const ir::Binary& node);

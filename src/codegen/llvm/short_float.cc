@@ -63,12 +63,17 @@ Value* float_to_half(llvm::IRBuilder<>& b, Value* bits) {
   return b.CreateOr(half, b.CreateAnd(b.CreateLShr(bits, 16), kHalfSign));
 }
 
+/// Clears the `count` lowest bits, and sets the next if any of them was set.
+Value* round_to_odd(llvm::IRBuilder<>& b, Value* bits, unsigned count) {
+  const uint64_t excess = (uint64_t{1} << count) - 1;
+  Value* sticky = b.CreateAdd(b.CreateAnd(bits, excess), number(bits, excess));
+  return b.CreateAnd(b.CreateOr(bits, sticky), ~excess);
+}
+
 /// Exact, except that a 64-bit integer too long for a double is rounded to odd.
 Value* integer_to_double(llvm::IRBuilder<>& b, DataType from, Value* value) {
   if (from.bits == 64) {
-    constexpr uint64_t kExcess = (1U << (64 - 53)) - 1;
-    Value* sticky = b.CreateAdd(b.CreateAnd(value, kExcess), number(value, kExcess));
-    Value* shortened = b.CreateAnd(b.CreateOr(value, sticky), ~kExcess);
+    Value* shortened = round_to_odd(b, value, 64 - 53);
     Value* size = from.is_signed()
                       ? b.CreateBinaryIntrinsic(llvm::Intrinsic::abs, value, b.getFalse())
                       : value;
@@ -124,16 +129,19 @@ Value* narrow_short_float(llvm::IRBuilder<>& b, const Abilities& abilities, Data
       b.CreateSelect(b.CreateFCmpUNO(value, value), quiet_nan, round_off(b, bits, 16)), shorts);
 }
 
+Value* pack_short_float(llvm::IRBuilder<>& b, const Abilities& abilities, DataType type,
+                        Value* value) {
+  if (type.code != DataType::Code::kBFloat || origin_of(true, value) != nullptr)
+    return narrow_short_float(b, abilities, type, value);
+  Value* bits = b.CreateBitCast(value, shaped(b.getInt32Ty(), value));
+  return b.CreateTrunc(b.CreateLShr(bits, 16), shaped(b.getInt16Ty(), value));
+}
+
 Value* round_to_odd_float(llvm::IRBuilder<>& b, DataType from, Value* value) {
   if (!from.is_float()) value = integer_to_double(b, from, value);
-  const auto size = [&b](Value* x) { return b.CreateUnaryIntrinsic(llvm::Intrinsic::fabs, x); };
-  llvm::Type* words = shaped(b.getInt32Ty(), value);
-  Value* nearest = b.CreateFPTrunc(value, shaped(b.getFloatTy(), value));
-  Value* back = b.CreateFPExt(nearest, value->getType());
-  Value* went_up = b.CreateZExt(b.CreateFCmpOGT(size(back), size(value)), words);
-  Value* inexact = b.CreateZExt(b.CreateFCmpONE(back, value), words);
-  Value* truncated = b.CreateSub(b.CreateBitCast(nearest, words), went_up);
-  return b.CreateBitCast(b.CreateOr(truncated, inexact), nearest->getType());
+  // Two bits more than a float16 has. Down to an eighth of the least bfloat16, a float holds those.
+  Value* bits = round_to_odd(b, b.CreateBitCast(value, shaped(b.getInt64Ty(), value)), 53 - 13);
+  return b.CreateFPTrunc(b.CreateBitCast(bits, value->getType()), shaped(b.getFloatTy(), value));
 }
 
 }  // namespace tulle::codegen

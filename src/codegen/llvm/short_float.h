@@ -16,8 +16,12 @@ llvm::Value* widen_short_float(llvm::IRBuilder<>& b, const Abilities& abilities,
 llvm::Value* narrow_short_float(llvm::IRBuilder<>& b, const Abilities& abilities, DataType type,
                                 llvm::Value* value);
 
-/// From a double or an integer to a float whose last bit is set if any was lost. Narrowing that
-/// float gives what a single rounding would.
+/// The same for a float that needs no rounding.
+llvm::Value* pack_short_float(llvm::IRBuilder<>& b, const Abilities& abilities, DataType type,
+                              llvm::Value* value);
+
+/// From a double or an integer to a float of 13 bits, whose last is set if any was lost. Narrowing
+/// that float gives what a single rounding would.
 llvm::Value* round_to_odd_float(llvm::IRBuilder<>& b, DataType from, llvm::Value* value);
 
 }  // namespace tulle::codegen
