@@ -74,7 +74,12 @@ Function lower(const Schedule& schedule, const std::vector<Argument>& arguments,
   body = log("vectorize_loops", vectorize_loops(body, target, known));
   body = log("simplify", ir::simplify(body, known));
   // A GPU thread's vector is separate registers, which a transpose merely renames.
-  function.final = target.is_cuda() ? body : log("transpose_gathers", transpose_gathers(body));
+  if (!target.is_cuda()) {
+    body = log("transpose_gathers", transpose_gathers(body));
+    log.admit_new_names();
+    body = log("unmask_loads", unmask_loads(body, signature, target));
+  }
+  function.final = body;
   split_into_kernels(function, signature);
   return function;
 }

@@ -37,4 +37,8 @@ Stmt vectorize_loops(const Stmt& body, const Target& target, ir::Analyzer known)
 /// registers. Needs unrolled and vectorized loops.
 Stmt transpose_gathers(const Stmt& body);
 
+/// Where the processor has no masked load for a type, and would branch for each lane, loads the
+/// whole vector if it lies inside its array. Needs vectorized loops.
+Stmt unmask_loads(const Stmt& body, const Signature& signature, const Target& target);
+
 }  // namespace tulle::lowering

@@ -24,6 +24,24 @@ int lanes_for(const ir::For& loop, const Target& target) {
   return lanes;
 }
 
+/// Whether a loop of two vectors is better run as one of twice the width. A math function is a long
+/// chain of instructions, and those of the two halves then alternate. A register tile, whose
+/// offsets are constants, must be cut into the same vectors everywhere.
+bool gains_from_pairing(const ir::For& loop) {
+  bool calls = false;
+  bool has_tile = false;
+  const auto note = [&](const auto* access) {
+    has_tile |=
+        access != nullptr && ir::Linear::of(access->offset()).without(loop.variable).terms.empty();
+  };
+  ir::for_each_expr(loop.body(), [&](const Expr& node) {
+    calls |= as<ir::Call>(node) != nullptr;
+    note(as<ir::Load>(node));
+  });
+  ir::for_each_stmt(loop.body(), [&](const Stmt& node) { note(as<ir::Store>(node)); });
+  return calls && !has_tile;
+}
+
 class Vectorizer {
  public:
   Vectorizer(const Target& target, ir::Analyzer& analyzer) : target_(target), analyzer_(analyzer) {}
@@ -36,6 +54,8 @@ class Vectorizer {
     }
     const int lanes = lanes_for(*loop, target_);
     const Expr extent = analyzer_.simplify(loop->end() - loop->begin());
+    if (!target_.is_cuda() && ir::as_integer(extent) == 2 * lanes && gains_from_pairing(*loop))
+      return widen(*loop, loop->begin(), 2 * lanes);
     const std::optional<int64_t> bound = analyzer_.upper_bound(extent);
     if (bound && *bound <= kMaxUnrolledVectors * lanes)
       return vectors(*loop, loop->begin(), extent, *bound, lanes);

@@ -47,7 +47,7 @@ class Nest {
     const bool has_lanes = lane_axis >= 0 && loops_[lane_axis].defined();
     const bool in_squares = has_lanes && is_transposed();
     const Tail tail = in_squares ? Tail::kPeel : Tail::kMask;
-    const Axis line = in_squares ? cut(fused_.transposed_axis, lanes_, tail) : Axis();
+    Axis line = in_squares ? cut(fused_.transposed_axis, lanes_, tail) : Axis();
     // Lowering cuts a whole row at its borders, and only then into vectors.
     const bool is_whole = fused_.has_borders && !in_squares;
     const Axis lane = !has_lanes ? Axis()
@@ -55,6 +55,7 @@ class Nest {
                                  : cut(lane_axis, width(), tail);
     // Between two visits to a sum that lies in memory, the rest of its row goes by.
     const bool sweeps = has_lanes && !axes_[lane_axis].is_reduction() && sweeps_rows();
+    if (sweeps && sweeps_several()) line = cut(static_cast<int>(axes_.size()) - 1, 4, Tail::kPeel);
     for (int axis = 0; axis < static_cast<int>(loops_.size()); ++axis) {
       if (loops_[axis].defined() && !(sweeps && axis == lane_axis)) order.push_back(loops_[axis]);
     }
@@ -81,10 +82,19 @@ class Nest {
            typical_length(axes_[fused_.lane_axis]) > width();
   }
 
-  /// Several vectors hide the latency of a reduction, but must be merged at its end.
+  /// Reading several rows at a time keeps more loads from memory in flight.
+  bool sweeps_several() const {
+    return loops_.back().defined() && fused_.cost <= 4 && length_of(axes_.back()) >= 32;
+  }
+
+  /// Two vectors hide the latency of a math function, and several that of a reduction. Those must
+  /// be merged at its end.
   int64_t width() const {
-    if (stage_.op().reduce_axes().empty()) return lanes_;
     const Axis& axis = axes_[fused_.lane_axis];
+    if (stage_.op().reduce_axes().empty()) {
+      const bool is_chain = fused_.cost > 16 && fused_.cost <= 64 && length_of(axis) >= 256;
+      return is_chain ? 2 * lanes_ : lanes_;
+    }
     if (!is_size(axis.begin())) return std::min<int64_t>(lanes_, 8);
     const double length = length_of(axis);
     const int64_t most = lanes_ * (fused_.cost > 16 ? 2 : 4);
@@ -229,7 +239,8 @@ class GroupScheduler {
     const double terms = typical_points(group_.result.op().reduce_axes());
     if (longest < 0 || lengths_[longest] < 2 || terms < 64) return false;
 
-    const double least = std::max(kTaskWork / work_, 32 / terms) * lengths_[longest];
+    const double worth_writing = std::clamp(terms / kFewTasks, 32.0, 128.0) / terms;
+    const double least = std::max(kTaskWork / work_, worth_writing) * lengths_[longest];
     const int64_t step =
         std::max(power_of_two_below(least), int64_t{longest == group_.stage.lane_axis ? 64 : 1});
     const Expr length = axes[longest].end() - axes[longest].begin();
