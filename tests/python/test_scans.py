@@ -43,6 +43,8 @@ def recurrence(a, b):
         ("cumsum", (3, 70, 21), "float32", 1),
         ("cumsum", (150, 1100), "int8", 0),
         ("cumsum", (40, 2), "float16", 0),
+        ("cumsum", (2, 1100), "float16", 1),
+        ("cummax", (LONG,), "bfloat16", 0),
         ("cumprod", (5, 45), "int64", -1),
         ("cumprod", (20, 3, 5), "float32", 0),
         ("cummin", (4, 1), "bfloat16", 1),

@@ -5,6 +5,7 @@ import pytest
 import scipy.special
 
 import tulle
+from guard_pages import guarded
 from support import assert_close, call, evaluate, like, raises, random_array
 from tulle import topi
 
@@ -165,6 +166,48 @@ def test_extremes_follow_numpy_at_nan_and_infinity(target):
     results = run(lambda x: [getattr(topi, name)(x, 1) for name in names], [x], target)
     for name, actual in zip(names, results, strict=True):
         np.testing.assert_array_equal(actual, getattr(np, name)(x, 1), err_msg=name)
+
+
+@pytest.mark.parametrize(
+    ("axis", "keepdims", "dtype"),
+    [(2, False, "float32"), (None, False, "float16"), ((0, 2), True, "int8")],
+)
+def test_positions_in_long_rows_are_the_first(target, rng, axis, keepdims, dtype):
+    x = rng.integers(-9, 10, (2, 56, 601)).astype(dtype)
+    x[:, 0] = 5
+    for row, places in enumerate([[600], [255, 256], [345, 512], [511, 599]], 1):
+        x[1, row, places], x[0, row, places] = 99, -99
+    if dtype != "int8":
+        x[0, 5], x[0, 6] = -np.inf, np.inf
+        x[1, 7, [3, 400, 580]] = np.inf, np.nan, np.nan
+    found = run(lambda x: [f(x, axis, keepdims) for f in (topi.argmin, topi.argmax)], [x], target)
+    lines = {2: x, None: x.ravel(), (0, 2): x.transpose(1, 0, 2).reshape(1, 56, 1, -1)}[axis]
+    np.testing.assert_array_equal(found, [lines.argmin(-1), lines.argmax(-1)])
+
+
+@pytest.mark.llvm
+def test_positions_follow_the_lengths_of_each_call(rng):
+    argmax = tulle.jit(lambda x: x.argmax(1))
+    for shape in [(100, 700), (3, 2), (70, 255), (2, 257), (2, 40_000)]:
+        x = rng.integers(0, 50, shape).astype("float32")
+        np.testing.assert_array_equal(argmax(x), x.argmax(1))
+
+
+@pytest.mark.llvm
+@pytest.mark.parametrize("side", ["start", "end"])
+@pytest.mark.parametrize("dtype", ["float16", "int8"])
+def test_the_arm_of_a_select_reads_only_inside_its_array(rng, dtype, side):
+    n = tulle.var("n")
+    X, M = tulle.placeholder((n,), dtype), tulle.placeholder((n + 6,), "bool")
+    Y = tulle.compute((n + 6,), lambda i: tulle.if_then_else(M[i], X[i - 3], 0))
+    s = tulle.create_schedule(Y.op)
+    s[Y].vectorize(Y.op.axis[0])
+    function = tulle.build(s, [X, M, Y], "llvm")
+    for length in (1, 8, 26, 61, 100):
+        x, taken = rng.integers(1, 9, length).astype(dtype), np.pad(rng.random(length) < 0.7, 3)
+        y = np.empty(length + 6, dtype)
+        function(guarded(x, side), taken, y)
+        np.testing.assert_array_equal(y, np.pad(x, 3) * taken)
 
 
 def test_several_axes_none_and_empty_ones(target, rng):

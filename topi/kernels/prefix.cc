@@ -25,6 +25,8 @@ constexpr Grain kCpuGrain{1024, 16, 1 << 16, 1};
 constexpr Grain kGpuGrain{1, 1 << 16, 32, 3};
 // Fewer lines than this are not worth a vector.
 constexpr int64_t kLeastTile = 4;
+// The elements of one line that are converted together, and stay in the first-level cache.
+constexpr int64_t kBatch = 512;
 
 template <typename List>
 List with(List list, int position, const Expr& value) {
@@ -132,15 +134,40 @@ class Scanner {
       }
       if (each) each(at, load(state, {line}));
     });
-    builder_.loop("at", begin + 1, end, LoopKind::kSerial, [&](const Expr& position) {
-      across(task, position, [&](const Subscripts& at, const Expr& line) {
-        store(state, {line}, prefix_.combine(load(state, {line}), prefix_.element(at)));
-        if (each) each(at, load(state, {line}));
+    if (prefix_.converts && grain_.tile > 1 && axis_ + 1 == static_cast<int>(task.size()) &&
+        typical_value(length()).value_or(kBatch) >= kBatch / 8) {
+      walk_in_batches(task, begin + 1, end, state, each);
+    } else {
+      builder_.loop("at", begin + 1, end, LoopKind::kSerial, [&](const Expr& position) {
+        across(task, position, [&](const Subscripts& at, const Expr& line) {
+          store(state, {line}, prefix_.combine(load(state, {line}), prefix_.element(at)));
+          if (each) each(at, load(state, {line}));
+        });
       });
-    });
+    }
     if (!last) return;
     across(task, end - 1,
            [&](const Subscripts& at, const Expr& line) { last(at, load(state, {line})); });
+  }
+
+  /// Goes on along one line, whose elements are read and emitted in vectors.
+  void walk_in_batches(const Subscripts& task, const Expr& begin, const Expr& end,
+                       const std::vector<Tensor>& state, const Visit& each) {
+    const std::vector<Tensor> batch = allocate({kBatch}, "batch");
+    builder_.loop("batch", 0, ceil_div(end - begin, kBatch), LoopKind::kSerial, [&](const Expr& b) {
+      const Expr first = begin + b * kBatch;
+      const Expr count = min(end - first, kBatch);
+      builder_.loop("at", 0, count, LoopKind::kVectorized, [&](const Expr& k) {
+        store(batch, {k}, prefix_.element(with(task, axis_, first + k)));
+      });
+      builder_.loop("at", 0, count, LoopKind::kSerial, [&](const Expr& k) {
+        store(state, {0}, prefix_.combine(load(state, {0}), load(batch, {k})));
+        if (each) store(batch, {k}, load(state, {0}));
+      });
+      if (!each) return;
+      builder_.loop("at", 0, count, LoopKind::kVectorized,
+                    [&](const Expr& k) { each(with(task, axis_, first + k), load(batch, {k})); });
+    });
   }
 
   /// Calls `body` with the element at `position` of each of the task's lines, and the line's

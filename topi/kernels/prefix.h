@@ -27,6 +27,8 @@ struct Prefix {
   /// totals that end with the element `last` are as good as each other. Where the total of a chunk
   /// is not that of its elements taken one by one, the line is scanned again without chunks.
   std::function<Expr(const State&, const State&, const State& last)> agree;
+  /// Whether `element` and `emit` convert short floats, which costs far less in vectors.
+  bool converts = false;
 };
 
 /// Lines that are too few to occupy a device of this kind are cut into chunks: the chunks are

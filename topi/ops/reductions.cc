@@ -13,20 +13,29 @@ namespace {
 using Values = const std::vector<Expr>&;
 using Axes = const std::vector<Axis>&;
 using Combine = Expr (*)(const Expr&, const Expr&);
+using Extreme = Expr (*)(const Expr&, Axes, const Expr&);
 
+constexpr DataType kInt32 = DataType::signed_int(32);
+constexpr DataType kInt64 = DataType::signed_int(64);
 constexpr DataType kFloat64 = DataType::floating(64);
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+// Long enough to pay for merging the lanes of its extreme, and short enough to search again.
+constexpr int64_t kBlock = 256;
+// Fewer do not pay for the further stages that blocks take.
+constexpr int64_t kManyElements = 1 << 16;
+
+Expr widened(const Expr& x) { return cast(working_type(x.type()), x); }
 
 /// The axes of one compute that reduces `x`.
 struct Domain {
-  Domain(const std::string& user, const Tensor& x, const Over& over) {
-    const std::vector<bool> reduces =
-        over.axes ? axis_flags(user, *over.axes, x.rank()) : std::vector<bool>(x.rank(), true);
+  Domain(const std::string& user, const Tensor& x, const Over& over)
+      : reduces(over.axes ? axis_flags(user, *over.axes, x.rank())
+                          : std::vector<bool>(x.rank(), true)) {
     Shape shape;
     for (int d = 0; d < x.rank(); ++d) {
       if (!reduces[d] || over.keep) shape.push_back(reduces[d] ? 1 : x.shape()[d]);
     }
     kept = make_axes(shape);
-    std::vector<Expr> at;
     for (int d = 0, next = 0; d < x.rank(); ++d) {
       if (reduces[d]) reduced.push_back(reduce_axis(0, x.shape()[d], concat("r", d)));
       at.push_back(reduces[d] ? reduced.back() : kept[next]);
@@ -41,9 +50,11 @@ struct Domain {
     return compute(kept, {value}, name)[0];
   }
 
+  std::vector<bool> reduces;  ///< For each axis of `x`.
   std::vector<Axis> kept;
   std::vector<Axis> reduced;
-  Shape lengths;  ///< Of the reduced axes.
+  Shape lengths;         ///< Of the reduced axes.
+  std::vector<Expr> at;  ///< The subscripts of `element`.
   Expr element;
 };
 
@@ -54,16 +65,26 @@ Expr fold(Combine combine, int identity, const Expr& value, Axes axes) {
   return reduce(reducer, {value}, axes)[0];
 }
 
-Tensor total(const std::string& name, const Tensor& x, const Over& over, Combine combine,
-             int identity) {
-  const Domain domain(name, x, over);
-  const DataType type = x.dtype().is_bool() ? DataType::signed_int(32) : x.dtype();
-  const Expr value =
-      fold(combine, identity, cast(total_type(type), domain.element), domain.reduced);
+/// The reduction `value`, rounded to `type` only at its end.
+Tensor rounded(const std::string& name, const Domain& domain, const Expr& value, DataType type) {
   if (value.type() == type) return domain.define(value, name);
   return map_elements(
       {domain.define(value, name + ".wide")}, [&](Values wide) { return cast(type, wide[0]); },
       name);
+}
+
+Tensor total(const std::string& name, const Tensor& x, const Over& over, Combine combine,
+             int identity) {
+  const Domain domain(name, x, over);
+  const DataType type = x.dtype().is_bool() ? kInt32 : x.dtype();
+  const Expr value =
+      fold(combine, identity, cast(total_type(type), domain.element), domain.reduced);
+  return rounded(name, domain, value, type);
+}
+
+Tensor extreme(const std::string& name, const Tensor& x, const Over& over, Extreme best) {
+  const Domain domain(name, x, over);
+  return rounded(name, domain, best(widened(domain.element), domain.reduced, {}), x.dtype());
 }
 
 /// The sum of `term` over the domain, divided by the number of terms less `ddof`.
@@ -77,11 +98,80 @@ Tensor average(const std::string& name, const Domain& domain, const Expr& term, 
 
 DataType average_type(const Tensor& x) { return x.dtype().is_float() ? x.dtype() : kFloat64; }
 
-/// `beats` orders the numbers, and `worst` beats none.
+/// What argmin or argmax looks for.
+struct Order {
+  Combine beats;
+  Extreme best;
+  /// It beats no number.
+  Expr worst;
+};
+
+/// The best element of the domain, and the first position that has it. A NaN is best of all.
+std::vector<Tensor> first_best(const std::string& name, const Domain& domain, const Order& order,
+                               DataType type) {
+  const auto wins = [&](const Expr& a, const Expr& b) {
+    return order.beats(a, b) | (math("isnan", {a}) & !math("isnan", {b}));
+  };
+  // Ties go to the lower position, so the order of merging does not matter.
+  const auto combine = [&](Values a, Values b) {
+    const Expr first = wins(a[0], b[0]) | ((a[1] < b[1]) & !wins(b[0], a[0]));
+    return std::vector{select(first, a[0], b[0]), select(first, a[1], b[1])};
+  };
+  const auto identity = [&](const auto&) { return std::vector{order.worst, max_value(type)}; };
+  const Expr position =
+      flat_position(domain.lengths, {domain.reduced.begin(), domain.reduced.end()});
+  const std::vector<Expr> values = {widened(domain.element), cast(type, position)};
+  return compute(domain.kept, reduce({combine, identity}, values, domain.reduced), name + ".best");
+}
+
+/// The same position, where the last axis is long and reduced. A position costs several times what
+/// a comparison does, so only the blocks of a row are numbered, and then the elements of the best.
+Tensor first_best_by_blocks(const std::string& name, const Tensor& x, const Over& over,
+                            const Order& order) {
+  const Expr& length = x.shape().back();
+  const Expr size = min(length, kBlock);
+  // The last block overlaps the one before, so that all are equally long.
+  const auto start = [&](const Expr& block) { return min(block * kBlock, length - size); };
+  Shape shape = x.shape();
+  shape.back() = ceil_div(length, kBlock);
+  const auto peak = [&](std::vector<Expr> at) {
+    const Axis k = reduce_axis(0, size, "k");
+    at.back() = start(at.back()) + k;
+    return order.best(widened(x(at)), {k}, {});
+  };
+  const Domain blocks(name, compute(shape, peak, name + ".peaks"), over);
+  const std::vector<Tensor> best = first_best(name, blocks, order, kInt64);
+
+  // Where a block starts, along the reduced axes.
+  const auto corner = [&](const Expr& block) {
+    std::vector<Expr> first = subscripts_of(blocks.lengths, to_index(block));
+    // This changes nothing, but spares an index check, for which a GPU's caller would wait.
+    first[0] = first[0] % max(blocks.lengths[0], 1);
+    first.back() = start(first.back());
+    return first;
+  };
+  const Domain whole(name, x, over);
+  const std::vector<Expr> output(whole.kept.begin(), whole.kept.end());
+  const std::vector<Expr> first = corner(best[1](output));
+  std::vector<Expr> at = whole.at;
+  for (int d = 0, next = 0; d < x.rank(); ++d) {
+    if (whole.reduces[d]) at[d] = first[next++];
+  }
+  const Axis k = reduce_axis(0, min(size, element_count(whole.lengths)), "k");
+  at.back() = at.back() + k;
+  const Expr element = widened(x(at));
+  const Expr is_best = (element == best[0](output)) | math("isnan", {element});
+  const Tensor offset = whole.define(
+      minimum(select(is_best, cast(kInt32, k), max_value(kInt32)), {k}), name + ".offset");
+  const auto position = [&](Values v) {
+    return cast(kInt64, flat_position(whole.lengths, corner(v[0]))) + cast(kInt64, v[1]);
+  };
+  return map_elements({best[1], offset}, position, name + ".position");
+}
+
 Tensor best_position(const std::string& name, const Tensor& x, const Over& over, DataType type,
-                     Combine beats, const Expr& worst) {
-  constexpr DataType kInt32 = DataType::signed_int(32);
-  if (type != kInt32 && type != DataType::signed_int(64))
+                     const Order& order) {
+  if (type != kInt32 && type != kInt64)
     throw TypeError(name, ": dtype must be int32 or int64, but is ", type);
   const Domain domain(name, x, over);
   const Expr count = element_count(domain.lengths);
@@ -89,21 +179,11 @@ Tensor best_position(const std::string& name, const Tensor& x, const Over& over,
   if (type == kInt32 && fits == 0)
     throw ValueError(name, ": int32 cannot number ", count, " elements; use dtype int64");
 
-  const auto wins = [&](const Expr& a, const Expr& b) {
-    return beats(a, b) | (math("isnan", {a}) & !math("isnan", {b}));
-  };
-  // Ties go to the lower position, so the order of merging does not matter.
-  const auto combine = [&](Values a, Values b) {
-    const Expr first = wins(a[0], b[0]) | ((a[1] < b[1]) & !wins(b[0], a[0]));
-    return std::vector{select(first, a[0], b[0]), select(first, a[1], b[1])};
-  };
-  const auto identity = [&](const auto& types) { return std::vector{worst, max_value(types[1])}; };
-  const Expr position =
-      flat_position(domain.lengths, {domain.reduced.begin(), domain.reduced.end()});
-  const std::vector<Expr> values = {cast(working_type(x.dtype()), domain.element),
-                                    cast(fits == 1 ? kInt32 : type, position)};
-  const Tensor best =
-      compute(domain.kept, reduce({combine, identity}, values, domain.reduced), name + ".best")[1];
+  const bool uses_blocks = x.rank() > 0 && domain.reduces.back() &&
+                           typical_value(x.shape().back()).value_or(0) >= 2 * kBlock &&
+                           typical_value(element_count(x.shape())).value_or(0) >= kManyElements;
+  const Tensor best = uses_blocks ? first_best_by_blocks(name, x, over, order)
+                                  : first_best(name, domain, order, fits == 1 ? kInt32 : type)[1];
   const Expr numbered = (count > 0) & (count <= to_index(max_value(type)));
   Expr none = -1;
   if (type == kInt32 && !fits) {
@@ -143,8 +223,6 @@ Tensor scaled_norm(const Domain& domain) {
   return map_elements({sums.begin(), sums.end()}, root, "norm2");
 }
 
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
-
 }  // namespace
 
 Tensor reduce_sum(const Tensor& x, const Over& over) {
@@ -155,15 +233,9 @@ Tensor reduce_prod(const Tensor& x, const Over& over) {
   return total("prod", x, over, tulle::operator*, 1);
 }
 
-Tensor reduce_min(const Tensor& x, const Over& over) {
-  const Domain domain("min", x, over);
-  return domain.define(minimum(domain.element, domain.reduced), "min");
-}
+Tensor reduce_min(const Tensor& x, const Over& over) { return extreme("min", x, over, minimum); }
 
-Tensor reduce_max(const Tensor& x, const Over& over) {
-  const Domain domain("max", x, over);
-  return domain.define(maximum(domain.element, domain.reduced), "max");
-}
+Tensor reduce_max(const Tensor& x, const Over& over) { return extreme("max", x, over, maximum); }
 
 Tensor reduce_all(const Tensor& x, const Over& over) {
   const Domain domain("all", x, over);
@@ -208,12 +280,12 @@ Tensor norm2(const Tensor& x, const Over& over) {
 
 Tensor argmin(const Tensor& x, const Over& over, DataType type) {
   const Expr worst = x.dtype().is_float() ? kInfinity : max_value(x.dtype());
-  return best_position("argmin", x, over, type, tulle::operator<, worst);
+  return best_position("argmin", x, over, type, {tulle::operator<, minimum, worst});
 }
 
 Tensor argmax(const Tensor& x, const Over& over, DataType type) {
   const Expr worst = x.dtype().is_float() ? -kInfinity : min_value(x.dtype());
-  return best_position("argmax", x, over, type, tulle::operator>, worst);
+  return best_position("argmax", x, over, type, {tulle::operator>, maximum, worst});
 }
 
 }  // namespace tulle::topi

@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "kernels/prefix.h"
+#include "shapes.h"
 #include "tulle/base/error.h"
 
 namespace tulle::topi {
@@ -59,6 +60,7 @@ Tensor scan_with(const Combiner& combiner, const std::vector<Tensor>& operands, 
     builder.store(result, at, total[0]);
   };
   if (combiner.type.is_float()) prefix.agree = combiner.agree;
+  prefix.converts = working_type(combiner.type) != combiner.type;
   scan_lines(builder, prefix, target.kind);
   std::vector<Tensor> inputs = operands;
   inputs.erase(std::unique(inputs.begin(), inputs.end()), inputs.end());
@@ -96,12 +98,12 @@ Tensor cumprod(const Tensor& x, int64_t axis, const Target& target) {
 
 Tensor cummin(const Tensor& x, int64_t axis, const Target& target) {
   const auto least = [](const State& a, const State& b) { return State{min(a[0], b[0])}; };
-  return scan_with({"cummin", x.dtype(), x.dtype(), least}, {x}, axis, target);
+  return scan_with({"cummin", x.dtype(), working_type(x.dtype()), least}, {x}, axis, target);
 }
 
 Tensor cummax(const Tensor& x, int64_t axis, const Target& target) {
   const auto greatest = [](const State& a, const State& b) { return State{max(a[0], b[0])}; };
-  return scan_with({"cummax", x.dtype(), x.dtype(), greatest}, {x}, axis, target);
+  return scan_with({"cummax", x.dtype(), working_type(x.dtype()), greatest}, {x}, axis, target);
 }
 
 Tensor cumsumprod(const Tensor& a, const Tensor& b, int64_t axis, const Target& target) {
