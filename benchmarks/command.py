@@ -16,15 +16,15 @@ import numpy as np
 
 import tulle
 from benchmarks import race, report
-from benchmarks.options import CASES, Options
+from benchmarks.options import CASE_NAMES, CASES, Options
 from benchmarks.processes import in_new_process
 from benchmarks.suites import SUITES
 from benchmarks.sweep import grid
 from tulle._cli import plot
 from tulle._cli.bench import pytorch
 from tulle._cli.bench.kernels import fresh_cache
-from tulle._cli.bench.race import WrongResultError
 from tulle._cli.bench.report import machine
+from tulle._cli.bench.timing import Pace, WrongResultError
 from tulle._cli.main import exit_status
 from tulle._cli.text import aligned, check_output_path, positive, seconds
 
@@ -47,14 +47,16 @@ def _parser() -> argparse.ArgumentParser:
     )
     add("--matrix", default="", metavar="TEXT", help="only the files with this in their names")
     add("--rounds", type=positive, help="turns per contender (default: the suite's own)")
+    add("--seconds", type=seconds, help="stop the sweep or a GPU suite after this long")
     add("--json", type=Path, metavar="FILE", help="also write every figure to this file")
     add("--tiny", action="store_true", help="only see that a suite works, on tiny seeded inputs")
 
     many = {"action": "extend", "nargs": "+", "default": []}
     add = parser.add_argument_group("products").add_argument
-    add("--case", **many, choices=sum(CASES.values(), ()), metavar="CASE", help="such as graph-32")
+    add("--case", **many, choices=CASE_NAMES, metavar="CASE", help="such as graph-32")
     add("--tune", type=seconds, metavar="SECONDS", help="also race a plan tuned for this long")
     add("--plot", type=Path, metavar="FILE", help="draw the README's chart, as .svg or .png")
+    add("--sets", type=Path, metavar="FILE", help="for gpu_sweep: JSON in place of gpu/sets.py")
 
     add = parser.add_argument_group("sweep").add_argument
     add("--operator", **many, metavar="NAME", help="such as matmul or 'conv*'; also for streams")
@@ -62,7 +64,6 @@ def _parser() -> argparse.ArgumentParser:
     add("--type", **many, choices=grid.TOLERANCES)
     add("--size", **many, choices=grid.SCALES)
     add("--density", **many, type=float, choices=grid.DENSITIES)
-    add("--seconds", type=seconds, help="stop after this long, with a sample of the cells")
     add("--seed", type=int, default=0, help="chooses the sample")
     return parser
 
@@ -95,7 +96,7 @@ def measure(name: str, options: Options) -> tuple[list[report.Measured], str | N
 
 def _options(arguments: argparse.Namespace, name: str, data: Path | None) -> Options:
     suite = SUITES[name]
-    pace = race.Pace(1, 0) if arguments.tiny else suite.pace
+    pace = Pace(1, 0) if arguments.tiny else suite.pace
     given = vars(arguments) | {"data": data}
     given["pace"] = pace._replace(rounds=arguments.rounds or pace.rounds)
     return Options(**{field.name: given[field.name] for field in dataclasses.fields(Options)})

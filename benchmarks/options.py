@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
-from benchmarks.race import Pace
 from tulle._cli.bench.cases import Case
 from tulle._cli.bench.matrices import find_files
+from tulle._cli.bench.timing import Pace
 
 T = TypeVar("T")
 
@@ -17,6 +17,7 @@ CASES = {
     "graphs": ("graph-128", "graph-32", "graph-1"),
     "science": ("science-1",),
 }
+CASE_NAMES = sum(CASES.values(), ())
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,7 @@ class Options:
     density: Collection[float] = ()
     seconds: float | None = None
     seed: int = 0
+    sets: Path | None = None
 
     def sized(self, full: T, tiny: T) -> T:
         return tiny if self.tiny else full

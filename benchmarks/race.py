@@ -1,14 +1,11 @@
 """What a suite declares, and how a race is checked and timed."""
 
-import itertools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any, NamedTuple
 
 from tulle._cli.bench.problem import Contender, Role
-from tulle._cli.bench.race import WrongResultError
-from tulle._cli.bench.timing import TURN_SECONDS, best_of_turn, best_times
+from tulle._cli.bench.timing import Pace, WrongResultError, time_correct
 
 Call = Callable[[], Any]
 # Raises AssertionError for a wrong result.
@@ -66,28 +63,6 @@ class Result(NamedTuple):
     as_cost: bool
 
 
-class Pace(NamedTuple):
-    """How long to measure."""
-
-    rounds: int
-    turn_seconds: float = TURN_SECONDS
-
-    def times(self, contenders: Sequence[Contender], before: Call | None = None) -> list[float]:
-        turn = partial(best_of_turn, seconds=self.turn_seconds, before=before)
-        return best_times(contenders, self.rounds, turn)
-
-    def seconds(self, *calls: Call, repeats: int = 1) -> list[float]:
-        """For figures: the best of each call's mean times over so many repeats."""
-
-        def repeat(call: Call) -> None:
-            for _ in itertools.repeat(None, repeats):
-                call()
-
-        runs = [partial(repeat, call) if repeats > 1 else call for call in calls]
-        times = self.times([Contender("", "", run, Role.TULLE) for run in runs])
-        return [seconds / repeats for seconds in times]
-
-
 def run(race: Race, pace: Pace) -> Result:
     """Raises WrongResultError if Tulle is wrong, or if every peer is."""
     sides = {
@@ -101,27 +76,20 @@ def run(race: Race, pace: Pace) -> Result:
         for name, calls in side.items()
         for call in ([calls] if callable(calls) else calls)
     ]
-    correct, left_out = [], []
-    for contender in entered:
-        if race.before:
-            race.before()
+
+    def fault_of(contender: Contender) -> str | None:
         try:
             race.checks.get(contender.name, race.check)(contender.call())
         except AssertionError as error:
-            if contender.role is Role.TULLE:
-                raise WrongResultError(
-                    f"{race.table}, {race.name}: the result of {contender.name} is wrong: "
-                    + " ".join(str(error).split())[:300]
-                ) from None
-            left_out.append(contender.name)
-        else:
-            correct.append(contender)
-    if race.peers and not any(contender.role is Role.PEER for contender in correct):
-        names = ", ".join(race.peers)
-        raise WrongResultError(f"{race.table}, {race.name}: no peer is right, of {names}")
+            return f"is wrong: {' '.join(str(error).split())[:300]}"
+        return None
 
+    title = f"{race.table}, {race.name}"
+    timed, left_out = time_correct(title, entered, fault_of, pace, race.before)
     best: dict[Role, dict[str, float]] = {role: {} for role in sides}
-    for contender, seconds in zip(correct, pace.times(correct, race.before), strict=True):
+    for contender, seconds in timed:
         times = best[contender.role]
         times[contender.name] = min(seconds, times.get(contender.name, seconds))
+    if race.peers and not best[Role.PEER]:
+        raise WrongResultError(f"{title}: no peer is right, of {', '.join(race.peers)}")
     return Result(race.table, race.name, *best.values(), left_out, race.as_cost)

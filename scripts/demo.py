@@ -12,7 +12,8 @@ from tulle._cli.bench.markdown import duration, ratio, table
 from tulle._cli.bench.matrices import load, pruned_layer
 from tulle._cli.bench.peers import Peers
 from tulle._cli.bench.problem import TOLERANCE, Problem
-from tulle._cli.bench.race import Suite, WrongResultError, run_race
+from tulle._cli.bench.race import Series, run_race
+from tulle._cli.bench.timing import WrongResultError
 from tulle._cli.main import exit_status
 
 BATCH = 256
@@ -55,7 +56,7 @@ def run(file: Path | None) -> None:
             f"Speed-up: {ratio(race.speedup())} over the best peer that raced ({race.peer.name}), "
             f"and {ratio(race.led_by(kernels.ALLOCATING).speedup())} when Tulle allocates Y"
         )
-    field = report.field([Suite(problem.case, [race])], peers)
+    field = report.field([Series(problem.case, [race])], peers)
     print(field, *report.left_out([race], peers), sep="\n")
 
 

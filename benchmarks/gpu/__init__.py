@@ -1,1 +1,1 @@
-"""What `gpu_race.py` and `gpu_sweep.py` are made of."""
+"""The suites `gpu_race` and `gpu_sweep`, and what they are made of."""

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from ctypes import byref, c_float
 
-from gpu.library import Library
-from gpu.operands import DeviceArray, Operands
+from benchmarks.gpu.library import Library
+from benchmarks.gpu.operands import DeviceArray, Operands
 from tulle._cli.bench.cases import Operator
 
 # From cublas_api.h. cuBLAS is column-major, so it sees each array here transposed.

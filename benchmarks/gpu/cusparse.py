@@ -5,8 +5,8 @@ from contextlib import ExitStack
 from ctypes import byref, c_float, c_int, c_int64, c_size_t, c_void_p
 from dataclasses import dataclass
 
-from gpu.library import Library, UnavailableError
-from gpu.operands import DeviceArray, Operands
+from benchmarks.gpu.library import Library, UnavailableError
+from benchmarks.gpu.operands import DeviceArray, Operands
 
 # From cusparse.h and library_types.h.
 SPMV_ALGORITHMS = {"CSR_ALG1": 2, "CSR_ALG2": 3, "COO_ALG1": 1, "COO_ALG2": 4}

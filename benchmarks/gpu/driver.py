@@ -4,7 +4,7 @@ import ctypes
 from ctypes import byref, c_char_p, c_float, c_int, c_size_t, c_ubyte, c_void_p
 from functools import cached_property
 
-from gpu.library import Library
+from benchmarks.gpu.library import Library
 
 
 class Driver(Library):

@@ -8,13 +8,14 @@ from dataclasses import dataclass, field
 from functools import partial
 
 import tulle
-from gpu import suites
-from gpu.driver import Driver
-from gpu.library import UnavailableError
-from gpu.operands import Operands
-from gpu.peers import CUSPARSE, Call, Entrant, Peers
-from gpu.suites import Job
-from gpu.timing import Times, best_times
+from benchmarks.gpu import jobs
+from benchmarks.gpu.driver import Driver
+from benchmarks.gpu.jobs import Job
+from benchmarks.gpu.library import UnavailableError
+from benchmarks.gpu.operands import Operands
+from benchmarks.gpu.peers import CUSPARSE, Entrant, NvidiaProducts
+from benchmarks.gpu.timing import Times, take_turns
+from benchmarks.race import Call
 from tulle._cli.bench.kernels import compile_product
 from tulle._cli.bench.problem import TOLERANCE, Problem
 
@@ -82,7 +83,7 @@ class Prepared:
         self._heat = heat
         self._threads = threads
         self._problem = problem = Problem(heat.job.load(), heat.job.case)
-        self._result = Result(heat.job.group, heat.job.matrix, suites.statistics(problem.matrix))
+        self._result = Result(heat.job.group, heat.job.matrix, jobs.statistics(problem.matrix))
         # The first check computes the reference.
         reference = threads.submit(problem.error_in, problem.output, slice(0))
         self._builds = {
@@ -95,7 +96,7 @@ class Prepared:
     def run(self, driver: Driver) -> Result:
         operands = Operands(self._problem, driver, self._threads)
         with ExitStack() as owner:
-            peers = Peers(operands, owner)
+            peers = NvidiaProducts(operands, owner)
             # Tulle's kernels come last, so that a fault in one is not laid on a peer.
             entrants = [*peers.sparse(), *(peers.dense() if self._heat.with_dense else ())]
             entrants += [
@@ -111,7 +112,7 @@ class Prepared:
             sparse = [name for name in calls if name.startswith(CUSPARSE)]
             if not sparse:
                 self._result.failed[CUSPARSE] = "no algorithm ran and gave the right result"
-            self._result.times = best_times(driver, calls, self._heat.rounds, sparse, waiting)
+            self._result.times = take_turns(driver, calls, self._heat.rounds, sparse, waiting)
         return self._result
 
     def _bind(self, name: str, operands: Operands) -> Call:

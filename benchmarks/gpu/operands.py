@@ -6,7 +6,7 @@ from concurrent.futures import Executor
 from functools import partial
 
 import tulle
-from gpu.driver import Driver
+from benchmarks.gpu.driver import Driver
 from tulle._cli.bench.cases import Operator
 from tulle._cli.bench.matrices import Array
 from tulle._cli.bench.problem import Problem

@@ -6,14 +6,14 @@ from functools import cache, cached_property, partial
 
 import numpy as np
 
-from gpu import cusparse
-from gpu.cublas import Cublas
-from gpu.cusparse import COLUMN_MAJOR, ROW_MAJOR, Cusparse, DenseSides, keep
-from gpu.library import UnavailableError
-from gpu.operands import DeviceArray, Operands
+from benchmarks.gpu import cusparse
+from benchmarks.gpu.cublas import Cublas
+from benchmarks.gpu.cusparse import COLUMN_MAJOR, ROW_MAJOR, Cusparse, DenseSides, keep
+from benchmarks.gpu.library import UnavailableError
+from benchmarks.gpu.operands import DeviceArray, Operands
+from benchmarks.race import Call
 from tulle._cli.bench.cases import Case, Operator
 
-Call = Callable[[], object]
 # A name, and what makes the call or raises UnavailableError.
 Entrant = tuple[str, Callable[[], Call]]
 
@@ -53,7 +53,7 @@ def same_as_extern(case: Case) -> str:
     return f"{CUSPARSE} {_extern_algorithm(case)}, no preprocessing"
 
 
-class Peers:
+class NvidiaProducts:
     """The calls are valid until `owner` closes."""
 
     def __init__(self, operands: Operands, owner: ExitStack) -> None:

@@ -6,21 +6,23 @@ that the GPU finds all the work waiting. This is the GPU's time alone.
 """
 
 import math
+import operator
 import time
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from functools import partial
 from itertools import repeat
 
-from gpu.driver import Driver
-
-Call = Callable[[], object]
+from benchmarks.gpu.driver import Driver
+from benchmarks.race import Call
+from tulle._cli.bench.problem import Contender, Role
+from tulle._cli.bench.timing import best_times
 
 _BATCH_SECONDS = 1e-3
 # The driver's queue takes about a thousand launches before it makes the host wait.
 _MAX_BATCH = 50
 # A peer this far behind the best one cannot catch up, and takes no more turns.
 _HOPELESS_RATIO = 3.0
-_ROUNDS_FOR_ALL = 2
 
 
 @dataclass
@@ -55,34 +57,30 @@ def _take_queued_turn(driver: Driver, call: Call, times: Times, count: int) -> N
     times.queued = min(times.queued, _run(driver, call, count)[0])
 
 
-def best_times(
+def take_turns(
     driver: Driver,
     calls: Mapping[str, Call],
     rounds: int,
     peers: Collection[str],
     waiting: Collection[str],
 ) -> dict[str, Times]:
-    """The contenders take turns, so that noise falls on all alike.
-
-    Those named in `waiting` wait for the GPU in each call. They cannot be queued, so both of their
-    times are the called one.
-    """
+    """Those named in `waiting` wait for the GPU in each call. They cannot be queued, so both of
+    their times are the called one."""
     times = {name: Times() for name in calls}
-    counts = {}
+
+    def turn(name: str, count: int) -> float:
+        _take_turn(driver, calls[name], times[name], count)
+        if name in waiting:
+            times[name].queued = times[name].called
+        else:
+            _take_queued_turn(driver, calls[name], times[name], count)
+        return times[name].called
+
+    contenders = []
     for name, call in calls.items():
         seconds, _ = _run(driver, call, 1)
-        counts[name] = max(1, min(_MAX_BATCH, round(_BATCH_SECONDS / max(seconds, 1e-9))))
-    running = dict(calls)
-    for finished in range(1, rounds + 1):
-        for name, call in running.items():
-            _take_turn(driver, call, times[name], counts[name])
-            if name in waiting:
-                times[name].queued = times[name].called
-            else:
-                _take_queued_turn(driver, call, times[name], counts[name])
-        if finished == _ROUNDS_FOR_ALL and peers:
-            cutoff = _HOPELESS_RATIO * min(times[name].called for name in peers)
-            for name in peers:
-                if times[name].called > cutoff:
-                    del running[name]
+        count = max(1, min(_MAX_BATCH, round(_BATCH_SECONDS / max(seconds, 1e-9))))
+        role = Role.PEER if name in peers else Role.TULLE
+        contenders.append(Contender(name, "", partial(turn, name, count), role))
+    best_times(contenders, rounds, operator.call, _HOPELESS_RATIO)
     return times

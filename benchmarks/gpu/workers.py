@@ -14,8 +14,8 @@ from dataclasses import dataclass
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
 
-from gpu.driver import Driver
-from gpu.heat import Heat, Prepared, Result
+from benchmarks.gpu.driver import Driver
+from benchmarks.gpu.heat import Heat, Prepared, Result
 
 WHOLE_HEAT = "all contenders"
 

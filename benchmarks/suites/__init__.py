@@ -7,8 +7,7 @@ which threads Tulle uses.
 
 from typing import NamedTuple
 
-from benchmarks.race import Pace
-from tulle._cli.bench.timing import ROUNDS
+from tulle._cli.bench.timing import ROUNDS, Pace
 
 
 class Suite(NamedTuple):
@@ -47,4 +46,6 @@ SUITES = {
     "graphs": Suite("suites.graphs", "sddmm, attention and aggregation on graphs", Pace(3)),
     "mpi": Suite("suites.mpi", "CG on two ranks, against one process of two threads"),
     "reading": Suite("suites.reading", "Reading Matrix Market files", Pace(3, 0)),
+    "gpu_race": Suite("gpu.race", "Products on a GPU, against cuSPARSE and cuBLAS"),
+    "gpu_sweep": Suite("gpu.sweep", "The parameters of the GPU's schedules", Pace(3)),
 }

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 import tulle
+from benchmarks import torch_padding
 from benchmarks.checks import close_to
 from benchmarks.options import Options
 from benchmarks.race import Call, Race
@@ -32,7 +33,6 @@ PADDINGS = [
     ((8, 256, 14, 14), 1),
     ((4, 32, 256, 256), 4),
 ]
-PAD_MODES = {"constant": "constant", "edge": "replicate", "reflect": "reflect"}
 # The name of the operator with a gap for its kind, a shape, and further arguments.
 POOLINGS = {
     "3×3/2": ("{}_pool2d", (8, 64, 112, 112), (3, 2, 1)),
@@ -59,15 +59,6 @@ def softmax(options: Options) -> Iterator[Race]:
             yield race(f"{name}_backward", label, ours, theirs)
 
 
-def _pad_backward(dy: torch.Tensor, x: torch.Tensor, width: int, mode: str) -> torch.Tensor:
-    """The operator that autograd calls, without autograd's overhead."""
-    if mode == "constant":
-        return torch.constant_pad_nd(dy, [-width] * 4)
-    aten = torch.ops.aten
-    gradient = aten.replication_pad2d_backward if mode == "edge" else aten.reflection_pad2d_backward
-    return gradient.default(dy, x, [width] * 4)
-
-
 def padding(options: Options) -> Iterator[Race]:
     rng, race = np.random.default_rng(0), partial(_against_pytorch, rtol=1e-5)
     for shape, width in options.sized(PADDINGS, [((1, 2, 5, 5), 1)]):
@@ -75,11 +66,11 @@ def padding(options: Options) -> Iterator[Race]:
         x = rng.random(shape, np.float32)
         dy = rng.random(np.pad(x, widths).shape, np.float32)
         tx, tdy = torch.from_numpy(x), torch.from_numpy(dy)
-        for mode, torch_mode in PAD_MODES.items():
+        for mode in torch_padding.MODES:
             label = f"{'×'.join(map(str, shape))}, width {width}, {mode}"
-            theirs = partial(torch.nn.functional.pad, tx, [width] * 4, torch_mode)
+            theirs = partial(torch_padding.forward(widths, mode), tx)
             yield race("pad", label, partial(ops.pad, x, widths, mode), theirs)
-            theirs = partial(_pad_backward, tdy, tx, width, mode)
+            theirs = torch_padding.backward(tdy, widths, mode)
             yield race("pad_backward", label, partial(ops.pad_backward, dy, widths, mode), theirs)
 
 

@@ -25,7 +25,7 @@ import tulle
 from benchmarks import ROOT
 from benchmarks.options import Options
 from benchmarks.race import Figure
-from tulle._cli.bench.race import WrongResultError
+from tulle._cli.bench.timing import WrongResultError
 
 MPIEXEC = shutil.which("mpiexec", path=Path(sys.executable).parent) or shutil.which("mpiexec")
 ITERATIONS, REPEATS = 50, 5

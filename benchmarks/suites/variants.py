@@ -16,15 +16,15 @@ from benchmarks.race import Check, Race
 from tulle._cli.bench import kernels
 from tulle._cli.bench.cases import Case
 from tulle._cli.bench.matrices import aligned_copy, load, pruned_layer
-from tulle._cli.bench.problem import TOLERANCE, Contender, Problem
+from tulle._cli.bench.problem import Contender, Problem
 from tulle._cli.bench.report import WAY_TITLES
 
 Product = tuple[Problem, Contender]
 
 
 def _check(problem: Problem, contender: Contender) -> Check:
-    """The result lies in the problem's output, which `error_of` spoils before a call of its own."""
-    return lambda _: require(problem.error_of(contender) <= TOLERANCE, "its error is too large")
+    """The result lies in the problem's output, which `fault_of` spoils before a call of its own."""
+    return lambda _: require(not problem.fault_of(contender), "its error is too large")
 
 
 def _race(table: str, name: str, ours: Product, peer: str, other: Product, **more: bool) -> Race:

@@ -9,10 +9,10 @@ import numpy as np
 
 import tulle
 from benchmarks.checks import as_array, close_to
-from benchmarks.race import Call, Check, Pace, Race, run
+from benchmarks.race import Call, Check, Race, run
 from benchmarks.sweep.grid import SCALES, TOLERANCES, Job, Point, Trial
 from benchmarks.sweep.interfaces import CALLS
-from tulle._cli.bench.race import WrongResultError
+from tulle._cli.bench.timing import Pace, WrongResultError
 from tulle._jit.trees import leaves
 
 # A candidate is not timed if its second call takes this long, and so many times the quickest's.

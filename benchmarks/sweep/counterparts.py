@@ -9,25 +9,15 @@ import scipy.sparse
 import torch
 from torch.nn import functional, grad
 
+from benchmarks import torch_padding
 from tulle._cli.bench.pytorch import bag_product
 
 Function = Callable[..., Any]
 aten = torch.ops.aten
 
-_PAD_MODES = {"constant": "constant", "edge": "replicate", "reflect": "reflect"}
-
-
-def _sides(pad_width: Any) -> list[int]:
-    return [width for pair in reversed(pad_width) for width in pair]
-
 
 def _pad_backward(dy: Any, pad_width: Any, mode: str) -> Any:
-    sides = _sides(pad_width)
-    if mode == "constant":
-        return torch.constant_pad_nd(dy, [-width for width in sides])
-    x = dy.new_empty(1, *(n - sum(pair) for n, pair in zip(dy.shape, pad_width, strict=True)))
-    gradient = aten.replication_pad2d_backward if mode == "edge" else aten.reflection_pad2d_backward
-    return gradient.default(dy[None], x, sides)[0]
+    return torch_padding.backward(dy[None], pad_width, mode)()[0]
 
 
 def _gradient_of(pool: Function) -> Function:
@@ -106,9 +96,7 @@ PYTORCH: dict[str, Function] = {
     "softmax_backward": lambda y, dy: torch._softmax_backward_data(dy, y, -1, y.dtype),
     "log_softmax_backward": lambda y, dy: torch._log_softmax_backward_data(dy, y, -1, y.dtype),
     "sddmm": lambda a, q, k: (q @ k.T).mul_(a),
-    "pad": lambda x, pad_width, mode: functional.pad(x[None], _sides(pad_width), _PAD_MODES[mode])[
-        0
-    ],
+    "pad": lambda x, pad_width, mode: torch_padding.forward(pad_width, mode)(x[None])[0],
     "pad_backward": _pad_backward,
     **{name: getattr(functional, name) for name in _POOLS},
     **{f"{name}_backward": _gradient_of(getattr(functional, name)) for name in _POOLS},

@@ -15,7 +15,7 @@ from benchmarks.race import Section
 from benchmarks.sweep import grid, matrices, operators
 from benchmarks.sweep.cells import Cell, Fault, Place, measure
 from tulle._cli.bench.markdown import ABSENT, duration, ratio, table
-from tulle._cli.bench.race import WrongResultError
+from tulle._cli.bench.timing import WrongResultError
 from tulle._progress import progress
 
 T = TypeVar("T")

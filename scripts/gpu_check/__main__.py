@@ -10,8 +10,8 @@ import traceback
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from gpu.driver import Driver
-from gpu.library import UnavailableError
+from benchmarks.gpu.driver import Driver
+from benchmarks.gpu.library import UnavailableError
 from gpu_check import ROOT, pack
 from gpu_check.process import shorten
 from gpu_check.steps import FAILED, OUT_OF_TIME, SKIPPED, STEPS, Check, Verdict

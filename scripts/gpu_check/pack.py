@@ -5,7 +5,7 @@ import shutil
 import sys
 from pathlib import Path
 
-from gpu import packed
+from benchmarks.gpu import packed
 
 MAX_BYTES = 40_000_000
 

@@ -225,16 +225,18 @@ def sanitizer(check: Check, deadline: float) -> Verdict:
 
 
 def _benchmark(check: Check, name: str, options: Sequence[object], deadline: float) -> Verdict:
-    command: list[object] = [sys.executable, ROOT / f"benchmarks/gpu_{name}.py", *options]
+    command: list[object] = [sys.executable, "-m", "benchmarks", f"gpu_{name}", *options]
     if check.pack and any(check.pack.glob("matrices/*/*")):
-        command.append(check.pack / "matrices")
+        command += ["--data", check.pack / "matrices"]
     command += [f"--case={case}" for case in check.cases]
-    command += ["--json", check.output / f"{name}.json", "--markdown", check.output / f"{name}.md"]
+    command += ["--json", check.output / f"{name}.json"]
     command += ["--seconds", max(1, int(deadline - time.monotonic()) - _REPORT_SECONDS)]
     finished = check.run(command, deadline)
-    # The padding of the tables would take up half of the summary.
-    text = re.sub(r" {2,}|(?<=---)-+", lambda run: " " if " " in run[0] else "", finished.output)
-    text = re.sub(r"^Ran on .*|\n(?=\n)", "", text, flags=re.M).strip()
+    (check.output / f"{name}.md").write_text(finished.output)
+    # The summary comes before the first table of matrices. Padding would take up half of it.
+    text = finished.output.partition("Ran on ")[2].partition("\n")[2].partition("### ")[0]
+    text = re.sub(r" {2,}|(?<=---)-+", lambda run: " " if " " in run[0] else "", text)
+    text = re.sub(r"\n(?=\n)", "", text).strip()
     return Verdict(_outcome([finished]), text or _tail(finished))
 
 

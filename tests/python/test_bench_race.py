@@ -11,7 +11,8 @@ from tulle._cli.bench.cases import Case
 from tulle._cli.bench.matrices import Matrix, pruned_layer
 from tulle._cli.bench.peers import Peers
 from tulle._cli.bench.problem import Contender, Problem, Role
-from tulle._cli.bench.race import Race, Suite, Timing, WrongResultError, run_race
+from tulle._cli.bench.race import Series, Standings, Timing, run_race
+from tulle._cli.bench.timing import WrongResultError
 
 CASE = Case.parse("linear-5")
 
@@ -85,21 +86,21 @@ def test_a_turn_leaves_out_the_call_that_wakes_the_threads(monkeypatch):
 
 def race_of(matrix, **seconds):
     timings = [
-        Timing(name, name, Role.TULLE if name == "Tulle" else Role.PEER, value, 0, 0)
+        Timing(name, name, Role.TULLE if name == "Tulle" else Role.PEER, value, 0)
         for name, value in seconds.items()
     ]
-    return Race(matrix, (10, 10), 10**8, CASE, timings, [])
+    return Standings(matrix, (10, 10), 10**8, CASE, timings, [])
 
 
 def test_a_figure_is_the_geometric_mean_over_the_best_peer_of_each_matrix():
     first = race_of("first", Tulle=1, MKL=32, SciPy=9, dense=8)
     second = race_of("second", Tulle=4, MKL=72, SciPy=8)
-    suite = Suite(CASE, [first, second])
-    assert suite.speedup() == pytest.approx(4)
-    assert suite.speedup("MKL") == pytest.approx(24)
-    assert suite.speedup("PyTorch") is None
-    assert suite.worst is second
-    assert suite.gflops == pytest.approx(0.5)
+    series = Series(CASE, [first, second])
+    assert series.speedup() == pytest.approx(4)
+    assert series.speedup("MKL") == pytest.approx(24)
+    assert series.speedup("PyTorch") is None
+    assert series.worst is second
+    assert series.gflops == pytest.approx(0.5)
 
 
 @pytest.mark.parametrize(

@@ -11,16 +11,17 @@ import pytest
 
 from benchmarks import ROOT, report
 from benchmarks.checks import close_to
-from benchmarks.race import Figure, Pace, Race, Result, run
+from benchmarks.race import Figure, Race, Result, run
 from benchmarks.suites import SUITES
 from benchmarks.suites.mpi import MPIEXEC
 from tulle import ops
-from tulle._cli.bench.race import WrongResultError
+from tulle._cli.bench.timing import Pace, WrongResultError
 
 ONCE = Pace(1, 0)
 RIGHT = np.float32([1, 2])
 WITHOUT_PYTORCH = """products preparation blocks widths tutorial overheads deployment accuracy reuse
-spgemm algebra extended mpi reading"""
+spgemm algebra extended mpi reading gpu_race gpu_sweep"""
+TESTED_APART = {"sweep", "streams", "products", "gpu_race", "gpu_sweep"}
 # Parts of the report that show that the suite's strongest peer took part.
 EXPECTED = {
     "calls": ["Time over SciPy", "SparseLinear with backward"],
@@ -111,7 +112,7 @@ def test_the_best_peer_is_chosen_for_each_input(as_cost, mean, worst):
 
 
 @pytest.mark.llvm
-@pytest.mark.parametrize("suite", sorted(SUITES.keys() - {"sweep", "streams", "products"}))
+@pytest.mark.parametrize("suite", sorted(SUITES.keys() - TESTED_APART))
 def test_each_suite_runs_at_a_tiny_size(suite, tmp_path):
     if suite == "mpi" and not (MPIEXEC and importlib.util.find_spec("mpi4py")):
         pytest.skip("needs mpi4py and mpiexec")
@@ -132,6 +133,17 @@ def test_the_product_table_and_the_chart_show_the_figures_of_one_race(tmp_path):
     assert cells in [row[:4] for row in table_rows(text)]
     for label in (f"{speedups[0]:.2f}×", f"{speedups[1]:.2f}×", "NumPy dense"):
         assert label in chart.read_text("utf-8")
+
+
+@pytest.mark.gpu
+@pytest.mark.cusparse
+@pytest.mark.parametrize(("suite", "way"), [("gpu_race", "ops.matmul"), ("gpu_sweep", "ways=2")])
+def test_a_gpu_suite_times_tulle_beside_cusparse(tmp_path, suite, way):
+    (sets := tmp_path / "sets.json").write_text('{"graph-1": [{"ways": 2}]}')
+    text, figures = tiny_run(tmp_path, suite, "--case=graph-1", f"--sets={sets}")
+    [result] = figures["results"]
+    assert {way, "cuSPARSE CSR_ALG1"} <= result["times"].keys()
+    assert "### graph-1" in text
 
 
 def test_a_suite_without_its_data_says_so(tmp_path):

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 import tulle
 from tulle._cli import cache, compiling, config, doctor, info, solve
 from tulle._cli.bench import command as bench
-from tulle._cli.bench.race import WrongResultError
+from tulle._cli.bench.timing import WrongResultError
 
 # Each is a module with SUMMARY, add_arguments and run.
 _COMMANDS = {

@@ -11,7 +11,7 @@ from tulle._cli.bench import report
 from tulle._cli.bench.kernels import ALLOCATING, PREPARED, RAW, TUNED
 from tulle._cli.bench.markdown import ratio
 from tulle._cli.bench.peers import Peers
-from tulle._cli.bench.race import Suite
+from tulle._cli.bench.race import Series
 
 _COLOURS = {RAW: plot.GREY, ALLOCATING: plot.GREEN, PREPARED: plot.BLUE, TUNED: plot.ORANGE}
 _INCHES_PER_BAR = 0.16
@@ -19,13 +19,13 @@ _INCHES_PER_BAR = 0.16
 _MAX_INCHES = 100
 
 
-def _draw_suite(axes: Any, suite: Suite, ways: Sequence[str]) -> None:
+def _draw_series(axes: Any, series: Series, ways: Sequence[str]) -> None:
     """Speed-ups, or GFLOP/s where no peer ran."""
-    is_contested = suite.speedup() is not None
+    is_contested = series.speedup() is not None
     thickness = 0.8 / len(ways)
-    places = np.arange(len(suite.races))
+    places = np.arange(len(series.races))
     for number, way in enumerate(ways):
-        races = suite.led_by(way).races
+        races = series.led_by(way).races
         if is_contested:
             lengths = [race.speedup() or 0 for race in races]
             labels = [ratio(race.speedup()) for race in races]
@@ -38,23 +38,23 @@ def _draw_suite(axes: Any, suite: Suite, ways: Sequence[str]) -> None:
         axes.bar_label(bars, labels, padding=2, fontsize=7)
     if is_contested:
         axes.axvline(1, color="black", linewidth=0.8, linestyle=":")
-    axes.set_title(f"{suite.case.name}: {suite.case.work}")
+    axes.set_title(f"{series.case.name}: {series.case.work}")
     axes.set_xlabel("Speed-up over the best peer" if is_contested else "GFLOP/s")
-    axes.set_yticks(places, [race.matrix for race in suite.races])
+    axes.set_yticks(places, [race.matrix for race in series.races])
     axes.set_ylim(len(places) - 0.5, -0.5)
     axes.margins(x=0.18)
 
 
-def draw(path: Path, suites: Sequence[Suite], peers: Peers) -> None:
-    ways = [way for way in _COLOURS if way in suites[0].ways]
-    names = [race.matrix for race in suites[0].races]
-    width = 3 * len(suites) + 1.5 + 0.07 * max(map(len, names))
+def draw(path: Path, all_series: Sequence[Series], peers: Peers) -> None:
+    ways = [way for way in _COLOURS if way in all_series[0].ways]
+    names = [race.matrix for race in all_series[0].races]
+    width = 3 * len(all_series) + 1.5 + 0.07 * max(map(len, names))
     height = 1.6 + _INCHES_PER_BAR * (len(ways) + 0.5) * len(names)
     with plot.figure(path, (min(width, _MAX_INCHES), min(height, _MAX_INCHES))) as figure:
-        [panels] = figure.subplots(1, len(suites), sharey=True, squeeze=False)
-        for axes, suite in zip(panels, suites, strict=True):
-            _draw_suite(axes, suite, ways)
-        against = ", ".join(map(report.peer_title, report.raced(suites, peers))) or "none"
+        [panels] = figure.subplots(1, len(all_series), sharey=True, squeeze=False)
+        for axes, series in zip(panels, all_series, strict=True):
+            _draw_series(axes, series, ways)
+        against = ", ".join(map(report.peer_title, report.raced(all_series, peers))) or "none"
         figure.suptitle(f"{report.machine()}. Peers: {against}", wrap=True)
         handles = panels[0].get_legend_handles_labels()
         figure.legend(*handles, loc="outside lower center", ncols=len(ways), frameon=False)

@@ -12,7 +12,7 @@ from tulle._cli.bench.kernels import UNTUNED_WAYS
 from tulle._cli.bench.matrices import find_files
 from tulle._cli.bench.peak import measure_peak
 from tulle._cli.bench.peers import LIBRARIES, Peers
-from tulle._cli.bench.race import run_suites
+from tulle._cli.bench.race import run_series
 from tulle._cli.bench.timing import ROUNDS
 from tulle._cli.text import positive, seconds
 
@@ -62,11 +62,11 @@ def run(arguments: argparse.Namespace) -> None:
     names = [name for name in LIBRARIES if not arguments.peer or name.lower() in arguments.peer]
     peers = Peers(tulle.get_num_threads(), names)
     peak = measure_peak(arguments.rounds)
-    suites = run_suites(files, cases, peers, UNTUNED_WAYS, arguments.rounds, arguments.tune)
+    all_series = run_series(files, cases, peers, UNTUNED_WAYS, arguments.rounds, arguments.tune)
     peak = max(peak, measure_peak(arguments.rounds))
     if arguments.json:
-        print(json.dumps(report.as_json(suites, peers, peak), indent=2))
+        print(json.dumps(report.as_json(all_series, peers, peak), indent=2))
     else:
-        print(report.as_markdown(suites, peers, peak))
+        print(report.as_markdown(all_series, peers, peak))
     if arguments.plot:
-        chart.draw(arguments.plot, suites, peers)
+        chart.draw(arguments.plot, all_series, peers)

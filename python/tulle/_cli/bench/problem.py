@@ -82,12 +82,14 @@ class Problem:
             return dense, self.operand
         return self.operand, dense.T
 
-    def error_of(self, contender: Contender) -> float:
-        """Runs a contender once. Gives its largest error, on the scale of TOLERANCE."""
+    def fault_of(self, contender: Contender) -> str | None:
+        """Runs a contender once, and says what is wrong with its result, if anything."""
         self.output.fill(_POISON)
         returned = contender.call()
-        result = np.asarray(returned) if contender.returns_result else self.output
-        return self.error_in(result)
+        error = self.error_in(np.asarray(returned) if contender.returns_result else self.output)
+        if error <= TOLERANCE:
+            return None
+        return f"has a relative error of {error:.1e}, where {TOLERANCE:.0e} is allowed"
 
     def error_in(self, result: Array, rows: slice = slice(None)) -> float:
         """The largest error among the outputs that come from these rows of A."""

@@ -1,4 +1,4 @@
-"""Checks and times all contenders on a matrix, and sums up a suite of such races."""
+"""Races the products of one matrix, and sums up a series of such races."""
 
 import statistics
 from collections.abc import Collection, Iterable, Sequence
@@ -9,14 +9,10 @@ from tulle._cli.bench import kernels
 from tulle._cli.bench.cases import Case
 from tulle._cli.bench.matrices import load
 from tulle._cli.bench.peers import Peers
-from tulle._cli.bench.problem import TOLERANCE, Contender, Problem, Role
-from tulle._cli.bench.timing import ROUNDS, best_times
+from tulle._cli.bench.problem import Contender, Problem, Role
+from tulle._cli.bench.timing import ROUNDS, Pace, time_correct
 from tulle._cli.text import printable
 from tulle._progress import progress
-
-
-class WrongResultError(ArithmeticError):
-    """Tulle's own product is wrong, which makes its time meaningless."""
 
 
 @dataclass(frozen=True)
@@ -26,13 +22,12 @@ class Timing:
     role: Role
     seconds: float
     preparation_seconds: float
-    error: float
     plan: str | None = None
 
 
 @dataclass(frozen=True)
-class Race:
-    """Its figures are those of the first of Tulle's timings."""
+class Standings:
+    """The outcome of a race. Its figures are those of the first of Tulle's timings."""
 
     matrix: str
     shape: tuple[int, int]
@@ -46,7 +41,7 @@ class Race:
         """The fastest variant of one peer."""
         return _fastest(timing for timing in self.timings if timing.library == library)
 
-    def led_by(self, way: str) -> "Race":
+    def led_by(self, way: str) -> "Standings":
         """The same race, with the figures of another of Tulle's contenders."""
         return replace(self, timings=sorted(self.timings, key=lambda timing: timing.name != way))
 
@@ -72,44 +67,31 @@ def _fastest(timings: Iterable[Timing]) -> Timing | None:
     return min(timings, key=lambda timing: timing.seconds, default=None)
 
 
-def run_race(problem: Problem, contenders: Sequence[Contender], rounds: int = ROUNDS) -> Race:
+def run_race(problem: Problem, contenders: Sequence[Contender], rounds: int = ROUNDS) -> Standings:
     matrix = problem.matrix
-    correct: list[Contender] = []
-    errors: list[float] = []
-    disqualified: list[str] = []
-    for contender in contenders:
-        error = problem.error_of(contender)
-        if error <= TOLERANCE:
-            correct.append(contender)
-            errors.append(error)
-        elif contender.role is Role.TULLE:
-            raise WrongResultError(
-                f"{matrix.name}, {problem.case.name}: the result of {contender.name} has a "
-                f"relative error of {error:.1e}, where {TOLERANCE:.0e} is allowed"
-            )
-        else:
-            disqualified.append(contender.name)
+    title = f"{matrix.name}, {problem.case.name}"
+    timed, disqualified = time_correct(title, contenders, problem.fault_of, Pace(rounds))
     timings = [
-        Timing(one.library, one.name, one.role, seconds, one.preparation_seconds, error, one.plan)
-        for one, seconds, error in zip(correct, best_times(correct, rounds), errors, strict=True)
+        Timing(one.library, one.name, one.role, seconds, one.preparation_seconds, one.plan)
+        for one, seconds in timed
     ]
-    return Race(matrix.name, matrix.shape, matrix.nnz, problem.case, timings, disqualified)
+    return Standings(matrix.name, matrix.shape, matrix.nnz, problem.case, timings, disqualified)
 
 
 @dataclass(frozen=True)
-class Suite:
+class Series:
     """The races of one case over several matrices."""
 
     case: Case
-    races: list[Race]
+    races: list[Standings]
 
     @property
     def ways(self) -> list[str]:
         """The names of Tulle's contenders."""
         return [timing.name for timing in self.races[0].timings if timing.role is Role.TULLE]
 
-    def led_by(self, way: str) -> "Suite":
-        return Suite(self.case, [race.led_by(way) for race in self.races])
+    def led_by(self, way: str) -> "Series":
+        return Series(self.case, [race.led_by(way) for race in self.races])
 
     def speedup(self, library: str | None = None) -> float | None:
         """The geometric mean over the matrices on which the other side ran."""
@@ -117,7 +99,7 @@ class Suite:
         return statistics.geometric_mean(ratios) if ratios else None
 
     @property
-    def worst(self) -> Race | None:
+    def worst(self) -> Standings | None:
         contested = [race for race in self.races if race.peer]
         return min(contested, key=lambda race: race.speedup() or 0, default=None)
 
@@ -131,25 +113,25 @@ class Suite:
         return statistics.median(race.tulle.preparation_seconds for race in self.races)
 
 
-def run_suites(
+def run_series(
     files: Sequence[Path],
     cases: Sequence[Case],
     peers: Peers,
     ways: Collection[str],
     rounds: int = ROUNDS,
     tune_seconds: float | None = None,
-) -> list[Suite]:
+) -> list[Series]:
     """Races every case on every file. A terminal sees the progress."""
-    suites = [Suite(case, []) for case in cases]
+    all_series = [Series(case, []) for case in cases]
     with progress("Racing", len(files) * len(cases)) as bar:
         for file in files:
             bar.describe(printable(file.name))
             matrix = load(file)
-            for suite in suites:
-                bar.describe(f"{suite.case.name}, {matrix.name}")
-                problem = Problem(matrix, suite.case)
+            for series in all_series:
+                bar.describe(f"{series.case.name}, {matrix.name}")
+                problem = Problem(matrix, series.case)
                 contenders = kernels.contenders(problem, ways, tune_seconds)
                 contenders += peers.contenders(problem)
-                suite.races.append(run_race(problem, contenders, rounds))
+                series.races.append(run_race(problem, contenders, rounds))
                 bar.advance()
-    return suites
+    return all_series

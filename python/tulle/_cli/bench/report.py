@@ -11,7 +11,7 @@ from tulle._cli.bench.kernels import ALLOCATING, PREPARED, RAW, TUNED
 from tulle._cli.bench.markdown import ABSENT, duration, ratio, table
 from tulle._cli.bench.peak import Peak
 from tulle._cli.bench.peers import DENSE_PEERS, Peers
-from tulle._cli.bench.race import Race, Suite
+from tulle._cli.bench.race import Series, Standings
 
 WAY_TITLES = {TUNED: "tuned", PREPARED: "prepared", ALLOCATING: "allocating", RAW: "raw CSR"}
 
@@ -40,15 +40,15 @@ def peer_title(name: str) -> str:
     return "NumPy dense" if name == "dense" else name
 
 
-def raced(suites: Sequence[Suite], peers: Peers) -> list[str]:
+def raced(all_series: Sequence[Series], peers: Peers) -> list[str]:
     """The peers that were timed on some matrix."""
-    return [name for name in peers.names if any(suite.speedup(name) for suite in suites)]
+    return [name for name in peers.names if any(series.speedup(name) for series in all_series)]
 
 
-def field(suites: Sequence[Suite], peers: Peers) -> str:
+def field(all_series: Sequence[Series], peers: Peers) -> str:
     """Who took part and who did not, without which a speed-up means nothing."""
     versions = ", ".join(f"{name} ({version})" for name, version in peers.versions.items())
-    names = ", ".join(map(peer_title, raced(suites, peers)))
+    names = ", ".join(map(peer_title, raced(all_series, peers)))
     lines = [f"Raced: {names}. Versions: {versions}." if names else "Raced: no peer."]
     lines += [f"Not installed: {absence}." for absence in peers.absences]
     if peers.unwanted:
@@ -58,7 +58,7 @@ def field(suites: Sequence[Suite], peers: Peers) -> str:
     return "\n".join(lines)
 
 
-def left_out(races: Sequence[Race], peers: Peers) -> list[str]:
+def left_out(races: Sequence[Standings], peers: Peers) -> list[str]:
     """A sentence for each reason why a peer that is installed has no time."""
     notes = [
         f"Left out for a wrong result on {race.matrix}: {'; '.join(race.disqualified)}."
@@ -76,7 +76,7 @@ def left_out(races: Sequence[Race], peers: Peers) -> list[str]:
     return notes
 
 
-def _race_row(race: Race, ways: Sequence[str], libraries: Sequence[str]) -> list[str]:
+def _race_row(race: Standings, ways: Sequence[str], libraries: Sequence[str]) -> list[str]:
     others = map(race.fastest, libraries)
     return [
         race.matrix,
@@ -90,7 +90,7 @@ def _race_row(race: Race, ways: Sequence[str], libraries: Sequence[str]) -> list
     ]
 
 
-def _plan_rows(suite: Suite) -> list[list[str]]:
+def _plan_rows(series: Series) -> list[list[str]]:
     return [
         [
             race.matrix,
@@ -99,62 +99,64 @@ def _plan_rows(suite: Suite) -> list[list[str]]:
             duration(race.tulle.preparation_seconds),
             race.tulle.plan,
         ]
-        for race in (race.led_by(way) for race in suite.races for way in suite.ways)
+        for race in (race.led_by(way) for race in series.races for way in series.ways)
         if race.tulle.plan
     ]
 
 
-def details(suite: Suite, peers: Peers) -> str:
+def details(series: Series, peers: Peers) -> str:
     """One row per matrix, with the fastest variant of each library."""
     libraries = peers.names
-    header = ["Matrix", "Shape", "Entries", *suite.ways, *libraries, "Best peer"]
+    header = ["Matrix", "Shape", "Entries", *series.ways, *libraries, "Best peer"]
     header += ["Speed-up", "GFLOP/s"]
     parts = [
-        f"### {suite.case.name}: {suite.case.work}",
-        table(header, (_race_row(race, suite.ways, libraries) for race in suite.races)),
+        f"### {series.case.name}: {series.case.work}",
+        table(header, (_race_row(race, series.ways, libraries) for race in series.races)),
     ]
-    if plans := _plan_rows(suite):
+    if plans := _plan_rows(series):
         parts.append(table(["Matrix", "Tulle", "Speed-up", "Preparation", "Plan"], plans))
-    return "\n\n".join([*parts, *left_out(suite.races, peers)])
+    return "\n\n".join([*parts, *left_out(series.races, peers)])
 
 
-def _summary_row(suite: Suite, peak: Peak) -> list[str]:
-    worst = suite.worst
+def _summary_row(series: Series, peak: Peak) -> list[str]:
+    worst = series.worst
     return [
-        suite.case.name,
-        suite.case.work,
-        WAY_TITLES[suite.ways[0]],
-        ratio(suite.speedup()),
+        series.case.name,
+        series.case.work,
+        WAY_TITLES[series.ways[0]],
+        ratio(series.speedup()),
         f"{ratio(worst.speedup())} {worst.matrix}" if worst else ABSENT,
-        f"{suite.gflops:.1f}",
-        f"{suite.gflops / peak.gflops:.0%}",
-        duration(suite.preparation_seconds),
+        f"{series.gflops:.1f}",
+        f"{series.gflops / peak.gflops:.0%}",
+        duration(series.preparation_seconds),
     ]
 
 
-def summary(suites: Sequence[Suite], peers: Peers, peak: Peak) -> str:
+def summary(all_series: Sequence[Series], peers: Peers, peak: Peak) -> str:
     """The geometric means, and what a reader needs to know to compare them with others."""
-    led = [suite.led_by(way) for suite in suites for way in suite.ways]
+    led = [series.led_by(way) for series in all_series for way in series.ways]
     parts = [
         "### Geometric means",
         f"{machine()}, float32. Peak: {peak.gflops:.0f} GFLOP/s, by {peak.measured_by}.\n"
-        + field(suites, peers),
-        table(_SUMMARY_HEADER, (_summary_row(suite, peak) for suite in led)),
+        + field(all_series, peers),
+        table(_SUMMARY_HEADER, (_summary_row(series, peak) for series in led)),
     ]
-    if names := raced(suites, peers):
+    if names := raced(all_series, peers):
         rows = (
-            [suite.case.name, WAY_TITLES[suite.ways[0]], *map(ratio, map(suite.speedup, names))]
-            for suite in led
+            [series.case.name, WAY_TITLES[series.ways[0]], *map(ratio, map(series.speedup, names))]
+            for series in led
         )
         parts += ["Over each peer, where it ran:", table(["Case", "Tulle", *names], rows)]
     return "\n\n".join(parts)
 
 
-def as_markdown(suites: Sequence[Suite], peers: Peers, peak: Peak) -> str:
-    return "\n\n".join([*(details(suite, peers) for suite in suites), summary(suites, peers, peak)])
+def as_markdown(all_series: Sequence[Series], peers: Peers, peak: Peak) -> str:
+    return "\n\n".join(
+        [*(details(series, peers) for series in all_series), summary(all_series, peers, peak)]
+    )
 
 
-def _race_as_json(race: Race) -> dict[str, object]:
+def _race_as_json(race: Standings) -> dict[str, object]:
     return {
         "matrix": race.matrix,
         "shape": race.shape,
@@ -169,21 +171,21 @@ def _race_as_json(race: Race) -> dict[str, object]:
     }
 
 
-def _figures(suite: Suite, peers: Peers, peak: Peak) -> dict[str, object]:
-    worst = suite.worst
+def _figures(series: Series, peers: Peers, peak: Peak) -> dict[str, object]:
+    worst = series.worst
     return {
-        "speedup": suite.speedup(),
-        "speedup_over_mkl": suite.speedup("MKL"),
-        "speedup_over": {name: suite.speedup(name) for name in raced([suite], peers)},
+        "speedup": series.speedup(),
+        "speedup_over_mkl": series.speedup("MKL"),
+        "speedup_over": {name: series.speedup(name) for name in raced([series], peers)},
         "worst_matrix": worst.matrix if worst else None,
         "worst_speedup": worst.speedup() if worst else None,
-        "gflops": suite.gflops,
-        "share_of_peak": suite.gflops / peak.gflops,
-        "preparation_seconds": suite.preparation_seconds,
+        "gflops": series.gflops,
+        "share_of_peak": series.gflops / peak.gflops,
+        "preparation_seconds": series.preparation_seconds,
     }
 
 
-def as_json(suites: Sequence[Suite], peers: Peers, peak: Peak) -> dict[str, object]:
+def as_json(all_series: Sequence[Series], peers: Peers, peak: Peak) -> dict[str, object]:
     return {
         "processor": _processor(),
         "threads": tulle.get_num_threads(),
@@ -191,12 +193,12 @@ def as_json(suites: Sequence[Suite], peers: Peers, peak: Peak) -> dict[str, obje
         "peers": peers.versions,
         "missing_peers": peers.missing,
         "cases": {
-            suite.case.name: {
-                "work": suite.case.work,
-                **_figures(suite, peers, peak),
-                "ways": {way: _figures(suite.led_by(way), peers, peak) for way in suite.ways},
-                "matrices": [_race_as_json(race) for race in suite.races],
+            series.case.name: {
+                "work": series.case.work,
+                **_figures(series, peers, peak),
+                "ways": {way: _figures(series.led_by(way), peers, peak) for way in series.ways},
+                "matrices": [_race_as_json(race) for race in series.races],
             }
-            for suite in suites
+            for series in all_series
         },
     }

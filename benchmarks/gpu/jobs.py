@@ -3,22 +3,16 @@
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import partial
-from itertools import chain, zip_longest
+from itertools import zip_longest
 from pathlib import Path
 
 import numpy as np
 
-from gpu import packed
+from benchmarks.gpu import packed
+from benchmarks.options import CASES, name_of
 from tulle._cli.bench.cases import Case
 from tulle._cli.bench.matrices import Matrix, find_files, from_stored, load
 from tulle._files.matrix_file import MatrixFile
-
-CASES = {
-    "pruned": ("linear-256", "linear-32", "linear-1", "spmm-256"),
-    "graphs": ("graph-128", "graph-32", "graph-1"),
-    "science": ("science-1",),
-}
-CASE_NAMES = tuple(chain(*CASES.values()))
 
 
 def seeded(name: str, shape: tuple[int, int], mean_length: float, skew: float = 0) -> Matrix:
@@ -75,7 +69,7 @@ def _from_files(folder: Path) -> dict[str, Callable[[], Matrix]]:
     files, reader = sorted(folder.glob(f"*{packed.SUFFIX}")), _load_packed
     if not files:
         files, reader = find_files([folder]), load
-    return {file.name.partition(".")[0]: partial(reader, file) for file in files}
+    return {name_of(file): partial(reader, file) for file in files}
 
 
 def _from_seeds(table: dict[str, tuple]) -> dict[str, Callable[[], Matrix]]:
@@ -85,15 +79,15 @@ def _from_seeds(table: dict[str, tuple]) -> dict[str, Callable[[], Matrix]]:
 def plan(data: Path | None, wanted: Collection[str], *, tiny: bool) -> list[Job]:
     """The groups take turns, so that a run that is cut short has seen some of each."""
     groups = []
-    for suite, names in CASES.items():
+    for folder, names in CASES.items():
         cases = [Case.parse(name) for name in names if name in wanted]
         if not cases:
             continue
         if tiny:
-            sources = {False: _from_seeds(_TINY[suite])}
+            sources = {False: _from_seeds(_TINY[folder])}
         else:
-            usual = _from_files(data / suite) if data else {}
-            sources = {True: _from_seeds(_LARGE[suite]), False: usual}
+            usual = _from_files(data / folder) if data else {}
+            sources = {True: _from_seeds(_LARGE[folder]), False: usual}
         groups += [
             [Job(case, name, loader, is_large) for name, loader in loaders.items()]
             for is_large, loaders in sources.items()

@@ -1,20 +1,18 @@
 """Tulle's GPU kernels and its cuSPARSE path against cuSPARSE called directly, and dense cuBLAS."""
 
-import argparse
 import ctypes
 import statistics
-import sys
 import timeit
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
-from pathlib import Path
 
-from gpu import command
-from gpu.command import Outcome, mean
-from gpu.heat import Heat, Result, Variant
-from gpu.peers import CUSPARSE, DENSE, same_as_extern
-from gpu.suites import Job
-from gpu.workers import Crew
+from benchmarks.gpu.heat import Heat, Result, Variant
+from benchmarks.gpu.jobs import Job
+from benchmarks.gpu.outcome import Outcome, cores, mean, run
+from benchmarks.gpu.peers import CUSPARSE, DENSE, same_as_extern
+from benchmarks.gpu.workers import Crew
+from benchmarks.options import Options
+from benchmarks.race import Section
 from tulle._cli.bench.cases import Case
 from tulle._cli.bench.markdown import ABSENT, duration, ratio, table, verdict
 
@@ -34,10 +32,10 @@ TARGETS = {
 EXTERN_TARGET = 0.95
 
 
-def make_heats(arguments: argparse.Namespace, jobs: Sequence[Job]) -> list[Heat]:
+def make_heats(jobs: Sequence[Job], rounds: int) -> list[Heat]:
     variants = {target: Variant(target) for target in (CHECKED, GENERATED, EXTERN)}
     variants[PREPARED] = Variant("cuda", is_prepared=True)
-    return [Heat(job, variants, arguments.rounds, with_dense=True) for job in jobs]
+    return [Heat(job, variants, rounds, with_dense=True) for job in jobs]
 
 
 def _case(group: str) -> Case:
@@ -163,22 +161,7 @@ def details(outcome: Outcome) -> str:
     )
 
 
-def report(arguments: argparse.Namespace, outcome: Outcome) -> str:
-    text = f"Ran on {outcome.device}.\n\n{summary(outcome)}"
-    if arguments.markdown:
-        arguments.markdown.write_text(
-            "\n\n".join([*outcome.notes(), text, details(outcome)]) + "\n"
-        )
-    return text
-
-
-def main() -> int:
-    parser = command.make_parser(__doc__, rounds=7)
-    parser.add_argument("--markdown", type=Path, metavar="FILE", help="write all the tables here")
+def gpu_race(options: Options) -> Iterator[Section]:
     # One process, so that nothing compiles while calls are timed.
-    crew = Crew(processes=1, threads=command.cores(), batch=40)
-    return command.main(parser, make_heats, crew, report)
-
-
-if __name__ == "__main__":
-    sys.exit(main())
+    crew = Crew(processes=1, threads=cores(), batch=40)
+    return run(options, make_heats, crew, lambda found: f"{summary(found)}\n\n{details(found)}")

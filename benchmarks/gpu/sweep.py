@@ -1,16 +1,17 @@
 """Times the generated GPU kernels over sets of schedule parameters, against cuSPARSE's best."""
 
-import argparse
 import json
-import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
-from gpu import command, sets
-from gpu.command import Outcome, mean
-from gpu.heat import Heat, Result, Variant
-from gpu.suites import CASE_NAMES, Job
-from gpu.workers import Crew
+from benchmarks.gpu import sets
+from benchmarks.gpu.heat import Heat, Result, Variant
+from benchmarks.gpu.jobs import Job
+from benchmarks.gpu.outcome import Outcome, cores, mean, run
+from benchmarks.gpu.workers import Crew
+from benchmarks.options import CASE_NAMES, Options
+from benchmarks.race import Section
 from tulle._cli.bench.markdown import ratio, table
 
 TARGET = "cuda -unchecked"
@@ -38,14 +39,15 @@ def _label(choices: dict[str, int]) -> str:
     return " ".join(f"{name}={value}" for name, value in choices.items()) or DEFAULT
 
 
-def make_heats(arguments: argparse.Namespace, jobs: Sequence[Job]) -> list[Heat]:
-    by_case = read_sets(arguments.sets) if arguments.sets else sets.SETS
+def make_heats(
+    by_case: dict[str, list[dict[str, int]]], jobs: Sequence[Job], rounds: int
+) -> list[Heat]:
     variants = {
         case: {_label(choices): Variant(TARGET, choices) for choices in [{}, *entries]}
         for case, entries in by_case.items()
     }
     swept = (job for job in jobs if job.case.name in variants)
-    return [Heat(job, variants[job.case.name], arguments.rounds) for job in swept]
+    return [Heat(job, variants[job.case.name], rounds) for job in swept]
 
 
 def _best_set(result: Result) -> str | None:
@@ -114,26 +116,15 @@ def _details(group: str, results: Sequence[Result]) -> str:
     )
 
 
-def report(arguments: argparse.Namespace, outcome: Outcome) -> str:
+def report(outcome: Outcome) -> str:
     groups = outcome.groups.items()
-    heading = f"Ran on {outcome.device}.\n\nOver cuSPARSE's best, on the GPU alone / as called:"
-    text = "\n".join([heading, *(_summary_line(*group) for group in groups)])
-    if arguments.markdown:
-        parts = [*outcome.notes(), text, *(_details(*group) for group in groups)]
-        arguments.markdown.write_text("\n\n".join(parts) + "\n")
-    return text
+    heading = "Over cuSPARSE's best, on the GPU alone / as called:"
+    summary = "\n".join([heading, *(_summary_line(*group) for group in groups)])
+    return "\n\n".join([summary, *(_details(*group) for group in groups)])
 
 
-def main() -> int:
-    parser = command.make_parser(__doc__, rounds=3)
-    parser.add_argument("--markdown", type=Path, metavar="FILE", help="write all the tables here")
-    parser.add_argument(
-        "--sets", type=Path, metavar="FILE", help="JSON in the form of gpu/sets.py, to use instead"
-    )
+def gpu_sweep(options: Options) -> Iterator[Section]:
+    by_case = read_sets(options.sets) if options.sets else sets.SETS
     # Lowering holds the GIL, so it takes processes to use the cores. Two stay free for timing.
-    crew = Crew(processes=max(1, command.cores() // 2 - 1), threads=2, batch=1)
-    return command.main(parser, make_heats, crew, report)
-
-
-if __name__ == "__main__":
-    sys.exit(main())
+    crew = Crew(processes=max(1, cores() // 2 - 1), threads=2, batch=1)
+    return run(options, partial(make_heats, by_case), crew, report)
