@@ -8,10 +8,10 @@
 #include <vector>
 
 #include "sparse/elements.h"
-#include "sparse/scarce_memory.h"
 #include "tulle/base/error.h"
 #include "tulle/sparse/convert.h"
 #include "tulle/sparse/parts.h"
+#include "tulle/sparse/scarce_memory.h"
 
 namespace tulle::sparse {
 namespace {
@@ -59,11 +59,6 @@ int64_t size_for(std::optional<int64_t> given, const NDArray& coordinates, const
     const auto most = std::max(zero, *std::max_element(first, first + coordinates.size()));
     return static_cast<int64_t>(std::min<uint64_t>(most, kMostSize - 1)) + 1;
   });
-}
-
-DataType index_type(int64_t rows, int64_t columns, int64_t entries) {
-  const bool fits = std::max({rows, columns, entries}) <= std::numeric_limits<int32_t>::max();
-  return DataType::signed_int(fits ? 32 : 64);
 }
 
 /// Copies `array` to `to`, and tells whether all of it lies in 0..end-1. Each element is read once,
@@ -299,6 +294,11 @@ Compressed group_by_row(int64_t rows, int64_t columns, const std::optional<NDArr
 }
 
 }  // namespace
+
+DataType index_type(int64_t rows, int64_t columns, int64_t entries) {
+  const bool fits = std::max({rows, columns, entries}) <= std::numeric_limits<int32_t>::max();
+  return DataType::signed_int(fits ? 32 : 64);
+}
 
 Compressed compress_rows(std::optional<int64_t> rows, std::optional<int64_t> columns,
                          const std::optional<NDArray>& data, const NDArray& indices,

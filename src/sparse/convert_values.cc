@@ -6,8 +6,8 @@
 
 #include "sparse/elements.h"
 #include "tulle/base/error.h"
+#include "tulle/runtime/reuse.h"
 #include "tulle/sparse/convert.h"
-#include "tulle/sparse/parts.h"
 
 namespace tulle::sparse {
 namespace {
@@ -132,23 +132,13 @@ void convert_through(const NDArray& data, const NDArray& result, Overflow overfl
   }
 }
 
-NDArray copy_to_host(const NDArray& data) {
-  if (!data.device().is_cpu() || !data.is_compact()) return data.copy(runtime::Device::cpu());
-  NDArray copy = NDArray::empty(data.shape(), data.dtype());
-  const int64_t bytes = data.dtype().bytes();
-  in_parts(data.size(), [&](int64_t begin, int64_t end) {
-    std::copy_n(data.data<const char>() + begin * bytes, (end - begin) * bytes,
-                copy.data<char>() + begin * bytes);
-  });
-  return copy;
-}
-
 }  // namespace
 
 NDArray convert_values(const NDArray& data, DataType dtype, Overflow overflow) {
-  if (data.dtype() == dtype) return copy_to_host(data);
   NDArray result = NDArray::empty(data.shape(), dtype);
-  if (data.dtype().is_float()) {
+  if (data.dtype() == dtype) {
+    runtime::copy_in_parallel(data, result);
+  } else if (data.dtype().is_float()) {
     convert_through<double>(readable(data), result, overflow);
   } else if (data.dtype().is_signed()) {
     convert_through<int64_t>(readable(data), result, overflow);

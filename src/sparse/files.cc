@@ -9,9 +9,9 @@
 #include "sparse/fields.h"
 #include "sparse/input_file.h"
 #include "sparse/line_reader.h"
-#include "sparse/scarce_memory.h"
 #include "sparse/table.h"
 #include "sparse/text_formats.h"
+#include "tulle/sparse/scarce_memory.h"
 
 namespace tulle::sparse {
 namespace {

@@ -10,9 +10,9 @@
 #include "sparse/entry_batches.h"
 #include "sparse/matrix_market_header.h"
 #include "sparse/matrix_market_lines.h"
-#include "sparse/scarce_memory.h"
 #include "sparse/text_formats.h"
 #include "tulle/runtime/threads.h"
+#include "tulle/sparse/scarce_memory.h"
 
 namespace tulle::sparse {
 namespace {

@@ -10,8 +10,8 @@
 #include <utility>
 #include <vector>
 
-#include "sparse/scarce_memory.h"
 #include "tulle/base/error.h"
+#include "tulle/sparse/scarce_memory.h"
 
 namespace tulle::sparse {
 namespace {

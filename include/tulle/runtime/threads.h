@@ -15,6 +15,9 @@ int get_num_threads();
 /// Throws ValueError unless `count` is in 1..kMaxThreads.
 void set_num_threads(int count);
 
+/// Whether the address space has room to start so many threads, and to let them allocate.
+bool has_room_for_threads(int count);
+
 /// Runs iterations [begin, end) of a loop.
 using RangeTask = void (*)(void* closure, int64_t begin, int64_t end) noexcept;
 

@@ -7,7 +7,7 @@
 
 namespace tulle::sparse {
 
-/// The threads that a pass over so many entries is worth, and that there is memory to start.
+/// The threads that a pass over so many entries is worth.
 int threads_for(int64_t entries);
 
 /// Covers `count` entries with calls of `body(begin, end)`, which must not throw.

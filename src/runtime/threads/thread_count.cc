@@ -1,6 +1,7 @@
 #include "runtime/threads/thread_count.h"
 
 #include <sched.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -66,6 +67,14 @@ std::optional<int> cgroup_core_quota(const std::string& membership, const std::s
     }
   }
   return tightest;
+}
+
+bool has_room_for_threads(int count) {
+  // A thread takes a stack, and an arena of 64 MiB from malloc.
+  const size_t bytes = count * (size_t{80} << 20);
+  void* const room = mmap(nullptr, bytes, PROT_READ | PROT_WRITE,
+                          MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  return room != MAP_FAILED && munmap(room, bytes) == 0;
 }
 
 int default_thread_count() {

@@ -61,18 +61,19 @@ OpenMp openmp;
 uint32_t loop_count = 0;
 std::array<Share, kMaxThreads> shares;
 
-thread_local bool has_team = false;
+/// Of the team that this thread has started, or 0.
+thread_local int team_size = 0;
 
 /// A child that inherits a team hangs in its first parallel region, PyTorch's included, and the
 /// team may exist only because Tulle ran. So it ends here, and the parent starts another.
 void end_team() {
   constexpr int kSoftPause = 1;
-  if (has_team && openmp.pause != nullptr && openmp.pause(kSoftPause) == 0) has_team = false;
+  if (team_size > 0 && openmp.pause != nullptr && openmp.pause(kSoftPause) == 0) team_size = 0;
 }
 
 [[maybe_unused]] const int kForkHandler = pthread_atfork(end_team, nullptr, [] {
   search = Search::kGivenUp;
-  has_team = false;
+  team_size = 0;
 });
 
 /// Asks the kernel, since the fork may have come before this library was loaded.
@@ -169,9 +170,11 @@ bool run_on_torch_threads(int64_t begin, int64_t end, RangeTask task, void* clos
   const int team = openmp.max_threads();
   const Clock::time_point start = Clock::now();
   if (team < threads || stalls.is_avoided(start)) return false;
+  // OpenMP ends the process if it cannot start a thread, where Tulle's pool makes do with fewer.
+  if (team > team_size && !has_room_for_threads(team)) return false;
   Region region{{++loop_count, threads, task, closure, float_mode()}, {}};
   for (int k = 0; k < threads; ++k) shares[k].post_part(region.loop, k, begin, end);
-  has_team = true;
+  team_size = team;
   openmp.parallel(work, &region, team, 0);
   stalls.note(region.needed ? Clock::now() - start - *region.needed : Clock::duration::zero());
   return true;

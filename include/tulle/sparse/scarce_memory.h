@@ -1,4 +1,4 @@
-// Lets reading end in an exception, and not with the process, when memory runs out.
+// Lets work on several threads end in an exception, and not with the process, when memory runs out.
 //
 // A thread's first exception makes the system allocate that thread's state for exceptions. Where
 // libstdc++ was loaded late, as in Python, a failure to do so ends the process. So do failures in
