@@ -11,6 +11,7 @@
 namespace tulle::runtime {
 namespace {
 
+constexpr uintptr_t kPage = 1 << 16;  // The largest that a usual system has.
 constexpr int64_t kHugePage = int64_t{2} << 20;
 
 }  // namespace
@@ -25,12 +26,14 @@ void* allocate_host(int64_t bytes) noexcept {
   const bool large = bytes >= 2 * kHugePage;
   if (bytes < 0 || (large && bytes > host_memory_limit())) return nullptr;
   void* memory = nullptr;
-  const int64_t alignment = large ? kHugePage : kHostAlignment;
+  // glibc reuses freed blocks up to this size, but maps one with a large alignment anew each time.
+  const int64_t alignment = bytes > 16 * kHugePage ? kHugePage : kHostAlignment;
   while (posix_memalign(&memory, alignment, std::max(bytes, kHostAlignment)) != 0) {
     if (!reclaim(Device::cpu(), bytes)) return nullptr;
   }
   // Sparse kernels gather rows from all over an array, which thrashes the TLB on small pages.
-  if (large) madvise(memory, bytes, MADV_HUGEPAGE);
+  const auto skipped = static_cast<int64_t>(-reinterpret_cast<uintptr_t>(memory) % kPage);
+  if (large) madvise(static_cast<char*>(memory) + skipped, bytes - skipped, MADV_HUGEPAGE);
   return memory;
 }
 
