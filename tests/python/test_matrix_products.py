@@ -337,3 +337,17 @@ def test_diagonals_need_masked_loads_of_the_operands_type():
     )
     plans = [matrix.explain(np.ones(256, dtype)) for dtype in ("float32", "float16", "int8")]
     assert [plan.parameters["diagonal"] > 0 for plan in plans] == [True, False, False]
+
+
+@pytest.mark.llvm
+@pytest.mark.parametrize("bands", [0, 7])
+def test_threads_share_the_inspection_of_a_large_matrix(rng, set_threads, bands):
+    n = 30_001
+    a = scipy.sparse.csr_array((np.ones(5 * n), rng.integers(0, n, (2, 5 * n))), (n, n))
+    a = sum((scipy.sparse.eye_array(n, k=3 * k) for k in range(bands)), a).astype("float32")
+    x, results = rng.random(n, "float32"), []
+    for threads in (1, 4):
+        set_threads(threads)
+        results.append(tulle.sparse(a) @ x)
+    np.testing.assert_allclose(results[0], a @ x.astype("float64"), rtol=1e-5)
+    np.testing.assert_array_equal(*results)

@@ -12,6 +12,7 @@
 #include "formats/inspected_product.h"
 #include "tulle/base/error.h"
 #include "tulle/sparse/parts.h"
+#include "tulle/sparse/scarce_memory.h"
 
 namespace tulle::topi::layouts {
 namespace {
@@ -34,99 +35,122 @@ constexpr int kMaxLanes = 16;
 // A window's padding is about half a slice of such pieces.
 constexpr int kLongestPiece = 64;
 
-/// Sorts the entries of one group of adjacent rows into diagonals and the rest.
+/// Counts the entries on each diagonal of one group of adjacent rows.
 template <typename Index>
 class DiagonalFinder {
  public:
   DiagonalFinder(const sparse::Pattern& pattern, const Index* indptr, const Index* indices,
-                 int64_t lanes, int64_t least)
-      : rows_(pattern.rows), indptr_(indptr), indices_(indices), lanes_(lanes), least_(least) {
-    if (least > 0 && pattern.entries() > 0) diagonals_.resize(pattern.columns + lanes);
-  }
+                 int64_t lanes)
+      : rows_(pattern.rows),
+        indptr_(indptr),
+        indices_(indices),
+        lanes_(lanes),
+        diagonals_(pattern.entries() > 0 ? pattern.columns + lanes : 0) {}
 
   /// What is known of the diagonal whose lane 0 has one column.
   struct Diagonal {
-    uint16_t mask;
-    uint16_t count;
+    /// The lanes that have an entry on it, and above those bits their number.
+    uint32_t tally;
     int32_t slot;
+
+    bool has(int64_t least) const { return tally >> kMaxLanes >= least; }
   };
 
-  /// Calls `on_diagonal(lane, entry, diagonal)` or `elsewhere(lane, entry)` for each entry, in
-  /// order.
-  template <typename OnDiagonal, typename Elsewhere>
-  void sort(int64_t first_row, const OnDiagonal& on_diagonal, const Elsewhere& elsewhere) {
-    const auto each = [&](const auto& action) {
+  /// Calls `visit(lane, begin, end, diagonals)` for each row in order, with the positions of its
+  /// entries, and their diagonals by column.
+  template <typename Visit>
+  void visit_rows(int64_t first_row, const Visit& visit) {
+    const auto each_row = [&](const auto& action) {
       for (int lane = 0; lane < lanes_ && first_row + lane < rows_; ++lane) {
-        const int64_t end = indptr_[first_row + lane + 1];
-        for (int64_t entry = indptr_[first_row + lane]; entry < end; ++entry) action(lane, entry);
+        const Index* const span = indptr_ + first_row + lane;
+        if (span[0] < span[1]) action(lane, span[0], span[1], &diagonals_[lanes_ - lane]);
       }
     };
-    each([&](int lane, int64_t entry) {
-      Diagonal& diagonal = diagonal_of(lane, entry);
-      diagonal.mask |= 1 << lane;
-      ++diagonal.count;
+    each_row([&](int lane, int64_t begin, int64_t end, Diagonal* diagonals) {
+      for (int64_t entry = begin; entry < end; ++entry)
+        diagonals[indices_[entry]].tally += (1 << kMaxLanes) + (1 << lane);
     });
-    each([&](int lane, int64_t entry) {
-      Diagonal& diagonal = diagonal_of(lane, entry);
-      diagonal.count >= least_ ? on_diagonal(lane, entry, diagonal) : elsewhere(lane, entry);
+    each_row(visit);
+    each_row([&](int /*lane*/, int64_t begin, int64_t end, Diagonal* diagonals) {
+      for (int64_t entry = begin; entry < end; ++entry) diagonals[indices_[entry]].tally = 0;
     });
-    each([&](int lane, int64_t entry) { diagonal_of(lane, entry) = {}; });
   }
 
  private:
-  Diagonal& diagonal_of(int lane, int64_t entry) {
-    return diagonals_[indices_[entry] + lanes_ - lane];
-  }
-
   int64_t rows_;
   const Index* indptr_;
   const Index* indices_;
   int64_t lanes_;
-  int64_t least_;
   std::vector<Diagonal> diagonals_;
 };
 
+/// Aligned, since each thread keeps writing to its own.
 template <typename Index>
-class Inspector {
+class alignas(64) Inspector {
  public:
   Inspector(const sparse::Pattern& pattern, const Index* indptr, const Index* indices,
             const Layout& layout)
       : pattern_(pattern),
         indptr_(indptr),
         indices_(indices),
-        has_diagonals_(layout.parameters.at("diagonal") > 0),
+        least_(layout.parameters.at("diagonal")),
         lanes_(int64_t{1} << shift_of(layout, "lanes")),
         window_(int64_t{1} << shift_of(layout, "window")),
-        panel_shift_(layout.parameters.at("panel") == 0 ? 30 : shift_of(layout, "panel")),
-        finder_(pattern, indptr, indices, lanes_, layout.parameters.at("diagonal")) {
-    sources_.reserve(pattern.entries() + pattern.entries() / 4);
+        panel_shift_(layout.parameters.at("panel") == 0 ? 30 : shift_of(layout, "panel")) {}
+
+  /// Inspects the windows from the row `first` up to `end`, or until they outgrow the format.
+  void run(int64_t first, int64_t end) {
+    const int64_t entries = indptr_[end] - indptr_[first];
+    sources_.reserve(entries + entries / 4);
+    if (least_ > 0) diagonal_sources_.reserve(3 * entries);  // What is not touched is free.
+    if (least_ > 0) finder_.emplace(pattern_, indptr_, indices_, lanes_);
+    for (; first < end && stored() <= 2 * kMaxSmallEntries; first += window_) add_window(first);
+    resize_diagonals(diagonal_starts_.back());
   }
 
-  Inspection run(const Layout& layout) {
-    for (int64_t first = 0; first < pattern_.rows; first += window_) {
-      add_window(first);
-      expect_small(layout, pattern_,
-                   static_cast<double>(sources_.size() + diagonal_sources_.size()));
+  /// Puts together the inspections of consecutive windows.
+  static Inspection join(const std::vector<Inspector>& parts, const Layout& layout) {
+    const Inspector& any = parts[0];
+    const int64_t lanes = any.lanes_;
+    double stored = 0;
+    for (const Inspector& part : parts) stored += static_cast<double>(part.stored());
+    expect_small(layout, any.pattern_, stored);
+    const NDArray slot_starts = joined(parts, &Inspector::slot_starts_, true);
+    const auto by_lane = [&](const NDArray& x) {
+      return x.view({x.size() / lanes, lanes}, {lanes, 1});
+    };
+    const int64_t slots = slot_starts.data<int32_t>()[slot_starts.size() - 1];
+    const NDArray columns = any.pattern_.columns <= 1 << 16
+                                ? integer_array<uint16_t>({slots, lanes})
+                                : integer_array<int32_t>({slots, lanes});
+    std::vector<NDArray> structure{columns,
+                                   slot_starts,
+                                   by_lane(joined(parts, &Inspector::lengths_)),
+                                   by_lane(joined(parts, &Inspector::rows_)),
+                                   joined(parts, &Inspector::slice_starts_, true),
+                                   joined(parts, &Inspector::work_, true)};
+    if (any.least_ > 0) {
+      structure.insert(structure.end(), {joined(parts, &Inspector::diagonal_starts_, true),
+                                         joined(parts, &Inspector::diagonal_columns_),
+                                         joined(parts, &Inspector::diagonal_masks_)});
     }
-    const auto slots = static_cast<int64_t>(sources_.size()) / lanes_;
-    const auto slices = static_cast<int64_t>(rows_.size()) / lanes_;
-    std::vector<NDArray> structure{
-        pattern_.columns <= 1 << 16 ? columns<uint16_t>(slots) : columns<int32_t>(slots),
-        array_of(slot_starts_),
-        array_of(lengths_, {slices, lanes_}),
-        array_of(rows_, {slices, lanes_}),
-        array_of(slice_starts_),
-        array_of(work_)};
-    if (has_diagonals_) {
-      diagonal_starts_.resize((pattern_.rows + lanes_ - 1) / lanes_ + 1);
-      structure.insert(structure.end(), {array_of(diagonal_starts_), array_of(diagonal_columns_),
-                                         array_of(diagonal_masks_)});
-    }
-    // The diagonals' values follow those of the slices.
-    const NDArray sources =
-        integer_array<int32_t>({slots + static_cast<int64_t>(diagonal_masks_.size()), lanes_});
-    std::copy(diagonal_sources_.begin(), diagonal_sources_.end(),
-              std::copy(sources_.begin(), sources_.end(), sources.data<int32_t>()));
+    const NDArray sources = integer_array<int32_t>({static_cast<int64_t>(stored) / lanes, lanes});
+    runtime::parallel_for(0, static_cast<int64_t>(parts.size()), [&](int64_t begin, int64_t end) {
+      // The diagonals' values follow those of the slices.
+      size_t at = 0;
+      int32_t* diagonals = sources.data<int32_t>() + slots * lanes;
+      for (int64_t i = 0; i < end; ++i) {
+        const Inspector& part = parts[i];
+        if (i >= begin) {
+          std::copy(part.sources_.begin(), part.sources_.end(), sources.data<int32_t>() + at);
+          std::copy(part.diagonal_sources_.begin(), part.diagonal_sources_.end(), diagonals);
+          columns.dtype().bits == 16 ? part.write_columns(columns.data<uint16_t>() + at)
+                                     : part.write_columns(columns.data<int32_t>() + at);
+        }
+        at += part.sources_.size();
+        diagonals += part.diagonal_sources_.size();
+      }
+    });
     return {layout, structure, sources};
   }
 
@@ -139,64 +163,100 @@ class Inspector {
     uint8_t panel;
   };
 
+  int64_t stored() const {
+    return static_cast<int64_t>(sources_.size()) + diagonal_starts_.back() * lanes_;
+  }
+
+  /// One list of all parts. If it has offsets, each part's start at 0, and go on from the last
+  /// one's.
+  template <typename Integer>
+  static NDArray joined(const std::vector<Inspector>& parts, std::vector<Integer> Inspector::* list,
+                        bool has_offsets = false) {
+    std::vector<Integer> all(has_offsets ? 1 : 0);
+    for (const Inspector& part : parts) {
+      const Integer base = has_offsets ? all.back() : 0;
+      const size_t first = all.size();
+      all.insert(all.end(), (part.*list).begin() + (has_offsets ? 1 : 0), (part.*list).end());
+      for (size_t i = first; base != 0 && i < all.size(); ++i) all[i] += base;
+    }
+    return array_of(all);
+  }
+
   void add_window(int64_t first_row) {
-    rest_.clear();
     pieces_.clear();
     const int64_t rows = std::min(window_, pattern_.rows - first_row);
-    if (!has_diagonals_) add_whole_rows(first_row, rows);
-    for (int64_t row = 0; has_diagonals_ && row < rows; row += lanes_) {
-      finder_.sort(
-          first_row + row,
-          [&](int lane, int64_t entry, auto& diagonal) { add_to_diagonal(lane, entry, diagonal); },
-          [&](int lane, int64_t entry) { add_to_piece(row + lane, entry); });
-      diagonal_starts_.push_back(static_cast<int32_t>(diagonal_masks_.size()));
+    const Index* const offsets = indptr_ + first_row;
+    rest_.resize(offsets[rows] - offsets[0] + 1);
+    if (least_ > 0) {
+      int32_t listed = 0;
+      for (int64_t row = 0; row < rows; row += lanes_) add_group(first_row, row, listed);
+    } else {
+      std::iota(rest_.begin(), rest_.end(), static_cast<int32_t>(offsets[0]));
+      for (int64_t row = 0; row < rows; ++row)
+        add_pieces(row, offsets[row] - offsets[0], offsets[row + 1] - offsets[0]);
     }
     sort_pieces();
     for (size_t first = 0; first < pieces_.size(); first += lanes_) add_slice(first);
     slice_starts_.push_back(static_cast<int32_t>(slot_starts_.size() - 1));
     // In about the cycles that each takes.
-    work_.push_back(
-        static_cast<int64_t>(sources_.size() + diagonal_sources_.size() / 3 + 2 * rows_.size()) +
-        (first_row + window_) / 2);
+    work_.push_back(static_cast<int64_t>(sources_.size() + 2 * rows_.size()) +
+                    diagonal_starts_.back() * lanes_ / 3 +
+                    static_cast<int64_t>(work_.size()) * window_ / 2);
   }
 
-  template <typename Diagonal>
-  void add_to_diagonal(int lane, int64_t entry, Diagonal& diagonal) {
-    if ((diagonal.mask & ((1 << lane) - 1)) == 0) {
-      diagonal.slot = static_cast<int32_t>(diagonal_masks_.size());
-      diagonal_masks_.push_back(diagonal.mask);
-      diagonal_columns_.push_back(static_cast<int32_t>(indices_[entry] - lane));
-      diagonal_sources_.resize(diagonal_sources_.size() + lanes_, -1);
-    }
-    diagonal_sources_[diagonal.slot * lanes_ + lane] = static_cast<int32_t>(entry);
+  void resize_diagonals(size_t count) {
+    diagonal_masks_.resize(count);
+    diagonal_columns_.resize(count);
+    diagonal_sources_.resize(count * lanes_, -1);
   }
 
-  /// As add_to_piece for each entry of these rows, a piece at a time.
-  void add_whole_rows(int64_t first_row, int64_t rows) {
-    const Index* const base = indices_ + indptr_[first_row];
-    rest_.resize(indptr_[first_row + rows] - indptr_[first_row]);
-    std::iota(rest_.begin(), rest_.end(), static_cast<int32_t>(indptr_[first_row]));
-    for (int64_t row = 0; row < rows; ++row) {
-      const Index* const end = indices_ + indptr_[first_row + row + 1];
-      for (const Index* first = indices_ + indptr_[first_row + row]; first != end;) {
-        const Index panel = *first >> panel_shift_;
-        const auto is_in_panel = [&](Index column) { return column >> panel_shift_ == panel; };
-        const Index* last = first + std::min<int64_t>(end - first, kLongestPiece);
-        if (!is_in_panel(last[-1])) last = std::find_if_not(first, last, is_in_panel);
-        pieces_.push_back({static_cast<int32_t>(first - base), static_cast<uint16_t>(row),
-                           static_cast<uint8_t>(last - first), static_cast<uint8_t>(panel)});
-        first = last;
+  /// Sorts the entries of one group of a window's rows into diagonals, and into `rest_` from
+  /// `listed` on.
+  void add_group(int64_t first_row, int64_t row, int32_t& listed) {
+    int32_t next = diagonal_starts_.back();
+    const int64_t entries =
+        indptr_[std::min(first_row + row + lanes_, pattern_.rows)] - indptr_[first_row + row];
+    const size_t most = next + entries / least_ + 1;
+    if (most > diagonal_masks_.size()) resize_diagonals(most + kLongestPiece);
+    // A branch would be mispredicted. So each entry is written everywhere, to a place that is still
+    // free unless it belongs there.
+    finder_->visit_rows(
+        first_row + row, [&](int lane, int64_t begin, int64_t end, auto* diagonals) {
+          int32_t rest = listed;
+          int32_t free = next;
+          for (auto entry = static_cast<int32_t>(begin); entry < end; ++entry) {
+            const auto column = static_cast<int32_t>(indices_[entry]);
+            const auto diagonal = diagonals[column];
+            const int32_t is_on = diagonal.has(least_);
+            const int32_t is_known = is_on & ((diagonal.tally & ((1 << lane) - 1)) != 0);
+            const int32_t slot = free + ((diagonal.slot - free) & -is_known);
+            diagonals[column].slot = slot;
+            diagonal_sources_[slot * lanes_ + lane] = entry | (is_on - 1);
+            diagonal_masks_[free] = static_cast<uint16_t>(diagonal.tally);
+            diagonal_columns_[free] = column - lane;
+            free += is_on - is_known;
+            rest_[rest] = entry;
+            rest += 1 - is_on;
+          }
+          add_pieces(row + lane, std::exchange(listed, rest), rest);
+          next = free;
+        });
+    diagonal_starts_.push_back(next);
+  }
+
+  /// Cuts up the entries of a row, which are listed in `rest_` from `first` up to `end`.
+  void add_pieces(int64_t row, int64_t first, int64_t end) {
+    const auto panel_of = [&](int64_t at) { return indices_[rest_[at]] >> panel_shift_; };
+    while (first < end) {
+      const Index panel = panel_of(first);
+      int64_t last = std::min(end, first + kLongestPiece);
+      if (panel_of(last - 1) != panel) {
+        for (last = first + 1; panel_of(last) == panel;) ++last;
       }
+      pieces_.push_back({static_cast<int32_t>(first), static_cast<uint16_t>(row),
+                         static_cast<uint8_t>(last - first), static_cast<uint8_t>(panel)});
+      first = last;
     }
-  }
-
-  void add_to_piece(int64_t row, int64_t entry) {
-    const auto panel = static_cast<uint8_t>(indices_[entry] >> panel_shift_);
-    if (pieces_.empty() || pieces_.back().row != row || pieces_.back().panel != panel ||
-        pieces_.back().length == kLongestPiece)
-      pieces_.push_back({static_cast<int32_t>(rest_.size()), static_cast<uint16_t>(row), 0, panel});
-    ++pieces_.back().length;
-    rest_.push_back(static_cast<int32_t>(entry));
   }
 
   /// By panel, and then by length: falling and rising in turn, so that neighbours always differ
@@ -235,26 +295,21 @@ class Inspector {
   }
 
   template <typename Column>
-  NDArray columns(int64_t slots) const {
-    NDArray array = integer_array<Column>({slots, lanes_});
-    auto* const to = array.data<Column>();
-    sparse::in_parts(array.size(),
-                     [to, from = sources_.data(), indices = indices_](int64_t begin, int64_t end) {
-                       // Padding reads the first entry's column, which needs no branch.
-                       for (int64_t i = begin; i < end; ++i)
-                         to[i] = static_cast<Column>(indices[std::max(from[i], 0)]);
-                     });
-    return array;
+  void write_columns(Column* to) const {
+    // Padding reads the first entry's column, which needs no branch.
+    for (const int32_t source : sources_)
+      *to++ = static_cast<Column>(indices_[std::max(source, 0)]);
   }
 
   const sparse::Pattern& pattern_;
   const Index* indptr_;
   const Index* indices_;
-  bool has_diagonals_;
+  /// The entries that make a diagonal, or 0 if there are to be none.
+  int64_t least_;
   int64_t lanes_;
   int64_t window_;
   int panel_shift_;
-  DiagonalFinder<Index> finder_;
+  std::optional<DiagonalFinder<Index>> finder_;
 
   // Of the current window.
   std::vector<int32_t> rest_;
@@ -276,8 +331,24 @@ class Inspector {
 
 Inspection inspect_sliced(const sparse::Pattern& pattern, const Layout& layout) {
   expect_small(layout, pattern, 0);
+  // A part that looks for diagonals has a workspace as long as a row.
+  const int64_t workspace = layout.parameters.at("diagonal") > 0 ? pattern.columns : 0;
+  const int64_t count =
+      std::min<int64_t>({sparse::threads_for(pattern.entries()), runtime::get_num_threads(),
+                         pattern.entries() / (workspace + 1) + 1});
   return pattern.visit([&](const auto* indptr, const auto* indices) {
-    return Inspector(pattern, indptr, indices, layout).run(layout);
+    const auto first_row = [&, window = layout.parameters.at("window")](int64_t part) {
+      const int64_t row =
+          std::lower_bound(indptr, indptr + pattern.rows, pattern.entries() * part / count) -
+          indptr;
+      return part == count ? pattern.rows : row / window * window;
+    };
+    std::vector parts(count, Inspector(pattern, indptr, indices, layout));
+    sparse::parallel_for_allocating(count, count, [&](int64_t begin, int64_t end) {
+      for (int64_t part = begin; part < end; ++part)
+        parts[part].run(first_row(part), first_row(part + 1));
+    });
+    return parts[0].join(parts, layout);
   });
 }
 
@@ -384,15 +455,20 @@ Tensor multiply(const ProductOperands& operands) {
 double estimate_diagonal_share(const sparse::Pattern& pattern, int64_t lanes, int64_t diagonal) {
   constexpr int64_t kSamples = 64;
   int64_t on = 0;
-  int64_t off = 0;
+  int64_t all = 0;
   pattern.visit([&](const auto* indptr, const auto* indices) {
-    DiagonalFinder finder(pattern, indptr, indices, lanes, diagonal);
+    DiagonalFinder finder(pattern, indptr, indices, lanes);
     // An odd step meets every phase of a mesh whose period is a power of two.
     const int64_t step = (std::max<int64_t>(pattern.rows / lanes / kSamples, 4) | 1) * lanes;
-    for (int64_t row = 0; row < pattern.rows; row += step)
-      finder.sort(row, [&](int, int64_t, auto&) { ++on; }, [&](int, int64_t) { ++off; });
+    for (int64_t row = 0; row < pattern.rows; row += step) {
+      finder.visit_rows(row, [&](int /*lane*/, int64_t begin, int64_t end, const auto* diagonals) {
+        on += std::count_if(indices + begin, indices + end,
+                            [&](int64_t column) { return diagonals[column].has(diagonal); });
+        all += end - begin;
+      });
+    }
   });
-  return on == 0 ? 0 : static_cast<double>(on) / static_cast<double>(on + off);
+  return on == 0 ? 0 : static_cast<double>(on) / static_cast<double>(all);
 }
 
 Format sliced() {
