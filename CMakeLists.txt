@@ -57,8 +57,8 @@ if(NOT TULLE_RUNTIME_ONLY)
   if(NOT TULLE_SANITIZE)
     # These pass over every entry of a new matrix, or run in every product.
     set_property(SOURCE src/sparse/convert_compress.cc APPEND PROPERTY COMPILE_OPTIONS -O3)
-    set_property(SOURCE topi/formats/layouts.cc topi/formats/panels.cc topi/formats/sliced.cc
-      topi/matrix/matmul.cc APPEND PROPERTY COMPILE_OPTIONS -O2)
+    set_property(SOURCE topi/formats/panels.cc topi/formats/sliced.cc topi/matrix/matmul.cc
+      topi/structure/spgemm/spgemm.cc APPEND PROPERTY COMPILE_OPTIONS -O2)
   endif()
 
   tulle_library(compiler LAYERS ir te lower codegen_llvm codegen_cuda driver

@@ -47,50 +47,17 @@ const Index* first_from(const Index* first, const Index* end, int64_t column) {
 }  // namespace
 
 NDArray gather(const NDArray& data, const NDArray& positions) {
+  if (data.size() == 0) return zeros(positions.shape(), data.dtype());
   return permute(data, positions, [](auto* to, const auto* from, int64_t i, int64_t position) {
-    // Choosing an address needs no branch, which padding would defeat.
-    static constexpr std::decay_t<decltype(*from)> kPadding = 0;
-    to[i] = *(position < 0 ? &kPadding : from + position);
+    // Padding would defeat a branch, so it reads the first element and masks that.
+    const int64_t mask = ~(position >> 63);
+    to[i] = from[position & mask] & mask;
   });
 }
 
 NDArray scatter(const NDArray& data, const NDArray& positions) {
   return permute(data, positions, [](auto* to, const auto* from, int64_t i, int64_t position) {
     to[position] = from[i];
-  });
-}
-
-Compressed without_zeros(const Compressed& matrix) {
-  const Pattern& pattern = matrix.pattern;
-  return visit_bits(matrix.data.dtype(), [&](auto zero) {
-    using Bits = decltype(zero);
-    const auto* values = matrix.data.data<const Bits>();
-    const auto stays = [mask = magnitude_bits<Bits>(matrix.data.dtype())](Bits value) {
-      return (value & mask) != 0;
-    };
-    const int64_t count = std::count_if(values, values + pattern.entries(), stays);
-    if (count == pattern.entries()) return matrix;
-    return pattern.visit([&](const auto* indptr, const auto* indices) {
-      using Index = std::decay_t<decltype(*indices)>;
-      Compressed result{
-          {pattern.rows, pattern.columns, zeros({pattern.rows + 1}, pattern.indptr.dtype()),
-           uninitialised<Index>(count)},
-          NDArray::empty({count}, matrix.data.dtype())};
-      auto* const offsets = result.pattern.indptr.template data<Index>();
-      auto* const coordinates = result.pattern.indices.template data<Index>();
-      auto* const kept = result.data.template data<Bits>();
-      Index next = 0;
-      for (int64_t row = 0; row < pattern.rows; ++row) {
-        // Every entry is written, and a zero then overwritten, so that no branch depends on it.
-        for (Index i = indptr[row]; i < indptr[row + 1] && next < count; ++i) {
-          coordinates[next] = indices[i];
-          kept[next] = values[i];
-          next += stays(values[i]);
-        }
-        offsets[row + 1] = next;
-      }
-      return result;
-    });
   });
 }
 

@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <limits>
 #include <optional>
 #include <string>
 #include <utility>
@@ -8,6 +7,7 @@
 #include "sparse/fields.h"
 #include "sparse/row_order.h"
 #include "sparse/text_formats.h"
+#include "tulle/sparse/convert.h"
 
 namespace tulle::sparse {
 namespace {
@@ -92,8 +92,7 @@ AnyCsr read_pattern(LineReader& reader, const Sizes& sizes) {
 MatrixFile read_smtx(LineReader& reader) {
   const Sizes sizes = read_sizes(reader);
   reader.allow_long_lines();
-  const bool is_narrow =
-      std::max({sizes.rows, sizes.columns, sizes.entries}) <= std::numeric_limits<int32_t>::max();
+  const bool is_narrow = index_type(sizes.rows, sizes.columns, sizes.entries).bits == 32;
   return {is_narrow ? read_pattern<int32_t>(reader, sizes) : read_pattern<int64_t>(reader, sizes),
           FileFormat::kSmtx, Field::kPattern};
 }

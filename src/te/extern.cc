@@ -91,6 +91,10 @@ void StmtBuilder::loop(const std::string& name, const Expr& begin, const Expr& e
                        nested([&] { body(variable); })));
 }
 
+void StmtBuilder::repeat_while(const Expr& condition, const std::function<void()>& body) {
+  append(ir::While::make(cast(DataType::boolean(), condition), nested(body)));
+}
+
 void StmtBuilder::when(const Expr& condition, const std::function<void()>& body) {
   append(ir::If::make(cast(DataType::boolean(), condition), nested(body)));
 }

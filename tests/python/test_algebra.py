@@ -137,7 +137,7 @@ def test_joins_inside_a_function(rng, target):
 def test_other_operators_that_keep_zero(rng):
     a, b, c = random(rng), random(rng), random(rng)
     A, B, C = map(tulle.sparse, (a, b, c))
-    assert_stores(A > B, a > b, a > b)
+    assert_stores(tulle.jit(ops.greater)(A, B), a > b, a > b)
     assert_stores(ops.where(A, B, C), np.where(a, b, c), np.any([a, b, c], 0))
     assert_stores(tulle.jit(lambda: (A * 2).T * A.T)(), 2 * a.T * a.T, a.T != 0)
     assert_stores(tulle.jit(lambda: A + tulle.sparse(0 * a))(), a, a != 0)
@@ -146,10 +146,32 @@ def test_other_operators_that_keep_zero(rng):
         A + B.T
 
 
+@pytest.mark.products(cusparse=False)
+@pytest.mark.sampled
+@pytest.mark.parametrize("name", ["less", "greater", "not_equal", "logical_and", "logical_xor"])
+def test_conditions_store_only_what_is_true(rng, target, name):
+    for shape, density in [((37, 600), 0.002), ((37, 600), 0.5), ((3, 256), 1), ((0, 4), 0)]:
+        a, b = random(rng, shape, density), random(rng, shape, density, "int16")
+        a[4:5, :3], b[4:5, :3] = [np.nan, np.nan, -np.inf], [0, 1, 0]
+        A, B = tulle.sparse(a, target=target), tulle.sparse(b.T, target=target).T
+        expected = getattr(np, name)(a, b)
+        assert_stores(getattr(ops, name)(A, B), expected, expected)
+
+
+@pytest.mark.llvm
+def test_conditions_on_stored_zeros_booleans_and_large_integers():
+    A = tulle.sparse(np.ones((1, 4))).with_values(np.int64([0, -1, 2**62 + 1, 0]))
+    B = tulle.sparse(np.uint64([[0, 0, 2**62, 7]]))
+    assert (A > B).indices.tolist() == [2]
+    assert ops.logical_or(A, B).indices.tolist() == [1, 2, 3]
+    assert ops.logical_and(A > B, A != B).indices.tolist() == [2]
+    assert ((A > B) < (A != B)).indices.tolist() == [1, 3]
+
+
 @pytest.mark.llvm
 def test_an_alignment_keeps_no_matrix_alive(rng):
     A, B = tulle.sparse(random(rng)), tulle.sparse(random(rng))
-    assert (A > B).nnz
+    assert ops.where(A, B, A).nnz
     reference = weakref.ref(B)
     del B
     gc.collect()

@@ -84,3 +84,10 @@ def test_mistakes():
     ]:
         with raises(kind, message):
             mistake()
+
+
+@pytest.mark.llvm
+def test_blocks_beyond_memory_are_refused():
+    shape = (1 << 16, 1 << 40)
+    with raises(MemoryError, f"to_bsr: the result has 1 entries of {2**59 + 8} bytes"):
+        tulle.sparse(([1.0], ([0], [0])), shape).to_bsr(shape)

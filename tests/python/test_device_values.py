@@ -85,3 +85,30 @@ def test_astype(target, source, dtype, fitting, misfit):
         values[1] = misfit
         with raises(ValueError, rf"data\[1\] is .*, which {dtype} cannot hold"):
             A.with_values(on_gpu(values)).astype(dtype)
+
+
+@pytest.mark.products(cusparse=False)
+def test_only_the_pattern_of_a_result_goes_to_the_host(rng, target):
+    a, b = random(rng, (30, 30)), random(rng, (30, 30))
+    dense = on_gpu(a)
+    A, B = tulle.sparse(dense, target=target), tulle.sparse(on_gpu(b), target=target)
+    for make, expected in [
+        (lambda: tulle.sparse(dense, target=target), a),
+        (lambda: A + B, a + b),
+        (lambda: A < B, a < b),
+        (lambda: A @ B, a @ b),
+    ]:
+        # The number of entries, the offsets and the indices.
+        with copying(from_gpu=8 + 4 * 31 + 4 * np.count_nonzero(expected)):
+            arrays = make().to_csr()
+        np.testing.assert_array_equal(arrays.data.asnumpy(), expected[expected != 0])
+
+
+def test_a_symbolic_product_copies_nothing(rng, target):
+    a = random(rng)
+    A = tulle.sparse(a, target=target)
+    gram, values = tulle.linalg.SymbolicProduct(A.T, A), on_gpu(2 * A.data)
+    gram(A.with_values(values).T, A)
+    with copying():
+        result = gram(A.with_values(values).T, A).to_dense()
+    np.testing.assert_array_equal(result.asnumpy(), 2 * a.T @ a)

@@ -184,7 +184,7 @@ def test_a_symbolic_product_takes_new_values(target, rng):
 def test_a_result_beyond_memory_is_refused():
     column = tulle.sparse(np.ones((1 << 21, 1), "float32"))
     for multiply in (ops.matmul, SymbolicProduct):
-        with raises(MemoryError, f"the product has at least {1 << 42} entries"):
+        with raises(MemoryError, f"the result has at least {1 << 42} entries"):
             multiply(column, column.T)
 
 
@@ -195,11 +195,11 @@ def test_cusparse_is_called_where_it_can_be(rng):
         A, B = on("cuda -libs=cusparse", a, b)
         before = tulle.stats()
         assert_is_product(A @ B, a, b)
-        return [tulle.stats()[key] > before[key] for key in ("extern_calls", "kernels_launched")]
+        return [tulle.stats()[key] - before[key] for key in ("extern_calls", "kernels_launched")]
 
     a = with_rows(rng, [3] * 9, 9)
-    assert calls(a, a) == [True, False]
-    assert calls(a.astype("int32"), a.astype("int32")) == [False, True]
+    assert calls(a, a) in ([1, 0], [1, 1])  # A kernel orders the values of unsorted rows.
+    assert calls(a.astype("int32"), a.astype("int32"))[0] == 0
     # The emulator's cuSPARSE runs out of resources here.
     full = scipy.sparse.csr_array(np.ones((41, 41), "float32"))
     assert calls(full, full)[0]

@@ -64,6 +64,8 @@ NDArray permuted(const char* name, void (*body)(const Frame&), const NDArray& da
 
 }  // namespace
 
+DataType type_of_sum(DataType a, DataType b) { return (var("a", a) + var("b", b)).type(); }
+
 NDArray moved(const NDArray& array, Device device) {
   return array.device() == device ? array : array.copy(device);
 }

@@ -6,6 +6,9 @@
 
 namespace tulle::topi {
 
+/// The type of a sum of two arrays.
+DataType type_of_sum(DataType a, DataType b);
+
 /// `array` itself if it is on `device`, and else a copy there.
 runtime::NDArray moved(const runtime::NDArray& array, runtime::Device device);
 

@@ -4,6 +4,7 @@
 
 #include "cell.h"
 #include "shapes.h"
+#include "tulle/sparse/convert.h"
 
 namespace tulle::topi {
 
@@ -12,12 +13,10 @@ Expr capacity(const CompressedRows& matrix) {
 }
 
 DataType index_type_for(const std::vector<Expr>& sizes) {
-  // Not the whole range, since cuSPARSE 12.6 overflows close to its end.
-  constexpr int64_t kLimit = int64_t{1} << 30;
-  const auto fits = [&](const Expr& size) {
-    return constant_value(size).value_or(kLimit) < kLimit;
-  };
-  return DataType::signed_int(std::all_of(sizes.begin(), sizes.end(), fits) ? 32 : 64);
+  int64_t largest = 0;
+  for (const Expr& size : sizes)
+    largest = std::max(largest, constant_value(size).value_or(INT64_MAX));
+  return sparse::index_type(0, 0, 2 * std::min(largest, INT64_MAX / 2));
 }
 
 Expr digit_count(const Expr& size, int bits) {
@@ -33,28 +32,38 @@ void for_each_element(StmtBuilder& builder, const Shape& shape,
                [&](const Expr& position) { body(subscripts_of(shape, position)); });
 }
 
+std::pair<Expr, Expr> checked_row(StmtBuilder& builder, const Tensor& indptr, const Expr& row,
+                                  const Expr& entries) {
+  const auto offset = [&](const Expr& at, const Expr& least) {
+    Expr value = builder.let("offset", to_index(indptr(at)));
+    builder.require(
+        value, least, entries,
+        {indptr, "[", at, "] is ", value, ", but offsets must not decrease and there are ", entries,
+         " entries (valid: ", least, "..", entries, ")"});
+    return value;
+  };
+  const Expr begin = offset(row, 0);
+  return {begin, offset(row + 1, begin)};
+}
+
+Expr checked_column(StmtBuilder& builder, const Tensor& indices, const Expr& position,
+                    const Expr& columns, std::vector<Operand> limit) {
+  Expr column = builder.let("column", to_index(indices(position)));
+  if (limit.empty()) limit = {"there are ", columns, " columns"};
+  limit.insert(limit.begin(), {indices, "[", position, "] is ", column, ", but "});
+  limit.insert(limit.end(), {" (valid: 0..", columns - 1, ")"});
+  builder.require(column, 0, columns - 1, limit);
+  return column;
+}
+
 void require_well_formed(StmtBuilder& builder, const CompressedRows& matrix, const Expr& at,
                          const Expr& columns, const std::vector<Operand>& limit) {
   const Tensor& indptr = matrix.indptr();
   const Expr rows = matrix.block_rows();
   const Expr entries = capacity(matrix);
-  const auto offset = [&](const char* name, const Expr& row, const Expr& least, const char* rule) {
-    Expr value = builder.let(name, to_index(indptr(row)));
-    builder.require(value, least, entries,
-                    {indptr, "[", row, "] is ", value, rule, matrix.indices(), " has length ",
-                     entries, " (valid: ", least, "..", entries, ")"});
-    return value;
-  };
-  builder.when(at < rows, [&] {
-    offset("end", at + 1, offset("begin", at, 0, ", but "), ", but offsets must not decrease and ");
-  });
-  builder.when(at < entries && to_index(indptr(0)) <= at && at < to_index(indptr(rows)), [&] {
-    const Expr column = builder.let("column", to_index(matrix.indices()(at)));
-    std::vector<Operand> message{matrix.indices(), "[", at, "] is ", column, ", but "};
-    message.insert(message.end(), limit.begin(), limit.end());
-    message.insert(message.end(), {" (valid: 0..", columns - 1, ")"});
-    builder.require(column, 0, columns - 1, message);
-  });
+  builder.when(at < rows, [&] { checked_row(builder, indptr, at, entries); });
+  builder.when(at < entries && to_index(indptr(0)) <= at && at < to_index(indptr(rows)),
+               [&] { checked_column(builder, matrix.indices(), at, columns, limit); });
 }
 
 Expr first_reached(StmtBuilder& builder, const Expr& count, const Expr& steps,

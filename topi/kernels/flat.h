@@ -12,7 +12,8 @@ namespace tulle::topi {
 /// The positions that both data and indices have.
 Expr capacity(const CompressedRows& matrix);
 
-/// The narrower of int32 and int64 that is certain to hold each of `sizes`.
+/// sparse::index_type for sizes that may be variables. It leaves room for twice each, since
+/// cuSPARSE 12.6 overflows close to the end of the range.
 DataType index_type_for(const std::vector<Expr>& sizes);
 
 /// How many digits of `bits` bits a non-negative `size` has. 0 has none.
@@ -22,11 +23,19 @@ Expr digit_count(const Expr& size, int bits);
 void for_each_element(StmtBuilder& builder, const Shape& shape,
                       const std::function<void(const std::vector<Expr>&)>& body);
 
+/// Where a row begins and ends, after a check that it lies within so many entries.
+std::pair<Expr, Expr> checked_row(StmtBuilder& builder, const Tensor& indptr, const Expr& row,
+                                  const Expr& entries);
+
+/// The coordinate at `position`, after a check that it is below `columns`. `limit` may say in the
+/// message why it must be.
+Expr checked_column(StmtBuilder& builder, const Tensor& indices, const Expr& position,
+                    const Expr& columns, std::vector<Operand> limit = {});
+
 /// Checks the two offsets of row `at`, and the coordinate at position `at` if the offsets use it,
-/// where these exist. `at` from 0 to max(rows, capacity) covers the matrix. `limit` says in a
-/// message why coordinates must be below `columns`.
+/// where these exist. `at` from 0 to max(rows, capacity) covers the matrix.
 void require_well_formed(StmtBuilder& builder, const CompressedRows& matrix, const Expr& at,
-                         const Expr& columns, const std::vector<Operand>& limit);
+                         const Expr& columns, const std::vector<Operand>& limit = {});
 
 /// The first of 0..`count` - 1 for which `reached` holds, or else `count`, by bisection in `steps`
 /// steps: at least digit_count(count, 1). Once true, `reached` must stay so.

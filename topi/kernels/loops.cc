@@ -3,12 +3,16 @@
 #include <algorithm>
 
 #include "flat.h"
-#include "prefix.h"
 #include "tulle/base/error.h"
 
 namespace tulle::topi {
 
 using runtime::NDArray;
+
+void Frame::serial(const Expr& begin, const Expr& end,
+                   const std::function<void(const Expr&)>& body) const {
+  builder.loop("i", begin, end, LoopKind::kSerial, body);
+}
 
 void Frame::for_each(const Expr& count, const std::function<void(const Expr&)>& body) const {
   builder.loop("at", 0, count, LoopKind::kParallel, body);
@@ -31,8 +35,7 @@ void Frame::for_each_entry(const Tensor& indptr, const Expr& entries,
   const Expr rows = indptr.shape()[0] - 1;
   if (!target.is_cuda()) {
     return for_each(rows, [&](const Expr& row) {
-      builder.loop("position", to_index(indptr(row)), to_index(indptr(row + 1)), LoopKind::kSerial,
-                   [&](const Expr& position) { body(row, position); });
+      serial(indptr(row), indptr(row + 1), [&](const Expr& position) { body(row, position); });
     });
   }
   // Adjacent threads take adjacent entries, however long the rows are.
@@ -41,21 +44,6 @@ void Frame::for_each_entry(const Tensor& indptr, const Expr& entries,
     const auto reached = [&](const Expr& row) { return position < to_index(indptr(row + 1)); };
     body(first_reached(builder, rows, steps, reached), position);
   });
-}
-
-void Frame::count_into(const Tensor& offsets, const std::function<Expr(const Expr&)>& count) const {
-  const Expr& length = offsets.shape()[0];
-  for_each(length, [&](const Expr& at) {
-    builder.store(offsets, {at}, 0);
-    builder.when(at < length - 1, [&] { builder.store(offsets, {at}, count(at)); });
-  });
-  exclusive_sum(builder, offsets, target.kind);
-}
-
-Loops::Loops(const Arrays& inputs, const std::vector<int64_t>& numbers, const Arrays& outputs) {
-  for (size_t i = 0; i < inputs.size(); ++i) read("input" + std::to_string(i), inputs[i]);
-  for (size_t i = 0; i < numbers.size(); ++i) size("number" + std::to_string(i), numbers[i]);
-  for (size_t i = 0; i < outputs.size(); ++i) write("output" + std::to_string(i), outputs[i]);
 }
 
 Loops& Loops::read(std::string name, const NDArray& array) {
@@ -81,24 +69,24 @@ Kernel Loops::written(const Target& target, const Outline& outline, const std::s
   const auto& [inputs, outputs, sizes] = outline;
   StmtBuilder builder;
   Frame frame{builder, target};
-  const auto declare = [&](const Declared& arrays, std::vector<Tensor>& tensors) {
+  const auto declare = [&](const Declared& arrays) {
+    std::vector<Tensor> tensors;
     for (const auto& [label, dtype, rank] : arrays) {
       Shape shape;
       for (int axis = 0; axis < rank; ++axis) shape.push_back(var(concat(label, "_length", axis)));
       frame.tensors[label] = tensors.emplace_back(placeholder(shape, dtype, label));
     }
+    return tensors;
   };
-  declare(inputs, frame.inputs);
-  declare(outputs, frame.outputs);
-  for (const std::string& label : sizes)
-    frame.sizes[label] = frame.numbers.emplace_back(var(label));
+  const std::vector<Tensor> read = declare(inputs);
+  const std::vector<Tensor> results = declare(outputs);
+  for (const std::string& label : sizes) frame.sizes[label] = var(label);
   body(frame);
 
-  Kernel kernel{name,
-                extern_op(frame.inputs, frame.outputs, builder.finish(), {name, name}),
-                {frame.inputs.begin(), frame.inputs.end()}};
+  Kernel kernel{
+      name, extern_op(read, results, builder.finish(), {name, name}), {read.begin(), read.end()}};
   kernel.arguments.insert(kernel.arguments.end(), kernel.outputs.begin(), kernel.outputs.end());
-  kernel.arguments.insert(kernel.arguments.end(), frame.numbers.begin(), frame.numbers.end());
+  for (const std::string& label : sizes) kernel.arguments.emplace_back(frame.size(label));
   return kernel;
 }
 

@@ -11,10 +11,6 @@ namespace tulle::topi {
 struct Frame {
   StmtBuilder& builder;
   const Target& target;
-  std::vector<Tensor> inputs;
-  std::vector<Tensor> outputs;
-  std::vector<Expr> numbers;
-  /// The same by their names.
   std::map<std::string, Tensor> tensors;
   std::map<std::string, Expr> sizes;
 
@@ -23,6 +19,9 @@ struct Frame {
   const Expr& length(const std::string& name) const { return tensors.at(name).shape()[0]; }
   const Expr& size(const std::string& name) const { return sizes.at(name); }
 
+  /// One loop that takes its steps in order.
+  void serial(const Expr& begin, const Expr& end,
+              const std::function<void(const Expr&)>& body) const;
   /// One parallel loop from 0 to `count`.
   void for_each(const Expr& count, const std::function<void(const Expr&)>& body) const;
   /// Calls `body` with the subscripts of each element, in parallel.
@@ -31,20 +30,12 @@ struct Frame {
   /// Calls `body(row, position)` for each entry of a matrix, in parallel.
   void for_each_entry(const Tensor& indptr, const Expr& entries,
                       const std::function<void(const Expr&, const Expr&)>& body) const;
-  /// Stores `count(i)` at each place of `offsets` but the last, and turns them into offsets.
-  void count_into(const Tensor& offsets, const std::function<Expr(const Expr&)>& count) const;
 };
 
-/// A call of a function of compact arrays and sizes. The arguments given declare its parameters.
-/// Subscripts are not checked.
+/// A call of a function of compact arrays and sizes. The arguments given declare its parameters, by
+/// name. Subscripts are not checked.
 class Loops {
  public:
-  using Arrays = std::vector<runtime::NDArray>;
-
-  Loops() = default;
-  /// For loops that take their arguments by position.
-  Loops(const Arrays& inputs, const std::vector<int64_t>& numbers, const Arrays& outputs);
-
   Loops& read(std::string name, const runtime::NDArray& array);
   Loops& write(std::string name, const runtime::NDArray& array);
   Loops& size(std::string name, int64_t value);
@@ -76,8 +67,8 @@ class Loops {
   void call(const runtime::Function& function) const;
 
   Outline outline_;
-  Arrays inputs_;
-  Arrays outputs_;
+  std::vector<runtime::NDArray> inputs_;
+  std::vector<runtime::NDArray> outputs_;
   std::vector<int64_t> sizes_;
 };
 

@@ -13,7 +13,8 @@ using runtime::NDArray;
 Contents::Contents(std::shared_ptr<const StructurePair> structures, const NDArray& data,
                    bool transposed, bool is_pattern, Placement placement)
     : structures_(std::move(structures)),
-      data_(read_only(placed_on(data.device(), data))),
+      data_(read_only(placed_on(
+          data.device() == placement.setting.device ? data.device() : Device::cpu(), data))),
       transposed_(transposed),
       is_pattern_(is_pattern),
       placement_(std::move(placement)) {}

@@ -20,8 +20,8 @@ struct Placement {
 /// thread.
 class Contents {
  public:
-  /// `data` is in the order of the side `transposed`, and nobody writes to it. It is on the host or
-  /// on the placement's device, and other orders and types are made of it there.
+  /// `data` is in the order of the side `transposed`, and nobody writes to it. It stays on the
+  /// placement's device if it is there, and other orders and types are then made there too.
   Contents(std::shared_ptr<const StructurePair> structures, const runtime::NDArray& data,
            bool transposed, bool is_pattern, Placement placement);
 

@@ -99,12 +99,11 @@ SparseMatrix SparseMatrix::from_coo(std::optional<int64_t> rows, std::optional<i
 SparseMatrix SparseMatrix::from_dense(const NDArray& dense, const MatrixOptions& options) {
   const bool stays_on_gpu =
       !dense.device().is_cpu() && unchecked_target(options.target.value_or("cuda")).is_cuda();
-  if (stays_on_gpu && dense.rank() == 2 && dense.size() > 0) {
-    const auto [data, indices, indptr] = algebra::nonzeros(dense);
-    return from_csr(dense.shape()[0], dense.shape()[1], data, indices, indptr, options);
-  }
-  const sparse::Compressed compressed =
-      sparse::compress_dense(dense, dtype_for(dense, options.dtype));
+  const DataType dtype = dtype_for(dense, options.dtype);
+  sparse::Compressed compressed = stays_on_gpu && dense.rank() == 2 && dense.size() > 0
+                                      ? algebra::nonzeros(dense)
+                                      : sparse::compress_dense(dense, dtype);
+  compressed.data = converted(compressed.data, dtype);
   return {contents_of(compressed, dense, dense.device(), options), false};
 }
 
@@ -117,12 +116,6 @@ SparseMatrix SparseMatrix::with_entries(const sparse::Pattern& pattern, const ND
                      pattern.indptr.size(), " offsets of ", pattern.indptr.dtype(), ", ",
                      pattern.entries(), " indices of ", pattern.indices.dtype(), " and ",
                      data.size(), " values");
-  }
-  for (const NDArray& array : {data, pattern.indices, pattern.indptr}) {
-    if (!array.device().is_cpu() && array.device() != device()) {
-      throw ValueError("with_entries: an array is on ", array.device().name(),
-                       ", but the matrix is on ", device().name());
-    }
   }
   const sparse::Pattern& own = contents_->structure(false).pattern();
   if (pattern.indptr.data() == own.indptr.data() && pattern.indices.data() == own.indices.data() &&
@@ -164,11 +157,19 @@ bool SparseMatrix::shares_pattern(const SparseMatrix& other) const {
 
 bool SparseMatrix::is_stored_by_columns() const { return transposed_ != contents_->given_side(); }
 
+sparse::Pattern SparseMatrix::placed_pattern() const {
+  const matrix::Structure& structure = contents_->structure(transposed_);
+  const auto& [rows, columns, indptr, indices] = structure.pattern();
+  return {rows, columns, matrix::read_only(structure.placed(indptr, device())),
+          matrix::read_only(structure.placed(indices, device()))};
+}
+
+const NDArray& SparseMatrix::placed_data() const { return contents_->data(transposed_, device()); }
+
 std::array<NDArray, 3> SparseMatrix::stored_arrays() const {
-  const matrix::Structure& structure = contents_->structure(contents_->given_side());
-  return {matrix::read_only(contents_->data(contents_->given_side(), device())),
-          matrix::read_only(structure.placed(structure.pattern().indices, device())),
-          matrix::read_only(structure.placed(structure.pattern().indptr, device()))};
+  if (is_stored_by_columns()) return transposed().stored_arrays();
+  const sparse::Pattern placed = placed_pattern();
+  return {placed_data(), placed.indices, placed.indptr};
 }
 
 SparseMatrix SparseMatrix::transposed() const { return {contents_, !transposed_}; }
@@ -193,13 +194,6 @@ SparseMatrix SparseMatrix::adopting(const NDArray& data) const {
 SparseMatrix SparseMatrix::astype(DataType dtype) const {
   if (dtype == this->dtype() && !is_pattern()) return *this;
   return {contents_->with_dtype(checked_dtype(dtype)), transposed_};
-}
-
-SparseMatrix SparseMatrix::without_zeros() const {
-  const sparse::Compressed kept = sparse::without_zeros(as_given(*contents_));
-  if (kept.pattern.entries() == entries()) return *this;
-  const SparseMatrix result = with_entries(kept.pattern, kept.data);
-  return is_stored_by_columns() ? result.transposed() : result;
 }
 
 SparseMatrix SparseMatrix::to(const std::string& target, std::optional<int> device_id) const {

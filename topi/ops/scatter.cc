@@ -1,6 +1,7 @@
 // The operators that write where coordinates point, which no compute can.
 #include "expect.h"
 #include "kernels/flat.h"
+#include "kernels/prefix.h"
 #include "kernels/radix_sort.h"
 #include "tulle/te/extern.h"
 #include "tulle/topi/sparse.h"
@@ -16,25 +17,10 @@ void expect_csr(const char* user, const CompressedRows& matrix) {
 void for_each_entry(StmtBuilder& builder, const CompressedRows& matrix, const Expr& row,
                     const Expr& columns,
                     const std::function<void(const Expr&, const Expr&)>& body) {
-  const Expr entries = capacity(matrix);
-  const auto offset = [&](const char* name, const Expr& at, const Expr& least) {
-    Expr value = builder.let(name, to_index(matrix.indptr()(at)));
-    builder.require(
-        value, least, entries,
-        {matrix.indptr(), "[", at, "] is ", value, ", but offsets must not decrease and there are ",
-         entries, " entries (valid: ", least, "..", entries, ")"});
-    return value;
-  };
-  const Expr begin = offset("begin", row, 0);
-  builder.loop("position", begin, offset("end", row + 1, begin), LoopKind::kSerial,
-               [&](const Expr& position) {
-                 const Expr column = builder.let("column", to_index(matrix.indices()(position)));
-                 builder.require(
-                     column, 0, columns - 1,
-                     {matrix.indices(), "[", position, "] is ", column, ", but there are ", columns,
-                      " columns (valid: 0..", columns - 1, ")"});
-                 body(position, column);
-               });
+  const auto [begin, end] = checked_row(builder, matrix.indptr(), row, capacity(matrix));
+  builder.loop("position", begin, end, LoopKind::kSerial, [&](const Expr& position) {
+    body(position, checked_column(builder, matrix.indices(), position, columns));
+  });
 }
 
 void transpose_serially(StmtBuilder& builder, const CompressedRows& sparse, const Expr& width,
@@ -58,14 +44,7 @@ void transpose_serially(StmtBuilder& builder, const CompressedRows& sparse, cons
   each_entry([&](const Expr& /*row*/, const Expr& /*position*/, const Expr& column) {
     builder.store(indptr, {column + 1}, indptr(column + 1) + 1);
   });
-  const Tensor total = builder.allocate({}, indptr.dtype(), "total");
-  const Expr so_far = total(std::vector<Expr>());
-  builder.store(total, {}, 0);
-  builder.loop("column", 0, width, LoopKind::kSerial, [&](const Expr& column) {
-    const Expr count = builder.let("count", indptr(column + 1));
-    builder.store(indptr, {column + 1}, so_far);
-    builder.store(total, {}, so_far + count);
-  });
+  exclusive_sum(builder, indptr, Target::Kind::kLlvm);
   each_entry([&](const Expr& row, const Expr& position, const Expr& column) {
     const Expr place = builder.let("place", to_index(indptr(column + 1)));
     builder.store(indptr, {column + 1}, place + 1);
@@ -73,10 +52,11 @@ void transpose_serially(StmtBuilder& builder, const CompressedRows& sparse, cons
     builder.store(data, {place}, sparse.data()(position));
   });
   // The arrays may be longer than the offsets use.
-  builder.loop("spare", so_far, sparse.positions(), LoopKind::kSerial, [&](const Expr& place) {
-    builder.store(indices, {place}, 0);
-    builder.store(data, {place}, 0);
-  });
+  builder.loop("spare", indptr(width), sparse.positions(), LoopKind::kSerial,
+               [&](const Expr& place) {
+                 builder.store(indices, {place}, 0);
+                 builder.store(data, {place}, 0);
+               });
 }
 
 /// Sorts the positions by column, and finds rows and new offsets by bisection.
@@ -84,9 +64,8 @@ void transpose_in_parallel(StmtBuilder& builder, const CompressedRows& sparse, c
                            const CompressedRows& result) {
   const Expr rows = sparse.block_rows();
   const Expr& count = sparse.positions();
-  builder.loop("at", 0, max(rows, count), LoopKind::kParallel, [&](const Expr& at) {
-    require_well_formed(builder, sparse, at, width, {"there are ", width, " columns"});
-  });
+  builder.loop("at", 0, max(rows, count), LoopKind::kParallel,
+               [&](const Expr& at) { require_well_formed(builder, sparse, at, width); });
   // The arrays may be longer than the offsets use. Spare positions go after the last column.
   const SortedKeys sorted = radix_sort(builder, count, width, [&](const Expr& position) {
     const Expr used =

@@ -19,9 +19,11 @@ struct AxisNames {
   const char* inner = "columns";
 };
 
+/// Of a pattern's offsets and indices: int32 if that holds all three numbers, and else int64.
+DataType index_type(int64_t rows, int64_t columns, int64_t entries);
+
 // Each checks and copies arrays with any strides on any device, sorts the rows and adds duplicates.
 // Values become `dtype`; without `data` each is 1. A size that is absent is the least that fits.
-// Indices have 32 bits if both sizes and the number of entries fit.
 
 Compressed compress_rows(std::optional<int64_t> rows, std::optional<int64_t> columns,
                          const std::optional<runtime::NDArray>& data,
@@ -44,9 +46,6 @@ Transposition transpose(const Pattern& pattern);
 /// The dense matrix, or its transpose.
 runtime::NDArray expand(const Compressed& matrix, bool transposed);
 runtime::NDArray diagonal(const Compressed& matrix);
-
-/// The entries whose value is not zero.
-Compressed without_zeros(const Compressed& matrix);
 
 /// What becomes of a finite value that is beyond the range of a floating type.
 enum class Overflow : uint8_t {

@@ -27,6 +27,8 @@ class StmtBuilder {
  public:
   void loop(const std::string& name, const Expr& begin, const Expr& end, LoopKind kind,
             const std::function<void(const Expr&)>& body);
+  /// `condition` is evaluated before each turn, so it must read what `body` writes.
+  void repeat_while(const Expr& condition, const std::function<void()>& body);
   void when(const Expr& condition, const std::function<void()>& body);
   /// Evaluates `value` here, and returns a variable for the rest of the enclosing block.
   Expr let(const std::string& name, const Expr& value);

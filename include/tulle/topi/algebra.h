@@ -20,7 +20,8 @@ enum class Join : uint8_t { kUnion, kIntersection };
 
 /// Applies a binary operator of elementwise.h, such as "maximum", to the entries of a join. An
 /// entry that one matrix lacks is zero there. Operands and results are converted to `dtype`, which
-/// is by default the type of the operands' sum.
+/// is by default the type of the operands' sum. A comparison or a logical operator instead gives a
+/// bool matrix, which stores only the entries that are true.
 SparseMatrix combine(const std::string& name, const SparseMatrix& a, const SparseMatrix& b,
                      Join join, std::optional<DataType> dtype = {});
 

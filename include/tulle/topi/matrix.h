@@ -116,6 +116,9 @@ class SparseMatrix {
   /// given or computed on a GPU stay there, and are copied at the first call of data().
   const sparse::Pattern& pattern() const;
   const runtime::NDArray& data() const;
+  /// The same on device(), where they are kept.
+  sparse::Pattern placed_pattern() const;
+  const runtime::NDArray& placed_data() const;
   /// Whether both have the very same pattern, as with_values leaves it.
   bool shares_pattern(const SparseMatrix& other) const;
   /// Whether the arrays that it was made from are its CSC arrays, so that those cost nothing.

@@ -109,15 +109,19 @@ arctan2 = _binary(
     "arctan2", topi.atan2, rules.floating, "The angle of the point with y = `a` and x = `b`."
 )
 equal = _binary("equal", topi.equal, rules.comparison, "a == b.")
-not_equal = _binary("not_equal", topi.not_equal, rules.comparison, "a != b.")
-less = _binary("less", topi.less, rules.comparison, "a < b.")
+not_equal = merging(_binary("not_equal", topi.not_equal, rules.comparison, "a != b."))
+less = merging(_binary("less", topi.less, rules.comparison, "a < b."))
 less_equal = _binary("less_equal", topi.less_equal, rules.comparison, "a <= b.")
-greater = _binary("greater", topi.greater, rules.comparison, "a > b.")
+greater = merging(_binary("greater", topi.greater, rules.comparison, "a > b."))
 greater_equal = _binary("greater_equal", topi.greater_equal, rules.comparison, "a >= b.")
-logical_and = _binary("logical_and", topi.logical_and, rules.logical, "Whether neither is zero.")
-logical_or = _binary("logical_or", topi.logical_or, rules.logical, "Whether either is not zero.")
-logical_xor = _binary(
-    "logical_xor", topi.logical_xor, rules.logical, "Whether exactly one is zero."
+logical_and = merging(
+    _binary("logical_and", topi.logical_and, rules.logical, "Whether neither is zero.")
+)
+logical_or = merging(
+    _binary("logical_or", topi.logical_or, rules.logical, "Whether either is not zero.")
+)
+logical_xor = merging(
+    _binary("logical_xor", topi.logical_xor, rules.logical, "Whether exactly one is zero.")
 )
 bitwise_and = _binary("bitwise_and", topi.bitwise_and, rules.same, "a & b.")
 bitwise_or = _binary("bitwise_or", topi.bitwise_or, rules.same, "a | b.")

@@ -21,6 +21,8 @@ from tulle.tensor import Tensor
 
 Binary = Callable[[Any, Any], Any]
 
+_COMPARISONS = ("less", "greater", "not_equal")
+
 
 @register("spread")
 def _spread(numbers: SparseTensor, matrix: SparseTensor) -> SparseTensor:
@@ -60,14 +62,23 @@ def _merges_at_once(a: SparseMatrix, b: SparseMatrix) -> bool:
         and current_target() is None
         and (a.shape, x.target, x.device) == (b.shape, y.target, y.device)
         and not x.shares_pattern(y)
-        and (x.dtype, y.dtype) != ("bool", "bool")
     )
+
+
+def _merged_in(name: str, a: str, b: str) -> str | None:
+    """The type that topi applies the operator in, if any gives what a graph would."""
+    if name.startswith("logical_"):
+        return "bool"
+    common = dtypes.common(a, b)
+    # Arithmetic on booleans sheds zeros, and float64 cannot compare all integers.
+    is_rounded = name in _COMPARISONS and dtypes.kind(common) > max(map(dtypes.kind, (a, b)))
+    return None if is_rounded or common == "bool" else common
 
 
 def merging(operator: Binary) -> Binary:
     """Lets a lone call on two matrices compute as it merges them, and so keep no alignment.
 
-    The operator has the same name in topi, and gives its operands' common type.
+    The operator has the same name in topi, and gives zero for two zeros.
     """
     name = operator.__name__
 
@@ -75,10 +86,10 @@ def merging(operator: Binary) -> Binary:
     def call(a: Any, b: Any) -> Any:
         if type(a) is SparseMatrix and type(b) is SparseMatrix and _merges_at_once(a, b):
             x, y = a._native, b._native
-            dtype = dtypes.common(x.dtype, y.dtype)
-            has_parallel = any(m._edges is not None and m._edges.are_parallel for m in (a, b))
-            combined = _core.matrix_combine(name, x, y, name == "multiply", dtype)
-            return a._alike(combined, MERGED if has_parallel else None)
+            if dtype := _merged_in(name, x.dtype, y.dtype):
+                has_parallel = any(m._edges is not None and m._edges.are_parallel for m in (a, b))
+                c = _core.matrix_combine(name, x, y, name in ("multiply", "logical_and"), dtype)
+                return a._alike(c, MERGED if has_parallel and c.dtype != "bool" else None)
         return operator(a, b)
 
     return call

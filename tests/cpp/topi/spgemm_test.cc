@@ -14,8 +14,6 @@ namespace {
 using runtime::Device;
 using runtime::NDArray;
 
-constexpr DataType kInt64 = DataType::signed_int(64);
-
 std::vector<int64_t> elements(const NDArray& array) {
   const NDArray wide = sparse::convert_values(array, kInt64);
   return {wide.data<int64_t>(), wide.data<int64_t>() + wide.size()};
@@ -44,17 +42,20 @@ TEST(SparseProduct, GpuBatchesOfAnySizeGiveThePlainSums) {
     offsets.push_back(static_cast<int64_t>(sums.size()));
   }
 
-  const SparseMatrix a = SparseMatrix::from_dense(dense);
+  const SparseMatrix a = SparseMatrix::from_dense(dense).to("cuda");
+  const auto [data, indices, indptr] = a.stored_arrays();
+  Loops patterns = Loops().read("a_indptr", indptr).read("a_indices", indices);
+  patterns.read("b_indptr", indptr).read("b_indices", indices);
+  const spgemm::Factors factors{a.pattern(), a.pattern(), unchecked_target("cuda"), patterns};
   for (const int64_t batch : {1, 25, 1000}) {
-    const auto phases = spgemm::gpu_phases(
-        {a.pattern(), a.pattern(), unchecked_target("cuda"), Device::cuda()}, batch);
-    const sparse::Pattern product{kSize, kSize, phases->count(),
-                                  NDArray::empty({offsets.back()}, kInt64)};
-    ASSERT_EQ(elements(product.indptr), offsets);
-    const spgemm::Values values{a.data(), a.data(), NDArray::empty({offsets.back()}, kInt64)};
-    phases->fill(product, values);
-    EXPECT_EQ(elements(product.indices), columns);
-    EXPECT_EQ(elements(values.product), sums);
+    const auto phases = spgemm::gpu_phases(factors, a.device(), batch);
+    NewPattern product("matmul", factors.target, a.device(), kSize, kSize);
+    phases->count(product);
+    product.allocate({kInt64});
+    ASSERT_EQ(elements(product.pattern().indptr), offsets);
+    phases->fill(product, Loops(patterns).read("a_values", data).read("b_values", data));
+    EXPECT_EQ(elements(product.pattern().indices), columns);
+    EXPECT_EQ(elements(product.values()), sums);
   }
 }
 

@@ -20,9 +20,8 @@ Kernel define_transpose(const Target& target, DataType dtype, DataType index) {
 }
 
 void write_rows(const Frame& frame) {
-  const Tensor& rows = frame.outputs[0];
-  frame.for_each_entry(frame.inputs[0], rows.shape()[0], [&](const Expr& row, const Expr& at) {
-    frame.builder.store(rows, {at}, row);
+  frame.for_each_entry(frame["indptr"], frame.length("rows"), [&](const Expr& row, const Expr& at) {
+    frame.builder.store(frame["rows"], {at}, row);
   });
 }
 
@@ -47,7 +46,10 @@ CompressedArrays to_csc(const SparseMatrix& matrix) { return to_csr(matrix.trans
 CoordinateArrays to_coo(const SparseMatrix& matrix) {
   const CompressedArrays rows = to_csr(matrix);
   const NDArray row = NDArray::empty(rows.indices.shape(), rows.indices.dtype(), matrix.device());
-  Loops({rows.indptr}, {}, {row}).run(unchecked_target(matrix.target()), "rows", write_rows);
+  Loops()
+      .read("indptr", rows.indptr)
+      .write("rows", row)
+      .run(unchecked_target(matrix.target()), "rows", write_rows);
   return {rows.data, row, rows.indices};
 }
 

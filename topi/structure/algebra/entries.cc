@@ -1,9 +1,9 @@
 // One sparse operand, whose entries are visited in the order in which they are stored.
 #include <algorithm>
 
+#include "kernels/arrays.h"
 #include "kernels/flat.h"
 #include "kernels/loops.h"
-#include "structure/algebra/arrays.h"
 #include "tulle/base/error.h"
 #include "tulle/runtime/operands.h"
 #include "tulle/topi/algebra.h"
@@ -17,57 +17,57 @@ using runtime::NDArray;
 using Subscripts = std::vector<Expr>;
 using Visit = std::function<void(const Subscripts& at, const Expr& position)>;
 
-/// Runs `body` on the matrix's data, indices and offsets and then `operands`. Its first parameter
-/// says whether those are of CSC.
+/// Runs `body` on `operands` and the matrix's stored arrays. Its first parameter says whether those
+/// are of CSC.
 template <typename Body, typename... Parameters>
-void run_on_entries(const char* name, const SparseMatrix& a, Loops::Arrays operands,
-                    const NDArray& result, Body body, const Parameters&... parameters) {
-  const bool by_columns = a.is_stored_by_columns();
-  const CompressedArrays stored = by_columns ? to_csc(a) : to_csr(a);
-  operands.insert(operands.begin(), {stored.data, stored.indices, stored.indptr});
-  Loops(operands, {}, {result})
-      .run(unchecked_target(a.target()), name, body, by_columns, parameters...);
+void run_on_entries(const char* name, const SparseMatrix& a, Loops operands, const NDArray& result,
+                    Body body, const Parameters&... parameters) {
+  const auto [data, indices, indptr] = a.stored_arrays();
+  operands.read("data", data)
+      .read("indices", indices)
+      .read("indptr", indptr)
+      .write("result", result);
+  operands.run(unchecked_target(a.target()), name, body, a.is_stored_by_columns(), parameters...);
 }
 
 void for_each_stored(const Frame& frame, bool by_columns, const Visit& visit) {
-  const Tensor& indices = frame.inputs[1];
+  const Tensor& indices = frame["indices"];
   frame.for_each_entry(
-      frame.inputs[2], indices.shape()[0], [&](const Expr& line, const Expr& position) {
+      frame["indptr"], indices.shape()[0], [&](const Expr& line, const Expr& position) {
         const Expr other = frame.builder.let("other", to_index(indices(position)));
         visit(by_columns ? Subscripts{other, line} : Subscripts{line, other}, position);
       });
 }
 
 void write_with_dense(const Frame& frame, bool by_columns, const std::string& name, bool reversed) {
-  const Tensor& result = frame.outputs[0];
+  const Tensor& result = frame["result"];
   const auto store = [&](const Subscripts& at, const Expr& element) {
-    std::vector values{cast(result.dtype(), element), cast(result.dtype(), frame.inputs[3](at))};
+    std::vector values{cast(result.dtype(), element), cast(result.dtype(), frame["dense"](at))};
     if (reversed) std::swap(values[0], values[1]);
     frame.builder.store(result, at, elementwise_value(name, values));
   };
   frame.for_each_element(result,
                          [&](const Subscripts& at) { store(at, constant(result.dtype(), 0)); });
   for_each_stored(frame, by_columns, [&](const Subscripts& at, const Expr& position) {
-    store(at, frame.inputs[0](position));
+    store(at, frame["data"](position));
   });
 }
 
 void write_scaled(const Frame& frame, bool by_columns, const std::vector<int>& axes) {
-  const DataType type = frame.outputs[0].dtype();
+  const DataType type = frame["result"].dtype();
   for_each_stored(frame, by_columns, [&](const Subscripts& at, const Expr& position) {
     Subscripts chosen;
     for (const int axis : axes) chosen.push_back(at[axis]);
-    const Expr product =
-        cast(type, frame.inputs[0](position)) * cast(type, frame.inputs[3](chosen));
-    frame.builder.store(frame.outputs[0], {position}, product);
+    const Expr product = cast(type, frame["data"](position)) * cast(type, frame["dense"](chosen));
+    frame.builder.store(frame["result"], {position}, product);
   });
 }
 
 void write_dense(const Frame& frame, bool by_columns) {
-  const Tensor& dense = frame.outputs[0];
+  const Tensor& dense = frame["result"];
   frame.for_each_element(dense, [&](const Subscripts& at) { frame.builder.store(dense, at, 0); });
   for_each_stored(frame, by_columns, [&](const Subscripts& at, const Expr& position) {
-    frame.builder.store(dense, at, frame.inputs[0](position));
+    frame.builder.store(dense, at, frame["data"](position));
   });
 }
 
@@ -89,9 +89,10 @@ NDArray checked_operand(const char* user, const char* role, const SparseMatrix& 
 NDArray with_dense(const char* name, const SparseMatrix& a, const NDArray& dense, bool reversed) {
   const NDArray operand =
       checked_operand(name, "the dense operand", a, dense, {a.rows(), a.columns()});
-  const DataType type = algebra::common_type(a.dtype(), dense.dtype());
+  const DataType type = type_of_sum(a.dtype(), dense.dtype());
   NDArray result = NDArray::empty(dense.shape(), type, a.device());
-  run_on_entries("with_dense", a, {operand}, result, write_with_dense, name, reversed);
+  run_on_entries("with_dense", a, Loops().read("dense", operand), result, write_with_dense, name,
+                 reversed);
   return result;
 }
 
@@ -101,29 +102,29 @@ SparseMatrix scaled(const char* user, const char* role, const SparseMatrix& a,
   runtime::Shape shape;
   for (const int axis : axes) shape.push_back(axis == 0 ? a.rows() : a.columns());
   const NDArray operand = checked_operand(user, role, a, factors, shape);
-  const DataType type = algebra::common_type(a.dtype(), factors.dtype());
+  const DataType type = type_of_sum(a.dtype(), factors.dtype());
   const NDArray values = NDArray::empty({a.entries()}, type, a.device());
-  run_on_entries("scale", a, {operand}, values, write_scaled, axes);
+  run_on_entries("scale", a, Loops().read("dense", operand), values, write_scaled, axes);
   return a.is_stored_by_columns() ? a.transposed().adopting(values).transposed()
                                   : a.adopting(values);
 }
 
-/// The numbers are the row and the column of the first element, and a bound on a row's entries.
-void write_diagonal(const Frame& frame) {
+/// Starts at `row` and `column`. No row has more entries than `longest`.
+void write_diagonal(const Frame& frame, bool /*by_columns*/) {
   StmtBuilder& builder = frame.builder;
-  const Tensor& data = frame.inputs[0];
-  const Tensor& indices = frame.inputs[1];
-  const Tensor& indptr = frame.inputs[2];
-  const Expr steps = builder.let("steps", digit_count(frame.numbers[2], 1));
-  frame.for_each(frame.outputs[0].shape()[0], [&](const Expr& at) {
-    const Expr row = frame.numbers[0] + at;
-    const Expr column = frame.numbers[1] + at;
+  const Tensor& data = frame["data"];
+  const Tensor& indices = frame["indices"];
+  const Tensor& indptr = frame["indptr"];
+  const Expr steps = builder.let("steps", digit_count(frame.size("longest"), 1));
+  frame.for_each(frame.length("result"), [&](const Expr& at) {
+    const Expr row = frame.size("row") + at;
+    const Expr column = frame.size("column") + at;
     const Expr begin = builder.let("begin", to_index(indptr(row)));
     const Expr length = builder.let("length", to_index(indptr(row + 1)) - begin);
     const auto column_at = [&](const Expr& i) { return to_index(indices(begin + i)); };
     const Expr found = first_reached(builder, length, steps,
                                      [&](const Expr& i) { return column_at(i) >= column; });
-    builder.store(frame.outputs[0], {at},
+    builder.store(frame["result"], {at},
                   select(found < length && column_at(found) == column, data(begin + found),
                          constant(data.dtype(), 0)));
   });
@@ -160,12 +161,11 @@ NDArray diagonal(const SparseMatrix& a, int64_t offset) {
   if (a.is_stored_by_columns()) return diagonal(a.transposed(), -offset);
   const int64_t row = std::max<int64_t>(-offset, 0);
   const int64_t column = std::max<int64_t>(offset, 0);
-  const CompressedArrays rows = to_csr(a);
   NDArray result =
       NDArray::empty({std::min(a.rows() - row, a.columns() - column)}, a.dtype(), a.device());
-  Loops({rows.data, rows.indices, rows.indptr}, {row, column, std::min(a.columns(), a.entries())},
-        {result})
-      .run(unchecked_target(a.target()), "diagonal", write_diagonal);
+  Loops first = Loops().size("row", row).size("column", column);
+  run_on_entries("diagonal", a, first.size("longest", std::min(a.columns(), a.entries())), result,
+                 write_diagonal);
   return result;
 }
 

@@ -1,7 +1,7 @@
-// Two sparse operands. Each pair of rows is merged twice: to count the entries, and to store them.
-#include "kernels/cell.h"
-#include "kernels/loops.h"
-#include "structure/algebra/arrays.h"
+// Two sparse operands, whose rows are merged in pairs.
+
+#include "kernels/arrays.h"
+#include "structure/algebra/dense_rows.h"
 #include "tulle/base/error.h"
 #include "tulle/topi/algebra.h"
 #include "tulle/topi/conversions.h"
@@ -10,153 +10,150 @@
 namespace tulle::topi {
 namespace {
 
-using runtime::NDArray;
+/// A binary operator that works in `type`. Without a name, there is a result for each operand.
+struct Operator {
+  std::string name;
+  DataType type;
 
-/// One operand's part in an entry of the join.
-struct Part {
-  /// Of an entry in the operand's row. Undefined once that is used up.
-  Expr position;
-  /// Whether the entry there is in the column at hand. Undefined if it is certain to be.
-  Expr counts;
+  std::vector<Expr> apply(const std::vector<Expr>& operands) const {
+    if (name.empty()) return operands;
+    return {elementwise_value(name, {cast(type, operands[0]), cast(type, operands[1])})};
+  }
+
+  bool is_false_of_zeros() const {
+    return name == "less" || name == "greater" || name == "not_equal" || name.find("logical_") == 0;
+  }
+  /// Whether its result is bool, of which only what is true is stored.
+  bool is_condition() const {
+    return is_false_of_zeros() || name == "equal" || name == "less_equal" ||
+           name == "greater_equal";
+  }
 };
 
-/// Takes an entry's place in its row, its column, and the operands' parts.
-using Visit = std::function<void(const Expr&, const Expr&, const Part&, const Part&)>;
+auto fields(const Operator& formula) {
+  const auto& [name, type] = formula;
+  return std::tie(name, type);
+}
 
-/// Visits the join of two rows in order. The first inputs are the indices and offsets of both.
-class RowMerger {
+/// What is left of a row of the operand `name`.
+class Cursor {
  public:
-  RowMerger(const Frame& frame, const Expr& row, Join join, Visit visit)
-      : builder_(frame.builder),
-        join_(join),
-        visit_(std::move(visit)),
-        a_(row_of(frame.inputs[0], frame.inputs[1], row)),
-        b_(row_of(frame.inputs[2], frame.inputs[3], row)),
-        found_(builder_, "found", kInt64, 0) {}
+  Cursor(const Frame& frame, const std::string& name, const Expr& row)
+      : frame_(frame),
+        name_(name),
+        next_(frame.builder, name, kInt64, frame[name + "_indptr"](row)),
+        end_(frame.builder.let("end", to_index(frame[name + "_indptr"](row + 1)))) {}
 
-  /// Gives the number of entries.
-  Expr run() const {
-    const Expr same = are_same();
-    builder_.when(same, [&] {
-      builder_.loop("i", 0, a_.length, LoopKind::kSerial, [&](const Expr& i) {
-        visit_(i, a_.indices(a_.begin + i), {a_.begin + i}, {b_.begin + i});
-      });
-      found_.set(a_.length);
-    });
-    builder_.when(!same, [&] { merge(); });
-    return found_.now();
+  Expr remaining() const { return end_ - next_.index(); }
+  Expr has_more() const { return next_.index() < end_; }
+  void advance(const Expr& count) const { next_.add(count); }
+
+  /// Unsigned, since a processor adds the outcome of such a comparison in one step.
+  Expr column(const Expr& ahead = 0) const {
+    const Expr stored = frame_[name_ + "_indices"](next_.index() + ahead);
+    return frame_.builder.let("column", cast(DataType::unsigned_int(stored.type().bits), stored));
+  }
+  Expr value(const Expr& ahead = 0) const { return frame_[name_ + "_data"](next_.index() + ahead); }
+  Expr zero() const { return constant(value().type(), 0); }
+
+  Expr value_if(const Expr& condition) const {
+    if (frame_.target.is_cuda())
+      return frame_.builder.let("value", select(condition, value(), zero()));
+    // A CPU would choose between floating values by a branch, which it cannot predict.
+    const Tensor both = frame_.builder.allocate({2}, value().type(), "both");
+    frame_.builder.store(both, {0}, 0);
+    frame_.builder.store(both, {1}, value());
+    return frame_.builder.let("value", both(to_index(cast(kInt64, condition))));
   }
 
  private:
-  struct Row {
-    Tensor indices;
-    Expr begin;
-    Expr length;
-  };
-
-  Row row_of(const Tensor& indices, const Tensor& indptr, const Expr& row) const {
-    const Expr begin = builder_.let("begin", to_index(indptr(row)));
-    return {indices, begin, builder_.let("length", to_index(indptr(row + 1)) - begin)};
-  }
-
-  /// Equal rows are usual, and need no step to wait for the one before.
-  Expr are_same() const {
-    const Cell differences(builder_, "differences", kInt64, a_.length - b_.length);
-    builder_.when(a_.length == b_.length, [&] {
-      builder_.loop("i", 0, a_.length, LoopKind::kSerial, [&](const Expr& i) {
-        differences.set(differences.get() | (column(a_, i) ^ column(b_, i)));
-      });
-    });
-    return builder_.let("same", differences.get() == 0);
-  }
-
-  Expr column(const Row& row, const Expr& i) const {
-    return builder_.let("column", cast(kInt64, row.indices(row.begin + i)));
-  }
-
-  void merge() const {
-    const Cell next_a(builder_, "a", kInt64, 0);
-    const Cell next_b(builder_, "b", kInt64, 0);
-    builder_.loop("step", 0, a_.length + b_.length - 1, LoopKind::kSerial, [&](const Expr&) {
-      const Expr i = next_a.now();
-      const Expr j = next_b.now();
-      builder_.when(i < a_.length && j < b_.length, [&] {
-        const Expr x = column(a_, i);
-        const Expr y = column(b_, j);
-        if (join_ == Join::kUnion) {
-          emit(min(x, y), {a_.begin + i, x <= y}, {b_.begin + j, y <= x});
-        } else {
-          builder_.when(x == y, [&] { emit(x, {a_.begin + i}, {b_.begin + j}); });
-        }
-        next_a.set(i + to_index(cast(kInt64, x <= y)));
-        next_b.set(j + to_index(cast(kInt64, y <= x)));
-      });
-    });
-    if (join_ == Join::kIntersection) return;
-    builder_.loop("i", next_a.now(), a_.length, LoopKind::kSerial,
-                  [&](const Expr& i) { emit(column(a_, i), {a_.begin + i}, {}); });
-    builder_.loop("j", next_b.now(), b_.length, LoopKind::kSerial,
-                  [&](const Expr& j) { emit(column(b_, j), {}, {b_.begin + j}); });
-  }
-
-  void emit(const Expr& column, const Part& a, const Part& b) const {
-    const Expr place = found_.now();
-    visit_(place, column, a, b);
-    found_.set(place + 1);
-  }
-
-  StmtBuilder& builder_;
-  Join join_;
-  Visit visit_;
-  Row a_;
-  Row b_;
-  Cell found_;
+  const Frame& frame_;
+  std::string name_;
+  Cell next_;
+  Expr end_;
 };
 
-/// The binary operator that gives one result. Without one, there is a result for each operand.
-using Operator = std::optional<std::string>;
+/// States the join of a row of `a` and one of `b`.
+class RowMerger {
+ public:
+  RowMerger(const Frame& frame, const Expr& row, const Operator& formula, const NewRow& out)
+      : frame_(frame), formula_(formula), out_(out), a_(frame, "a", row), b_(frame, "b", row) {}
 
-std::vector<Expr> results_at(const Operator& name, DataType type, const Expr& x, const Expr& y) {
-  if (!name) return {x, y};
-  return {cast(type, elementwise_value(*name, {cast(type, x), cast(type, y)}))};
-}
+  void run(Join join) const {
+    StmtBuilder& builder = frame_.builder;
+    builder.when(are_same(), [&] {
+      take_rest(a_, [&](const Expr& i) { return std::vector{a_.value(i), b_.value(i)}; });
+      b_.advance(b_.remaining());
+    });
+    builder.repeat_while(a_.has_more() && b_.has_more(), [&] {
+      const Expr x = a_.column();
+      const Expr y = b_.column();
+      if (join == Join::kUnion) {
+        take(min(x, y), [&] { return std::vector{a_.value_if(x <= y), b_.value_if(y <= x)}; });
+      } else {
+        take(x, [&] { return std::vector{a_.value(), b_.value()}; }, x == y);
+      }
+      a_.advance(x <= y);
+      b_.advance(y <= x);
+    });
+    if (join == Join::kIntersection) return;
+    take_rest(a_, [&](const Expr& i) { return std::vector{a_.value(i), b_.zero()}; });
+    take_rest(b_, [&](const Expr& i) { return std::vector{a_.zero(), b_.value(i)}; });
+  }
 
-void write_count(const Frame& frame, Join join) {
-  frame.count_into(frame.outputs[0], [&](const Expr& row) {
-    return RowMerger(frame, row, join, [](const auto&...) {}).run();
+ private:
+  /// Equal rows are usual, and need no step to wait for the one before.
+  Expr are_same() const {
+    const Cell differences(frame_.builder, "differences", kInt64, a_.remaining() - b_.remaining());
+    frame_.builder.when(differences.get() == 0, [&] {
+      frame_.serial(0, a_.remaining(), [&](const Expr& i) {
+        differences.set(differences.get() | cast(kInt64, a_.column(i) ^ b_.column(i)));
+      });
+    });
+    return differences.get() == 0;
+  }
+
+  /// `is_wanted` is undefined for an entry that is certain to be in the join.
+  void take(const Expr& column, const NewRow::Values& operands, const Expr& is_wanted = {}) const {
+    const auto results = [&] { return formula_.apply(operands()); };
+    if (formula_.is_condition()) {
+      const Expr holds = is_wanted.defined() ? is_wanted & results()[0] : results()[0];
+      return out_.append_if(holds, column, [] { return std::vector<Expr>{1}; });
+    }
+    is_wanted.defined() ? out_.append_if(is_wanted, column, results) : out_.append(column, results);
+  }
+
+  void take_rest(const Cursor& row,
+                 const std::function<std::vector<Expr>(const Expr&)>& operands) const {
+    if (formula_.is_condition()) {
+      frame_.serial(0, row.remaining(),
+                    [&](const Expr& i) { take(row.column(i), [&] { return operands(i); }); });
+    } else {
+      out_.append_each(row.remaining(), [&](const Expr& i) {
+        out_.put(i, row.column(i), [&] { return formula_.apply(operands(i)); });
+      });
+    }
+    row.advance(row.remaining());
+  }
+
+  const Frame& frame_;
+  const Operator& formula_;
+  const NewRow& out_;
+  Cursor a_;
+  Cursor b_;
+};
+
+void write_join(const Frame& frame, Join join, const Operator& formula) {
+  frame.for_each(frame.length("a_indptr") - 1, [&](const Expr& row) {
+    NewRow::write(frame, row,
+                  [&](const NewRow& out) { RowMerger(frame, row, formula, out).run(join); });
   });
 }
 
-/// The further inputs are both operands' values and the offsets. The outputs are indices, offsets
-/// and the values of each result.
-void write_fill(const Frame& frame, Join join, const Operator& name) {
-  StmtBuilder& builder = frame.builder;
-  const Tensor& offsets = frame.inputs[6];
-  const auto value = [&](const Tensor& data, const Part& part) {
-    const Expr zero = constant(data.dtype(), 0);
-    const Expr stored = builder.let("stored", part.position.defined() ? data(part.position) : zero);
-    return part.counts.defined() ? builder.let("value", select(part.counts, stored, zero)) : stored;
-  };
-  frame.for_each(offsets.shape()[0], [&](const Expr& row) {
-    const Expr first = builder.let("first", to_index(offsets(row)));
-    builder.store(frame.outputs[1], {row}, first);
-    const Visit store = [&](const Expr& place, const Expr& column, const Part& a, const Part& b) {
-      builder.store(frame.outputs[0], {first + place}, column);
-      const Expr x = value(frame.inputs[4], a);
-      const std::vector<Expr> values =
-          results_at(name, frame.outputs[2].dtype(), x, value(frame.inputs[5], b));
-      for (size_t i = 0; i < values.size(); ++i)
-        builder.store(frame.outputs[2 + i], {first + place}, values[i]);
-    };
-    builder.when(row < offsets.shape()[0] - 1, [&] { RowMerger(frame, row, join, store).run(); });
-  });
-}
-
-/// A matrix for each of `dtypes`, all on one pattern.
-std::vector<SparseMatrix> joined(const Operator& formula, const SparseMatrix& a,
-                                 const SparseMatrix& b, Join join,
-                                 const std::vector<DataType>& dtypes) {
-  const std::string name = formula.value_or("align");
+/// A pattern with values of each of `types`.
+NewPattern joined(const Operator& formula, const SparseMatrix& a, const SparseMatrix& b, Join join,
+                  const std::vector<DataType>& types) {
+  const std::string name = formula.name.empty() ? "align" : formula.name;
   if (a.rows() != b.rows() || a.columns() != b.columns()) {
     throw ValueError(name, ": the matrices must have one shape, but have (", a.rows(), ", ",
                      a.columns(), ") and (", b.rows(), ", ", b.columns(), ")");
@@ -165,41 +162,43 @@ std::vector<SparseMatrix> joined(const Operator& formula, const SparseMatrix& a,
     throw ValueError(name, ": the matrices must be on one device, but are on ", a.device().name(),
                      " and ", b.device().name());
   }
-  const Target& target = unchecked_target(a.target());
-  const auto empty = [&](int64_t length, DataType dtype) {
-    return NDArray::empty({length}, dtype, a.device());
-  };
   const CompressedArrays x = to_csr(a);
   const CompressedArrays y = to_csr(b);
-  const NDArray offsets = empty(a.rows() + 1, DataType::signed_int(64));
-  Loops({x.indices, x.indptr, y.indices, y.indptr}, {}, {offsets})
-      .run(target, "count_join", write_count, join);
+  Loops patterns;
+  patterns.read("a_indices", x.indices).read("a_indptr", x.indptr);
+  patterns.read("b_indices", y.indices).read("b_indptr", y.indptr);
+  Loops operands = patterns;
+  operands.read("a_data", x.data).read("b_data", y.data);
+  const bool is_true_only_in_join =
+      formula.is_false_of_zeros() && (join == Join::kUnion || name == "logical_and");
+  if (is_true_only_in_join && algebra::suit_dense_rows(a, b))
+    return algebra::true_in_dense_rows(name, formula.type, a, std::move(operands));
 
-  const int64_t entries = algebra::total_of(offsets);
-  const DataType index = algebra::index_type_holding({a.rows(), a.columns(), entries});
-  Loops::Arrays outputs{empty(entries, index), empty(offsets.size(), index)};
-  for (const DataType dtype : dtypes) outputs.push_back(empty(entries, dtype));
-  Loops({x.indices, x.indptr, y.indices, y.indptr, x.data, y.data, offsets}, {}, outputs)
-      .run(target, "join", write_fill, join, formula);
-
-  std::vector<SparseMatrix> results{
-      a.with_entries({a.rows(), a.columns(), outputs[1], outputs[0]}, outputs[2])};
-  for (size_t i = 3; i < outputs.size(); ++i) results.push_back(results[0].adopting(outputs[i]));
-  return results;
+  NewPattern result("join", unchecked_target(a.target()), a.device(), a.rows(), a.columns());
+  // Unless values decide, all operators and types share the kernel that counts.
+  formula.is_condition() ? result.count(operands, write_join, join, formula)
+                         : result.count(std::move(patterns), write_join, join, Operator());
+  result.allocate(types);
+  result.fill(std::move(operands), write_join, join, formula);
+  return result;
 }
 
 }  // namespace
 
 SparseMatrix combine(const std::string& name, const SparseMatrix& a, const SparseMatrix& b,
                      Join join, std::optional<DataType> dtype) {
-  const DataType type = dtype ? *dtype : algebra::common_type(a.dtype(), b.dtype());
-  return joined(name, a, b, join, {type})[0];
+  if (name.empty()) throw ValueError("combine: the operator has no name");
+  const Operator formula{name, dtype ? *dtype : type_of_sum(a.dtype(), b.dtype())};
+  const NewPattern result =
+      joined(formula, a, b, join, {formula.is_condition() ? DataType::boolean() : formula.type});
+  return a.with_entries(result.pattern(), result.values());
 }
 
 std::pair<SparseMatrix, SparseMatrix> align(const SparseMatrix& a, const SparseMatrix& b,
                                             Join join) {
-  const std::vector<SparseMatrix> both = joined(std::nullopt, a, b, join, {a.dtype(), b.dtype()});
-  return {both[0], both[1]};
+  const NewPattern both = joined({}, a, b, join, {a.dtype(), b.dtype()});
+  const SparseMatrix first = a.with_entries(both.pattern(), both.values(0));
+  return {first, first.adopting(both.values(1))};
 }
 
 SparseMatrix add(const SparseMatrix& a, const SparseMatrix& b) {

@@ -1,11 +1,12 @@
-// From a dense array on a GPU to CSR, so that only the entries go to the host.
+// From a dense array on a GPU to CSR, so that only the pattern goes to the host.
 #pragma once
 
-#include "tulle/topi/conversions.h"
+#include "tulle/sparse/convert.h"
 
 namespace tulle::topi::algebra {
 
-/// The elements that are not zero, of an array of rank 2 with at least one.
-CompressedArrays nonzeros(const runtime::NDArray& dense);
+/// The elements that are not zero, of an array of rank 2 with at least one. The arrays are on its
+/// GPU.
+sparse::Compressed nonzeros(const runtime::NDArray& dense);
 
 }  // namespace tulle::topi::algebra

@@ -1,6 +1,7 @@
 // Definitions on the values of a matrix.
 #include "expect.h"
 #include "kernels/cell.h"
+#include "kernels/flat.h"
 #include "tulle/te/extern.h"
 #include "tulle/topi/algebra.h"
 #include "tulle/topi/elementwise.h"
@@ -26,18 +27,10 @@ Tensor row_extremes(const std::string& name, const Tensor& values, const Tensor&
   expect_rank("row_extremes", "values", values, 1);
   expect_rank("row_extremes", "indptr", indptr, 1);
   const Expr rows = indptr.shape()[0] - 1;
-  const Expr& entries = values.shape()[0];
   const Tensor result = placeholder({rows}, values.dtype(), "extremes");
   StmtBuilder builder;
   builder.loop("row", 0, rows, LoopKind::kParallel, [&](const Expr& row) {
-    const auto offset = [&](const Expr& at, const Expr& least) {
-      Expr value = builder.let("offset", to_index(indptr(at)));
-      builder.require(value, least, entries,
-                      {indptr, "[", at, "] is ", value, " (valid: ", least, "..", entries, ")"});
-      return value;
-    };
-    const Expr begin = offset(row, 0);
-    const Expr end = offset(row + 1, begin);
+    const auto [begin, end] = checked_row(builder, indptr, row, values.shape()[0]);
     const Expr is_full = end > begin && end - begin >= columns;
     const Cell extreme(builder, "extreme", values.dtype(),
                        select(is_full, values(begin), constant(values.dtype(), 0)));

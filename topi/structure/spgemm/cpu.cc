@@ -1,7 +1,6 @@
 // A sparse product on a CPU: which form of the kernels runs, and which rows each task gets.
 #include <algorithm>
 
-#include "kernels/cell.h"
 #include "structure/spgemm/cpu_rows.h"
 #include "structure/spgemm/phases.h"
 #include "tulle/runtime/threads.h"
@@ -23,69 +22,36 @@ constexpr int64_t kTasksPerThread = 4;
 // Rows are weighed in at most so many groups for each task.
 constexpr int64_t kGroupsPerTask = 64;
 
-/// Writes the `terms` of each group of `height` rows.
-void weigh_groups(const Frame& kernel) {
-  StmtBuilder& builder = kernel.builder;
-  const auto offset = [&](const Expr& group) {
-    return kernel["a_indptr"](min(group * kernel.size("height"), kernel.length("a_indptr") - 1));
-  };
-  builder.loop("group", 0, kernel.length("terms"), LoopKind::kParallel, [&](const Expr& group) {
-    const Cell terms(builder, "total", kInt64, 0);
-    builder.loop("left", offset(group), offset(group + 1), LoopKind::kSerial,
-                 [&](const Expr& left) {
-                   const Expr inner = builder.let("inner", to_index(kernel["a_indices"](left)));
-                   terms.add(kernel["b_indptr"](inner + 1) - kernel["b_indptr"](inner));
-                 });
-    builder.store(kernel["terms"], {group}, terms.get());
-  });
-}
-
 class CpuPhases final : public Phases {
  public:
   explicit CpuPhases(const Factors& factors)
       : factors_(factors), shifts_(NDArray::empty({factors.a.rows}, DataType::signed_int(8))) {
     const int64_t rows = factors.a.rows;
     const int64_t groups = runtime::get_num_threads() * kTasksPerThread * kGroupsPerTask;
-    height_ = (rows + groups - 1) / groups;
-    const NDArray terms = NDArray::empty({(rows + height_ - 1) / height_}, kInt64);
-    patterns()
-        .write("terms", terms)
-        .size("height", height_)
-        .run(factors.target, "spgemm_weigh", weigh_groups);
-    costs_.push_back(0);
-    for (int64_t group = 0; group < terms.size(); ++group) {
-      terms_ += terms.data<int64_t>()[group];
-      costs_.push_back(terms_ + std::min((group + 1) * height_, rows) * kRowCost);
-    }
+    height_ = rows / groups + 1;
+    costs_ = factors.terms_before(height_);
+    terms_ = costs_.back();
+    for (size_t group = 0; group < costs_.size(); ++group)
+      costs_[group] += std::min(static_cast<int64_t>(group) * height_, rows) * kRowCost;
   }
 
   int64_t terms() const override { return terms_; }
 
-  NDArray count() override {
-    if (terms_ / factors_.a.rows >= kPackedFromTermsInRow &&
-        terms_ / factors_.b.entries() >= kPackedFromUses) {
+  void count(const NewPattern& product) override {
+    if (terms_ > kPackedFromTermsInRow * factors_.a.rows &&
+        terms_ >= kPackedFromUses * factors_.b.entries()) {
       pack();
     }
-    NDArray offsets = NDArray::empty({factors_.a.rows + 1}, kInt64);
     const NDArray follows = NDArray::empty({factors_.b.rows}, shifts_.dtype());
-    patterns()
+    Loops(factors_.patterns)
         .write("b_follows", follows)
         .run(factors_.target, "spgemm_follow", find_following_rows);
-    with_packed(tasks())
-        .read("b_follows", follows)
-        .write("shifts", shifts_)
-        .write("offsets", offsets)
-        .run(factors_.target, "spgemm_count", count_rows);
-    return offsets;
+    product.count(in_tasks(factors_.patterns).read("b_follows", follows).write("shifts", shifts_),
+                  write_rows);
   }
 
-  void fill(const sparse::Pattern& product, const std::optional<Values>& values) const override {
-    run_fill(with_packed(tasks()).read("shifts", shifts_).write("indices", product.indices),
-             product, values);
-  }
-
-  void refill(const sparse::Pattern& product, const Values& values) const override {
-    run_fill(tasks().read("known_indices", product.indices), product, values);
+  void fill(const NewPattern& product, Loops operands) const override {
+    product.fill(in_tasks(std::move(operands)).read("shifts", shifts_), write_rows);
   }
 
  private:
@@ -95,14 +61,6 @@ class CpuPhases final : public Phases {
     NDArray masks;
   };
 
-  Loops patterns() const {
-    return Loops()
-        .read("a_indptr", factors_.a.indptr)
-        .read("a_indices", factors_.a.indices)
-        .read("b_indptr", factors_.b.indptr)
-        .read("b_indices", factors_.b.indices);
-  }
-
   /// Each task clears a workspace as long as a row, which its terms have to pay for.
   int64_t task_count() const {
     const int64_t threads = runtime::get_num_threads();
@@ -111,7 +69,7 @@ class CpuPhases final : public Phases {
     return std::min(worth / threads, kTasksPerThread) * threads;
   }
 
-  Loops tasks() const {
+  Loops in_tasks(Loops kernel) const {
     const int64_t count = task_count();
     const NDArray cuts = NDArray::empty({count + 1}, kInt64);
     for (int64_t task = 0; task < count; ++task) {
@@ -120,14 +78,12 @@ class CpuPhases final : public Phases {
       cuts.data<int64_t>()[task] = std::min((group - costs_.begin()) * height_, factors_.a.rows);
     }
     cuts.data<int64_t>()[count] = factors_.a.rows;
-    return patterns().read("cuts", cuts).size("columns", factors_.b.columns);
-  }
-
-  Loops with_packed(Loops kernel) const {
-    if (!packed_) return kernel;
-    return kernel.read("b_spans", packed_->spans)
-        .read("b_words", packed_->words)
-        .read("b_masks", packed_->masks);
+    if (packed_) {
+      kernel.read("b_spans", packed_->spans).read("b_words", packed_->words);
+      kernel.read("b_masks", packed_->masks);
+    }
+    kernel.read("cuts", cuts).size("columns", factors_.b.columns);
+    return kernel;
   }
 
   void pack() {
@@ -135,24 +91,12 @@ class CpuPhases final : public Phases {
     const Packed packed{NDArray::empty({2 * b.rows}, b.indptr.dtype()),
                         NDArray::empty({b.entries()}, b.indices.dtype()),
                         NDArray::empty({b.entries()}, DataType::unsigned_int(64))};
-    Loops()
-        .read("b_indptr", b.indptr)
-        .read("b_indices", b.indices)
+    Loops(factors_.patterns)
         .write("b_spans", packed.spans)
         .write("b_words", packed.words)
         .write("b_masks", packed.masks)
         .run(factors_.target, "spgemm_pack", pack_rows);
     packed_ = packed;
-  }
-
-  void run_fill(Loops kernel, const sparse::Pattern& product,
-                const std::optional<Values>& values) const {
-    kernel.read("indptr", product.indptr);
-    if (values) {
-      kernel.read("a_values", values->a).read("b_values", values->b);
-      kernel.write("values", values->product);
-    }
-    kernel.run(factors_.target, "spgemm_fill", fill_rows);
   }
 
   Factors factors_;

@@ -5,8 +5,7 @@
 // theirs has the columns of the row before, or those plus one.
 #include "structure/spgemm/cpu_rows.h"
 
-#include "kernels/cell.h"
-#include "kernels/prefix.h"
+#include "structure/new_pattern.h"
 
 namespace tulle::topi::spgemm {
 namespace {
@@ -32,15 +31,11 @@ Expr bit_of(const Expr& number) {
 Expr word_of(const Expr& number) { return number >> kWordShift; }
 Expr bit_count(const Expr& mask) { return cast(kInt64, math("popcount", {mask})); }
 
-void serial(StmtBuilder& builder, const char* name, const Expr& begin, const Expr& end,
-            const Visit& body) {
-  builder.loop(name, begin, end, LoopKind::kSerial, body);
-}
-
 /// Gives d if a row has the columns of the row before plus d, where d is 0 or 1, and `allows(d,
 /// column)` holds for each. Otherwise it gives -1.
-Expr shift_of(StmtBuilder& builder, const Tensor& indptr, const Tensor& indices, const Expr& row,
+Expr shift_of(const Frame& kernel, const Tensor& indptr, const Tensor& indices, const Expr& row,
               const std::function<Expr(const Expr&, const Expr&)>& allows) {
+  StmtBuilder& builder = kernel.builder;
   const Cell result(builder, "shift", kInt64, -1);
   const Expr begin = builder.let("begin", to_index(indptr(row)));
   const Expr length = builder.let("length", to_index(indptr(row + 1)) - begin);
@@ -48,7 +43,7 @@ Expr shift_of(StmtBuilder& builder, const Tensor& indptr, const Tensor& indices,
     const Expr step = builder.let("step", indices(begin) - indices(begin - length));
     builder.when(cast(kMask, step) <= 1, [&] {
       const Cell faults(builder, "faults", indices.dtype(), 0);
-      serial(builder, "at", begin, begin + length, [&](const Expr& at) {
+      kernel.serial(begin, begin + length, [&](const Expr& at) {
         const Expr column = builder.let("column", indices(at));
         faults.set(faults.get() | (column - indices(at - length) - step) |
                    cast(indices.dtype(), !allows(step, to_index(column))));
@@ -62,15 +57,16 @@ Expr shift_of(StmtBuilder& builder, const Tensor& indptr, const Tensor& indices,
 /// The workspace of one task, which each row leaves as it found it.
 class RowWork {
  public:
-  RowWork(StmtBuilder& builder, const Frame& kernel)
-      : b_(builder),
+  explicit RowWork(const Frame& kernel)
+      : b_(kernel.builder),
         k_(kernel),
         is_packed_(kernel.has("b_spans")),
         columns_(kernel.size("columns")),
-        word_count_(ceil_div(columns_, kWordBits)) {
-    const bool is_filling = kernel.has("indices");
-    if (kernel.has("values")) sums_ = zeros("sums", columns_, kernel["values"].dtype());
-    if (kernel.has("known_indices")) return;
+        word_count_(ceil_div(columns_, kWordBits)),
+        length_(b_, "length", kInt64, 0) {
+    const bool is_filling = !NewRow::is_counting(kernel);
+    if (kernel.has("a_values")) sums_ = zeros("sums", columns_, kernel["a_values"].dtype());
+    if (NewRow::is_known(kernel)) return;
     if (!is_packed_) seen_in_ = zeros("seen_in", columns_, kernel["a_indptr"].dtype());
     if (is_packed_ || is_filling) {
       masks_ = zeros("masks", word_count_, kMask);
@@ -84,40 +80,34 @@ class RowWork {
   }
 
   /// Only rows after a task's first can rely on the one before.
-  void count(const Expr& row, const Expr& is_later) {
+  void count(const Expr& row, const Expr& is_later, const NewRow& out) {
     const auto allows = [&](const Expr& step, const Expr& inner) {
       return cast(step.type(), k_["b_follows"](inner)) >= step;
     };
-    const Expr shift = shift_of(b_, k_["a_indptr"], k_["a_indices"], row, allows);
+    const Expr shift = shift_of(k_, k_["a_indptr"], k_["a_indices"], row, allows);
     b_.store(k_["shifts"], {row}, shift);
-    const Tensor& counts = k_["offsets"];
-    const Expr repeats = b_.let("repeats", is_later && shift >= 0);
-    b_.when(repeats, [&] { b_.store(counts, {row}, counts(row - 1)); });
-    b_.when(!repeats, [&] { b_.store(counts, {row}, count_anew(row)); });
+    b_.when(!is_later || shift < 0, [&] { length_.set(count_anew(row)); });
+    out.skip(length_.get());
   }
 
-  void fill(const Expr& row, const Expr& is_later) {
-    const Expr first = b_.let("first", to_index(k_["indptr"](row)));
-    const Expr length = b_.let("length", to_index(k_["indptr"](row + 1)) - first);
-    const auto fill_known = [&](const std::function<Expr(const Expr&)>& column_at) {
-      if (k_.has("values")) for_each_term(row, {});
-      serial(b_, "at", first, first + length, [&](const Expr& at) { emit(at, column_at(at)); });
+  void fill(const Expr& row, const Expr& is_later, const NewRow& out) {
+    const Expr length = b_.let("length", out.remaining());
+    const auto copy_columns = [&](const Expr& back, const Expr& shift) {
+      if (sums_.defined()) for_each_term(row, {});
+      k_.serial(0, length, [&](const Expr& at) { emit(out, at, out.column(at - back) + shift); });
     };
-    if (k_.has("known_indices"))
-      return fill_known([&](const Expr& at) { return k_["known_indices"](at); });
+    if (NewRow::is_known(k_)) return copy_columns(0, 0);
     const Expr shift = b_.let("shift", to_index(k_["shifts"](row)));
     const Expr repeats = b_.let("repeats", is_later && shift >= 0);
-    b_.when(repeats, [&] {
-      fill_known([&](const Expr& at) { return to_index(k_["indices"](at - length)) + shift; });
-    });
-    b_.when(!repeats, [&] { fill_anew(row, first, length); });
+    b_.when(repeats, [&] { copy_columns(length, shift); });
+    b_.when(!repeats, [&] { fill_anew(row, length, out); });
   }
 
  private:
   Expr count_anew(const Expr& row) {
     const Cell total(b_, "total", kInt64, 0);
     if (is_packed_) {
-      serial(b_, "at", 0, collect_packed(row), [&](const Expr& at) {
+      k_.serial(0, collect_packed(row), [&](const Expr& at) {
         const Expr word = b_.let("word", to_index(words_(at)));
         total.add(bit_count(masks_(word)));
         b_.store(masks_, {word}, 0);
@@ -128,11 +118,11 @@ class RowWork {
     return total.get();
   }
 
-  void fill_anew(const Expr& row, const Expr& first, const Expr& length) {
+  void fill_anew(const Expr& row, const Expr& length, const NewRow& out) {
     if (is_packed_) {
       const Expr words = collect_packed(row);
-      if (k_.has("values")) for_each_term(row, {});
-      return emit_words(words, first, length);
+      if (sums_.defined()) for_each_term(row, {});
+      return emit_words(words, length, out);
     }
     const Cell next(b_, "next", kInt64, 0);
     for_each_term(row, [&](const Expr& column) {
@@ -141,9 +131,9 @@ class RowWork {
     });
     b_.when(length <= kMostRanked, [&] {
       rank(found_, length,
-           [&](const Expr& place, const Expr& column) { emit(first + place, column); });
+           [&](const Expr& place, const Expr& column) { emit(out, place, column); });
     });
-    b_.when(length > kMostRanked, [&] { emit_words(collect_found(length), first, length); });
+    b_.when(length > kMostRanked, [&] { emit_words(collect_found(length), length, out); });
   }
 
   Tensor zeros(const char* name, const Expr& length, DataType type) {
@@ -159,16 +149,17 @@ class RowWork {
 
   /// Calls `body(position, inner)` for each entry of a's row.
   void for_each_entry(const Expr& row, const std::function<void(const Expr&, const Expr&)>& body) {
-    serial(b_, "left", k_["a_indptr"](row), k_["a_indptr"](row + 1),
-           [&](const Expr& left) { body(left, b_.let("inner", to_index(k_["a_indices"](left)))); });
+    k_.serial(k_["a_indptr"](row), k_["a_indptr"](row + 1), [&](const Expr& left) {
+      body(left, b_.let("inner", to_index(k_["a_indices"](left))));
+    });
   }
 
   /// Adds each term to its sum, if there are values, and shows `visit` its column.
   void for_each_term(const Expr& row, const Visit& visit) {
-    const bool sums = k_.has("values");
+    const bool sums = sums_.defined();
     for_each_entry(row, [&](const Expr& left, const Expr& inner) {
       const Expr factor = sums ? b_.let("factor", k_["a_values"](left)) : Expr();
-      serial(b_, "right", k_["b_indptr"](inner), k_["b_indptr"](inner + 1), [&](const Expr& right) {
+      k_.serial(k_["b_indptr"](inner), k_["b_indptr"](inner + 1), [&](const Expr& right) {
         const Expr column = b_.let("column", to_index(k_["b_indices"](right)));
         if (sums) b_.store(sums_, {column}, sums_(column) + factor * k_["b_values"](right));
         if (visit) visit(column);
@@ -197,7 +188,7 @@ class RowWork {
     const Cell listed(b_, "listed", kInt64, 0);
     for_each_entry(row, [&](const Expr& /*left*/, const Expr& inner) {
       const Tensor& spans = k_["b_spans"];
-      serial(b_, "at", spans(2 * inner), spans(2 * inner + 1), [&](const Expr& at) {
+      k_.serial(spans(2 * inner), spans(2 * inner + 1), [&](const Expr& at) {
         collect(listed, b_.let("word", k_["b_words"](at)), k_["b_masks"](at));
       });
     });
@@ -206,7 +197,7 @@ class RowWork {
 
   Expr collect_found(const Expr& length) {
     const Cell listed(b_, "listed", kInt64, 0);
-    serial(b_, "at", 0, length, [&](const Expr& at) {
+    k_.serial(0, length, [&](const Expr& at) {
       const Expr column = b_.let("column", found_(at));
       collect(listed, word_of(column), bit_of(column));
     });
@@ -220,21 +211,21 @@ class RowWork {
     const auto lanes = [&](const Visit& each) {
       b_.loop("lane", 0, kRankLanes, LoopKind::kVectorized, each);
     };
-    serial(b_, "group", 0, ceil_div(count, kRankLanes), [&](const Expr& group) {
+    k_.serial(0, ceil_div(count, kRankLanes), [&](const Expr& group) {
       const Tensor own = b_.allocate({kRankLanes}, numbers.dtype(), "own");
       const Tensor below = b_.allocate({kRankLanes}, numbers.dtype(), "below");
       lanes([&](const Expr& lane) {
         b_.store(own, {lane}, numbers(group * kRankLanes + lane));
         b_.store(below, {lane}, 0);
       });
-      serial(b_, "other", 0, count, [&](const Expr& other) {
+      k_.serial(0, count, [&](const Expr& other) {
         lanes([&](const Expr& lane) {
           b_.store(below, {lane}, below(lane) + cast(below.dtype(), numbers(other) < own(lane)));
         });
       });
       lanes([&](const Expr& lane) { b_.store(ranks_, {group * kRankLanes + lane}, below(lane)); });
     });
-    serial(b_, "at", 0, count, [&](const Expr& at) {
+    k_.serial(0, count, [&](const Expr& at) {
       body(b_.let("place", to_index(ranks_(at))), b_.let("number", numbers(at)));
     });
   }
@@ -245,7 +236,7 @@ class RowWork {
     b_.store(bitmap, {word}, 0);
     const Expr count = b_.let("count", to_index(bit_count(rest.get())));
     const Expr start = b_.let("start", next.index());
-    serial(b_, "group", 0, ceil_div(count, kBitsAtOnce), [&](const Expr& group) {
+    k_.serial(0, ceil_div(count, kBitsAtOnce), [&](const Expr& group) {
       b_.loop("bit", 0, kBitsAtOnce, LoopKind::kUnrolled, [&](const Expr& bit) {
         const Expr lowest = to_index(bit_count(~rest.get() & (rest.get() - 1)));
         b_.store(numbers, {start + group * kBitsAtOnce + bit}, word * kWordBits + lowest);
@@ -264,32 +255,30 @@ class RowWork {
            [&](const Expr& place, const Expr& word) { b_.store(sorted_words_, {place}, word); });
     });
     b_.when(!are_few, [&] {
-      serial(b_, "at", 0, words, [&](const Expr& at) {
+      k_.serial(0, words, [&](const Expr& at) {
         const Expr word = b_.let("word", words_(at));
         const Expr above = to_index(word_of(word));
         b_.store(word_masks_, {above}, word_masks_(above) | bit_of(word));
       });
       const Cell next(b_, "next", kInt64, 0);
-      serial(b_, "above", 0, scanned,
-             [&](const Expr& above) { take_bits(word_masks_, above, sorted_words_, next); });
+      k_.serial(0, scanned,
+                [&](const Expr& above) { take_bits(word_masks_, above, sorted_words_, next); });
     });
   }
 
-  void emit_words(const Expr& words, const Expr& first, const Expr& length) {
+  void emit_words(const Expr& words, const Expr& length, const NewRow& out) {
     sort_words(words);
     const Cell next(b_, "next", kInt64, 0);
-    serial(b_, "at", 0, words, [&](const Expr& at) {
+    k_.serial(0, words, [&](const Expr& at) {
       take_bits(masks_, b_.let("word", to_index(sorted_words_(at))), found_, next);
     });
-    serial(b_, "at", 0, length, [&](const Expr& at) { emit(first + at, found_(at)); });
+    k_.serial(0, length, [&](const Expr& at) { emit(out, at, found_(at)); });
   }
 
-  void emit(const Expr& position, const Expr& number) {
+  void emit(const NewRow& out, const Expr& place, const Expr& number) {
     const Expr column = b_.let("column", to_index(number));
-    if (k_.has("indices")) b_.store(k_["indices"], {position}, column);
-    if (!k_.has("values")) return;
-    b_.store(k_["values"], {position}, sums_(column));
-    b_.store(sums_, {column}, 0);
+    out.put(place, column, [&] { return std::vector{sums_(column)}; });
+    if (sums_.defined()) b_.store(sums_, {column}, 0);
   }
 
   StmtBuilder& b_;
@@ -297,6 +286,8 @@ class RowWork {
   bool is_packed_;
   Expr columns_;
   Expr word_count_;
+  /// Of the last row that was counted.
+  Cell length_;
 
   // By column: its sum, and 1 + the last row that had it.
   Tensor sums_;
@@ -311,16 +302,6 @@ class RowWork {
   Tensor ranks_;
 };
 
-void for_each_row(StmtBuilder& builder, const Frame& kernel,
-                  const std::function<void(RowWork&, const Expr&, const Expr&)>& body) {
-  builder.loop("task", 0, kernel.length("cuts") - 1, LoopKind::kParallel, [&](const Expr& task) {
-    RowWork work(builder, kernel);
-    const Expr first = builder.let("first_row", to_index(kernel["cuts"](task)));
-    serial(builder, "row", first, kernel["cuts"](task + 1),
-           [&](const Expr& row) { body(work, row, row > first); });
-  });
-}
-
 }  // namespace
 
 void pack_rows(const Frame& kernel) {
@@ -331,7 +312,7 @@ void pack_rows(const Frame& kernel) {
     const Cell last(builder, "last", kernel["b_words"].dtype(), -1);
     const Cell mask(builder, "mask", kMask, 0);
     builder.store(kernel["b_spans"], {2 * row}, end.get());
-    serial(builder, "at", indptr(row), indptr(row + 1), [&](const Expr& at) {
+    kernel.serial(indptr(row), indptr(row + 1), [&](const Expr& at) {
       const Expr column = builder.let("column", kernel["b_indices"](at));
       const Expr is_new = builder.let("is_new", word_of(column) != last.get());
       end.add(is_new);
@@ -343,35 +324,33 @@ void pack_rows(const Frame& kernel) {
     builder.store(kernel["b_spans"], {2 * row + 1}, end.get());
   };
   // A group's words start where its entries do, so they need not be counted first.
-  builder.loop("group", 0, ceil_div(rows, kPackedTogether), LoopKind::kParallel,
-               [&](const Expr& group) {
-                 const Expr first = group * kPackedTogether;
-                 const Cell end(builder, "end", kInt64, indptr(first));
-                 serial(builder, "row", first, min(first + kPackedTogether, rows),
-                        [&](const Expr& row) { pack(row, end); });
-               });
+  kernel.for_each(ceil_div(rows, kPackedTogether), [&](const Expr& group) {
+    const Expr first = group * kPackedTogether;
+    const Cell end(builder, "end", kInt64, indptr(first));
+    kernel.serial(first, min(first + kPackedTogether, rows),
+                  [&](const Expr& row) { pack(row, end); });
+  });
 }
 
 void find_following_rows(const Frame& kernel) {
   StmtBuilder& builder = kernel.builder;
   const auto any = [](const Expr& step, const Expr& /*column*/) { return step >= 0; };
-  builder.loop("row", 0, kernel.length("b_follows"), LoopKind::kParallel, [&](const Expr& row) {
-    const Expr shift = shift_of(builder, kernel["b_indptr"], kernel["b_indices"], row, any);
+  kernel.for_each(kernel.length("b_follows"), [&](const Expr& row) {
+    const Expr shift = shift_of(kernel, kernel["b_indptr"], kernel["b_indices"], row, any);
     builder.store(kernel["b_follows"], {row}, shift == 1);
   });
 }
 
-void count_rows(const Frame& kernel) {
-  StmtBuilder& builder = kernel.builder;
-  const Tensor& offsets = kernel["offsets"];
-  for_each_row(builder, kernel, &RowWork::count);
-  builder.store(offsets, {kernel.length("offsets") - 1}, 0);
-  exclusive_sum(builder, offsets, Target::Kind::kLlvm);
-}
-
-void fill_rows(const Frame& kernel) {
-  StmtBuilder& builder = kernel.builder;
-  for_each_row(builder, kernel, &RowWork::fill);
+void write_rows(const Frame& kernel) {
+  kernel.for_each(kernel.length("cuts") - 1, [&](const Expr& task) {
+    RowWork work(kernel);
+    const Expr first = kernel.builder.let("first_row", to_index(kernel["cuts"](task)));
+    kernel.serial(first, kernel["cuts"](task + 1), [&](const Expr& row) {
+      NewRow::write(kernel, row, [&](const NewRow& out) {
+        out.is_counting() ? work.count(row, row > first, out) : work.fill(row, row > first, out);
+      });
+    });
+  });
 }
 
 }  // namespace tulle::topi::spgemm

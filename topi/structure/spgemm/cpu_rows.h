@@ -1,7 +1,4 @@
-// The loops that count and fill the rows of a sparse product on a CPU.
-//
-// Both take a_indptr, a_indices, `cuts` (task i has the rows from cuts[i] up to cuts[i + 1]), the
-// size `columns`, and b's pattern: b_indptr and b_indices, and perhaps its packed form.
+// The loops that make the rows of a sparse product on a CPU. All take the factors' patterns.
 #pragma once
 
 #include "kernels/loops.h"
@@ -15,12 +12,9 @@ void pack_rows(const Frame& kernel);
 /// Writes for each row of b whether it has the columns of the row before, plus one: `b_follows`.
 void find_following_rows(const Frame& kernel);
 
-/// Reads b_follows. Writes the product's `offsets`, and its `shifts`: 0 or 1 for a row that has the
-/// columns of the one before plus that much, and otherwise -1.
-void count_rows(const Frame& kernel);
-
-/// Reads the product's `indptr`. Writes its `indices` from `shifts`, unless there are
-/// `known_indices`, and its `values` if there are a_values and b_values.
-void fill_rows(const Frame& kernel);
+/// The kernel for a NewPattern. Task i has the rows from cuts[i] up to cuts[i + 1], and b has so
+/// many `columns` and may be packed. The count reads b_follows and writes `shifts`, which the fill
+/// reads: 0 or 1 for a row that has the columns of the one before plus that much, and otherwise -1.
+void write_rows(const Frame& kernel);
 
 }  // namespace tulle::topi::spgemm

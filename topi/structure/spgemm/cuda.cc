@@ -1,11 +1,7 @@
 // A sparse product on a GPU: the terms of a batch of rows are listed, sorted by row and column, and
 // summed in runs. A thread has one term or one entry, whatever the length of its row. The sort is
 // stable, so each sum has a fixed order.
-#include <algorithm>
-
-#include "kernels/cell.h"
 #include "kernels/flat.h"
-#include "kernels/loops.h"
 #include "kernels/prefix.h"
 #include "kernels/radix_sort.h"
 #include "structure/spgemm/phases.h"
@@ -14,11 +10,6 @@ namespace tulle::topi::spgemm {
 namespace {
 
 using runtime::NDArray;
-
-void parallel(StmtBuilder& builder, const char* name, const Expr& count,
-              const std::function<void(const Expr&)>& body) {
-  builder.loop(name, 0, count, LoopKind::kParallel, body);
-}
 
 /// Sorts the terms of the rows from `first_row` on, which have `entries` entries of a. Writes for
 /// each term its positions in a and b, `left` and `right`; for each entry of the product and for
@@ -38,7 +29,7 @@ void sort_terms(const Frame& k) {
   };
 
   const Tensor starts = builder.allocate({entries + 1}, kInt64, "starts");
-  parallel(builder, "entry", entries + 1, [&](const Expr& entry) {
+  k.for_each(entries + 1, [&](const Expr& entry) {
     builder.store(starts, {entry},
                   select(entry < entries, b_offset(entry, 1) - b_offset(entry, 0), 0));
   });
@@ -62,10 +53,10 @@ void sort_terms(const Frame& k) {
     return place == 0 || place == terms || sorted.key(place - 1) != sorted.key(place);
   };
   const Tensor runs = builder.allocate({terms + 1}, kInt64, "runs");
-  parallel(builder, "place", terms + 1,
-           [&](const Expr& place) { builder.store(runs, {place}, starts_run(place)); });
+  k.for_each(terms + 1,
+             [&](const Expr& place) { builder.store(runs, {place}, starts_run(place)); });
   exclusive_sum(builder, runs, Target::Kind::kCuda);
-  parallel(builder, "place", max(terms, rows) + 1, [&](const Expr& place) {
+  k.for_each(max(terms, rows) + 1, [&](const Expr& place) {
     builder.when(place < terms, [&] {
       const Expr term = builder.let("term", sorted.origin(place));
       const Expr entry = builder.let("entry", to_index(owners(term)));
@@ -81,24 +72,32 @@ void sort_terms(const Frame& k) {
   });
 }
 
-void write_columns(const Frame& k) {
-  StmtBuilder& builder = k.builder;
-  parallel(builder, "entry", k.length("out"), [&](const Expr& entry) {
-    const Expr right = to_index(k["right"](to_index(k["first_terms"](entry))));
-    builder.store(k["out"], {entry}, k["b_indices"](right));
-  });
-}
-
-void write_sums(const Frame& k) {
-  StmtBuilder& builder = k.builder;
-  parallel(builder, "entry", k.length("out"), [&](const Expr& entry) {
-    const Cell sum(builder, "sum", k["out"].dtype(), 0);
-    builder.loop("term", k["first_terms"](entry), k["first_terms"](entry + 1), LoopKind::kSerial,
-                 [&](const Expr& term) {
-                   sum.add(k["a_values"](to_index(k["left"](term))) *
-                           k["b_values"](to_index(k["right"](term))));
-                 });
-    builder.store(k["out"], {entry}, sum.get());
+/// The kernel for a NewPattern, from what sort_terms has written. The entries of all its rows are
+/// stored as if the first row had them.
+void write_batch(const Frame& k) {
+  const Tensor& offsets = k["offsets"];
+  const Expr rows = k.length("offsets") - 1;
+  if (NewRow::is_counting(k)) {
+    return k.for_each(rows, [&](const Expr& row) {
+      NewRow::write(k, k.size("first_row") + row,
+                    [&](const NewRow& out) { out.skip(offsets(row + 1) - offsets(row)); });
+    });
+  }
+  const auto right = [&](const Expr& term) { return to_index(k["right"](to_index(term))); };
+  const auto sum_of = [&](const Expr& entry) {
+    const Cell sum(k.builder, "sum", k["a_values"].dtype(), 0);
+    k.serial(k["first_terms"](entry), k["first_terms"](entry + 1), [&](const Expr& term) {
+      sum.add(k["a_values"](to_index(k["left"](term))) * k["b_values"](right(term)));
+    });
+    return std::vector{sum.get()};
+  };
+  k.for_each(k.length("left"), [&](const Expr& entry) {
+    k.builder.when(entry < to_index(offsets(rows)), [&] {
+      NewRow::write(k, k.size("first_row"), [&](const NewRow& out) {
+        out.put(entry, k["b_indices"](right(k["first_terms"](entry))),
+                [&] { return sum_of(entry); });
+      });
+    });
   });
 }
 
@@ -109,55 +108,28 @@ int64_t offset_of(const sparse::Pattern& pattern, int64_t row) {
 
 class GpuPhases final : public Phases {
  public:
-  GpuPhases(const Factors& factors, int64_t most) : factors_(factors) {
-    int64_t cost = most;
-    factors.a.visit([&](const auto* indptr, const auto* indices) {
-      for (int64_t row = 0; row < factors.a.rows; ++row) {
-        int64_t terms = 0;
-        for (int64_t at = indptr[row]; at < indptr[row + 1]; ++at)
-          terms += offset_of(factors.b, indices[at] + 1) - offset_of(factors.b, indices[at]);
-        const int64_t own = 1 + terms + (indptr[row + 1] - indptr[row]);
-        if (cost + own > most) {
-          batches_.push_back({row, 0, 0});
-          cost = 0;
-        }
-        cost += own;
-        ++batches_.back().rows;
-        batches_.back().terms += terms;
-        terms_ += terms;
-      }
-    });
+  GpuPhases(const Factors& factors, runtime::Device device, int64_t most)
+      : factors_(factors), device_(device) {
+    const std::vector<int64_t> terms = factors.terms_before(1);
+    const auto cost_before = [&](int64_t row) {
+      return row + offset_of(factors.a, row) + terms[row];
+    };
+    for (int64_t first = 0, end = 1; first < factors.a.rows; first = end++) {
+      while (end < factors.a.rows && cost_before(end + 1) - cost_before(first) <= most) ++end;
+      batches_.push_back({first, end - first, terms[end] - terms[first]});
+    }
+    terms_ = terms.back();
   }
 
   int64_t terms() const override { return terms_; }
 
-  NDArray count() override {
-    for (const NDArray& array :
-         {factors_.a.indptr, factors_.a.indices, factors_.b.indptr, factors_.b.indices}) {
-      patterns_.push_back(array.copy(factors_.device));
-    }
-    NDArray offsets = NDArray::empty({factors_.a.rows + 1}, kInt64);
-    int64_t before = 0;
-    for (const Batch& batch : batches_) {
-      int64_t* own = offsets.data<int64_t>() + batch.first_row;
-      std::fill_n(own, batch.rows + 1, 0);
-      if (batch.terms > 0) {
-        const Sorted sorted = sort(batch);
-        offsets.view({batch.rows + 1}, {1}, batch.first_row).copy_from(sorted.offsets);
-        if (batches_.size() == 1) only_batch_ = sorted;
-      }
-      std::for_each(own, own + batch.rows + 1, [&](int64_t& offset) { offset += before; });
-      before = own[batch.rows];
-    }
-    return offsets;
+  void count(const NewPattern& product) override {
+    if (batches_.size() == 1) only_batch_ = sort(batches_[0]);
+    for (const Batch& batch : batches_) product.count(with_sorted({}, batch), write_batch);
   }
 
-  void fill(const sparse::Pattern& product, const std::optional<Values>& values) const override {
-    write(product, true, values);
-  }
-
-  void refill(const sparse::Pattern& product, const Values& values) const override {
-    write(product, false, values);
+  void fill(const NewPattern& product, Loops operands) const override {
+    for (const Batch& batch : batches_) product.fill(with_sorted(operands, batch), write_batch);
   }
 
  private:
@@ -167,31 +139,19 @@ class GpuPhases final : public Phases {
     int64_t terms;
   };
 
-  /// What sort_terms writes.
-  struct Sorted {
-    NDArray left;
-    NDArray right;
-    NDArray first_terms;
-    NDArray offsets;
-  };
+  /// What sort_terms writes, by name.
+  using Sorted = std::map<std::string, NDArray>;
 
   Sorted sort(const Batch& batch) const {
-    const auto empty = [&](int64_t length) {
-      return NDArray::empty({length}, kInt64, factors_.device);
-    };
-    Sorted sorted{empty(batch.terms), empty(batch.terms), empty(batch.terms + 1),
-                  empty(batch.rows + 1)};
+    const auto empty = [&](int64_t length) { return NDArray::empty({length}, kInt64, device_); };
+    Sorted sorted{{"left", empty(batch.terms)},
+                  {"right", empty(batch.terms)},
+                  {"first_terms", empty(batch.terms + 1)},
+                  {"offsets", empty(batch.rows + 1)}};
     const int64_t first_entry = offset_of(factors_.a, batch.first_row);
-    Loops()
-        .read("a_indptr", patterns_[0])
-        .read("a_indices", patterns_[1])
-        .read("b_indptr", patterns_[2])
-        .read("b_indices", patterns_[3])
-        .write("left", sorted.left)
-        .write("right", sorted.right)
-        .write("first_terms", sorted.first_terms)
-        .write("offsets", sorted.offsets)
-        .size("first_row", batch.first_row)
+    Loops kernel = factors_.patterns;
+    for (const auto& [name, array] : sorted) kernel.write(name, array);
+    kernel.size("first_row", batch.first_row)
         .size("first_entry", first_entry)
         .size("entries", offset_of(factors_.a, batch.first_row + batch.rows) - first_entry)
         .size("columns", factors_.b.columns)
@@ -199,48 +159,24 @@ class GpuPhases final : public Phases {
     return sorted;
   }
 
-  void write(const sparse::Pattern& product, bool with_indices,
-             const std::optional<Values>& values) const {
-    Loops summing;
-    if (values) {
-      summing.read("a_values", values->a.copy(factors_.device))
-          .read("b_values", values->b.copy(factors_.device));
-    }
-    for (const Batch& batch : batches_) {
-      if (batch.terms == 0) continue;
-      const Sorted sorted = only_batch_ ? *only_batch_ : sort(batch);
-      const int64_t first = offset_of(product, batch.first_row);
-      const int64_t entries = offset_of(product, batch.first_row + batch.rows) - first;
-      const auto fetch = [&](Loops kernel, const char* name, void (*body)(const Frame&),
-                             const NDArray& whole) {
-        const NDArray part = NDArray::empty({entries}, whole.dtype(), factors_.device);
-        kernel.read("right", sorted.right).read("first_terms", sorted.first_terms);
-        kernel.write("out", part).run(factors_.target, name, body);
-        whole.view({entries}, {1}, first).copy_from(part);
-      };
-      if (with_indices) {
-        fetch(Loops().read("b_indices", patterns_[3]), "spgemm_columns", write_columns,
-              product.indices);
-      }
-      if (values) {
-        fetch(Loops(summing).read("left", sorted.left), "spgemm_sums", write_sums, values->product);
-      }
-    }
+  Loops with_sorted(Loops kernel, const Batch& batch) const {
+    for (const auto& [name, array] : only_batch_ ? *only_batch_ : sort(batch))
+      kernel.read(name, array);
+    return kernel.size("first_row", batch.first_row);
   }
 
   Factors factors_;
+  runtime::Device device_;
   std::vector<Batch> batches_;
   int64_t terms_ = 0;
-  /// On the device: the offsets and the indices of a, then of b.
-  std::vector<NDArray> patterns_;
   /// If all rows are one batch, it is sorted once.
   std::optional<Sorted> only_batch_;
 };
 
 }  // namespace
 
-std::unique_ptr<Phases> gpu_phases(const Factors& factors, int64_t batch) {
-  return std::make_unique<GpuPhases>(factors, batch);
+std::unique_ptr<Phases> gpu_phases(const Factors& factors, runtime::Device device, int64_t batch) {
+  return std::make_unique<GpuPhases>(factors, device, batch);
 }
 
 }  // namespace tulle::topi::spgemm

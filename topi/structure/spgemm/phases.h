@@ -3,30 +3,25 @@
 
 #include <cstdint>
 #include <memory>
-#include <optional>
 
-#include "tulle/base/target.h"
-#include "tulle/sparse/pattern.h"
+#include "structure/new_pattern.h"
 
 namespace tulle::topi::spgemm {
 
-/// The patterns of a · b. Neither is empty, and b has not many more columns than entries.
+/// The patterns of a · b, of which b has not many more columns than entries. A term is an entry of
+/// a times an entry of b in the row that it names.
 struct Factors {
   sparse::Pattern a;
   sparse::Pattern b;
   /// From unchecked_target.
   const Target& target;
-  runtime::Device device;
+  /// Reads them on its device, as a_indptr, a_indices, b_indptr and b_indices.
+  Loops patterns;
+
+  /// The terms before each group of `height` rows, and then their total.
+  std::vector<int64_t> terms_before(int64_t height) const;
 };
 
-/// The values of both factors and room for those of the product, all of one type and on the host.
-struct Values {
-  runtime::NDArray a;
-  runtime::NDArray b;
-  runtime::NDArray product;
-};
-
-/// A term is an entry of a times an entry of b in the row that it names.
 class Phases {
  public:
   Phases() = default;
@@ -35,12 +30,11 @@ class Phases {
   virtual ~Phases() = default;
 
   virtual int64_t terms() const = 0;
-  /// The offsets of the product's rows, as int64 on the host. It comes before the others, once.
-  virtual runtime::NDArray count() = 0;
-  /// Writes the indices of `product`, which has those offsets, and its values if there are any.
-  virtual void fill(const sparse::Pattern& product, const std::optional<Values>& values) const = 0;
-  /// Writes the values alone, for a `product` that has been filled. Safe from any thread.
-  virtual void refill(const sparse::Pattern& product, const Values& values) const = 0;
+  /// It comes before `fill`, once.
+  virtual void count(const NewPattern& product) = 0;
+  /// `operands` is the factors' `patterns`. If the product has values, it also reads a_values and
+  /// b_values, which have the type of the sums. Safe from any thread.
+  virtual void fill(const NewPattern& product, Loops operands) const = 0;
 };
 
 std::unique_ptr<Phases> cpu_phases(const Factors& factors);
@@ -49,6 +43,7 @@ std::unique_ptr<Phases> cpu_phases(const Factors& factors);
 constexpr int64_t kGpuBatch = int64_t{1} << 22;
 
 /// Works on rows that have `batch` terms and entries together, or on one row if that has more.
-std::unique_ptr<Phases> gpu_phases(const Factors& factors, int64_t batch = kGpuBatch);
+std::unique_ptr<Phases> gpu_phases(const Factors& factors, runtime::Device device,
+                                   int64_t batch = kGpuBatch);
 
 }  // namespace tulle::topi::spgemm

@@ -3,28 +3,26 @@
 
 #include <algorithm>
 #include <cstring>
+#include <numeric>
 
-#include "kernels/launcher.h"
-#include "structure/algebra/arrays.h"
+#include "kernels/arrays.h"
 #include "structure/spgemm/phases.h"
 #include "tulle/base/error.h"
 #include "tulle/runtime/cusparse.h"
-#include "tulle/sparse/convert.h"
+#include "tulle/sparse/parts.h"
 #include "tulle/topi/layouts.h"
 
 namespace tulle::topi {
 namespace {
 
-using algebra::index_type_holding;
 using runtime::NDArray;
 using sparse::Pattern;
 
 // A workspace as long as a row of b is fine up to this length, plus this many times b's entries.
 constexpr int64_t kNarrowColumns = 1 << 16;
 constexpr int64_t kColumnsPerEntry = 4;
-// Fewer terms take no time worth saving, and fewer entries no memory worth asking about.
+// Fewer terms take no time worth saving.
 constexpr int64_t kManyTerms = int64_t{1} << 30;
-constexpr int64_t kManyEntries = int64_t{1} << 24;
 
 void check_factors(const SparseMatrix& a, const SparseMatrix& b) {
   if (a.columns() != b.rows()) {
@@ -42,39 +40,44 @@ DataType result_type(const SparseMatrix& a, const SparseMatrix& b) {
   return b.is_pattern() ? b.result_type(a.dtype()) : a.result_type(b.dtype());
 }
 
-DataType summed_in(DataType result) { return sum_type(result, result); }
-
 NDArray as_type(const NDArray& array, DataType type) {
-  return array.dtype() == type ? array
-                               : sparse::convert_values(array, type, sparse::Overflow::kInfinity);
+  return converted(array, type, sparse::Overflow::kInfinity);
 }
 
-/// Each array may fit the machine where all together do not. Memory that is never touched is free.
-void require_room(int64_t entries, int64_t bytes_each, const char* bound) {
-  if (entries < kManyEntries) return;
-  try {
-    NDArray::empty({entries, bytes_each}, DataType::unsigned_int(8));
-  } catch (const MemoryError&) {
-    throw MemoryError("matmul: the product has ", bound, entries, " entries of ", bytes_each,
-                      " bytes, which do not fit in memory");
-  }
+/// The values of a factor on its device, in the type that a `result` is summed in.
+NDArray summands(const SparseMatrix& factor, DataType result) {
+  return as_type(factor.placed_data(), sum_type(result, result));
 }
 
-/// A row of the product is at least as long as each row of b that it takes in.
-int64_t least_entries(const Pattern& a, const Pattern& b) {
-  int64_t total = 0;
+/// For each row of a, `fold` combines the lengths of the rows of b that it takes in. Gives the sum
+/// of that before each group of `height` rows, and then over all.
+template <typename Fold>
+std::vector<int64_t> sums_before(const Pattern& a, const Pattern& b, int64_t height, Fold fold) {
+  std::vector<int64_t> sums((a.rows + height - 1) / height + 1);
   a.visit([&](const auto* indptr, const auto* indices) {
     b.visit([&](const auto* offsets, const auto* /*columns*/) {
-      for (int64_t row = 0; row < a.rows; ++row) {
-        int64_t longest = 0;
-        for (int64_t at = indptr[row]; at < indptr[row + 1]; ++at)
-          longest = std::max<int64_t>(longest, offsets[indices[at] + 1] - offsets[indices[at]]);
-        if (__builtin_add_overflow(total, longest, &total))
-          throw MemoryError("matmul: the product has more than 2^63 entries");
-      }
+      const auto add_up = [=, rows = a.rows, to = sums.data() + 1](int64_t first, int64_t end) {
+        for (int64_t group = first; group < end; ++group) {
+          int64_t sum = 0;
+          for (int64_t row = group * height; row < std::min((group + 1) * height, rows); ++row) {
+            int64_t own = 0;
+            for (int64_t at = indptr[row]; at < indptr[row + 1]; ++at)
+              own = fold(own, offsets[indices[at] + 1] - offsets[indices[at]]);
+            sum += own;
+          }
+          to[group] = sum;
+        }
+      };
+      runtime::parallel_for(0, static_cast<int64_t>(sums.size()) - 1, add_up,
+                            sparse::threads_for(a.entries()));
     });
   });
-  return total;
+  std::partial_sum(sums.begin(), sums.end(), sums.begin(), [](int64_t sum, int64_t more) {
+    if (more < 0 || __builtin_add_overflow(sum, more, &sum))
+      throw MemoryError("matmul: the product has more than 2^63 terms");
+    return sum;
+  });
+  return sums;
 }
 
 /// Leaves out the columns that have no entry, and gives the former number of each that stays.
@@ -94,88 +97,86 @@ NDArray drop_empty_columns(Pattern& pattern) {
   return used.view({pattern.columns}, {1});
 }
 
-/// The steps of one product: `count`, `fill`, and then `refill` any number of times.
+/// The steps of one product: `count`, and then `fill` any number of times.
 class Multiplication {
  public:
   Multiplication(const SparseMatrix& a, const SparseMatrix& b)
-      : factors_{a.pattern(), b.pattern(), unchecked_target(a.target()), a.device()},
-        columns_(b.columns()) {
-    if (a.entries() == 0 || b.entries() == 0) return;
-    if (columns_ > kNarrowColumns + kColumnsPerEntry * b.entries())
+      : factors_{a.pattern(), b.pattern(), unchecked_target(a.target()), {}},
+        left_(a.placed_pattern()),
+        right_(b.placed_pattern()),
+        product_("matmul", factors_.target, a.device(), a.rows(), b.columns()) {
+    if (b.columns() > kNarrowColumns + kColumnsPerEntry * b.entries()) {
       used_columns_ = drop_empty_columns(factors_.b);
-    phases_ = a.device().is_cpu() ? spgemm::cpu_phases(factors_) : spgemm::gpu_phases(factors_);
-    if (phases_->terms() == 0) phases_.reset();
+      right_.indices = moved(factors_.b.indices, a.device());
+    }
+    factors_.patterns.read("a_indptr", left_.indptr).read("a_indices", left_.indices);
+    factors_.patterns.read("b_indptr", right_.indptr).read("b_indices", right_.indices);
+    phases_ = a.device().is_cpu() ? spgemm::cpu_phases(factors_)
+                                  : spgemm::gpu_phases(factors_, a.device());
+  }
+
+  /// Counting a result far beyond the device's memory would itself take long.
+  void refuse_hopeless(DataType type) const {
+    if (phases_->terms() < kManyTerms) return;
+    // A row of the product is at least as long as each row of b that it takes in.
+    const auto longest = [](int64_t x, int64_t y) { return std::max(x, y); };
+    const int64_t entries = sums_before(factors_.a, factors_.b, factors_.a.rows, longest).back();
+    product_.require_room(entries, type.bytes() + sparse::index_type(0, 0, entries).bytes(),
+                          "at least ");
   }
 
   /// The whole product of these values, if cuSPARSE is asked for and can make it.
   std::optional<sparse::Compressed> by_cusparse(const NDArray& a, const NDArray& b) const {
-    if (!phases_ || !factors_.target.uses("cusparse")) return {};
-    refuse_hopeless(a.dtype().bytes());
-    const auto csr = [](const Pattern& pattern, const NDArray& data) {
-      return runtime::CsrArrays{pattern.columns, data, pattern.indices, pattern.indptr};
-    };
+    if (!factors_.target.uses("cusparse")) return {};
     const std::optional<runtime::CsrArrays> made = runtime::cusparse_spgemm(
-        csr(factors_.a, a), csr(factors_.b, b), phases_->terms(), factors_.device);
+        {left_.columns, a, left_.indices, left_.indptr},
+        {factors_.b.columns, b, right_.indices, right_.indptr}, phases_->terms(), a.device());
     if (!made) return {};
-    // Reports differ on whether its rows are sorted.
-    const sparse::Compressed sorted = sparse::compress_rows(
-        factors_.a.rows, made->columns, made->data, made->indices, made->indptr, a.dtype());
-    return sparse::Compressed{with_all_columns(sorted.pattern), sorted.data};
+    // Reports differ on whether its rows are sorted. The host sorts positions, not values.
+    const NDArray positions = NDArray::empty(made->data.shape(), made->indices.dtype());
+    std::iota(positions.data<int32_t>(), positions.data<int32_t>() + positions.size(), 0);
+    const auto [pattern, sources] = sparse::compress_rows(
+        left_.rows, made->columns, positions, made->indices, made->indptr, positions.dtype());
+    if (std::is_sorted(sources.data<int32_t>(), sources.data<int32_t>() + sources.size()))
+      return sparse::Compressed{
+          with_all_columns({pattern.rows, pattern.columns, made->indptr, made->indices}),
+          made->data};
+    return sparse::Compressed{with_all_columns(pattern),
+                              gathered(made->data, sources.copy(a.device()))};
   }
 
-  /// Counts the entries, and allocates their indices if values of `bytes` each fit beside them.
-  void count(int64_t bytes) {
-    const int64_t rows = factors_.a.rows;
-    refuse_hopeless(bytes);
-    const NDArray offsets =
-        phases_ ? phases_->count() : NDArray::empty({rows + 1}, DataType::signed_int(64));
-    if (!phases_) std::fill_n(offsets.data<int64_t>(), rows + 1, 0);
-    const int64_t entries = offsets.data<int64_t>()[rows];
-    const DataType index = index_type_holding({rows, columns_, entries});
-    require_room(entries, bytes + int64_t{index.bytes()} * (used_columns_ ? 2 : 1), "");
-    product_ = Pattern{rows, factors_.b.columns, as_type(offsets, index),
-                       NDArray::empty({entries}, index)};
+  /// Gives the product with room for values of these types, and `spare_bytes` for each entry.
+  const NewPattern& count(const std::vector<DataType>& types, int64_t spare_bytes) {
+    phases_->count(product_);
+    product_.allocate(types, {}, spare_bytes + (used_columns_ ? kInt64.bytes() : 0));
+    return product_;
   }
 
-  spgemm::Values values_for(const NDArray& a, const NDArray& b) const {
-    return {a, b, NDArray::empty({product().entries()}, a.dtype())};
+  const NewPattern& product() const { return product_; }
+
+  void fill() const { phases_->fill(product_, factors_.patterns); }
+  void fill(const NewPattern& product, const NDArray& a, const NDArray& b) const {
+    phases_->fill(product, Loops(factors_.patterns).read("a_values", a).read("b_values", b));
   }
 
-  Pattern fill(const std::optional<spgemm::Values>& values) const {
-    if (phases_) phases_->fill(product(), values);
-    return with_all_columns(product());
-  }
-
-  void refill(const spgemm::Values& values) const {
-    if (phases_) phases_->refill(product(), values);
+  /// Undoes drop_empty_columns.
+  Pattern with_all_columns(const Pattern& pattern) const {
+    if (!used_columns_) return pattern;
+    const int64_t columns = product_.pattern().columns;
+    const DataType index = sparse::index_type(pattern.rows, columns, pattern.entries());
+    const NDArray used = moved(as_type(*used_columns_, index), pattern.indices.device());
+    return {pattern.rows, columns, as_type(pattern.indptr, index), gathered(used, pattern.indices)};
   }
 
  private:
-  // NOLINTNEXTLINE(bugprone-unchecked-optional-access): `count` comes first.
-  const Pattern& product() const { return product_.value(); }
-
-  /// Counting a result far beyond the machine's memory would itself take long.
-  void refuse_hopeless(int64_t bytes) const {
-    if (!phases_ || phases_->terms() < kManyTerms) return;
-    const int64_t entries = least_entries(factors_.a, factors_.b);
-    require_room(entries, bytes + index_type_holding({entries}).bytes(), "at least ");
-  }
-
-  Pattern with_all_columns(const Pattern& pattern) const {
-    if (!used_columns_) return pattern;
-    const DataType index = index_type_holding({pattern.rows, columns_, pattern.entries()});
-    return {pattern.rows, columns_, as_type(pattern.indptr, index),
-            sparse::gather(as_type(*used_columns_, index), pattern.indices)};
-  }
-
   spgemm::Factors factors_;
-  int64_t columns_;
-  /// If factors_.b has fewer columns than b, which those are.
+  /// On the device.
+  Pattern left_;
+  Pattern right_;
+  /// If factors_.b has fewer columns than b, which those are. `product_` then counts only those.
   std::optional<NDArray> used_columns_;
-  /// Null if there is no term.
   std::unique_ptr<spgemm::Phases> phases_;
-  /// With the columns of factors_.b.
-  std::optional<Pattern> product_;
+  NewPattern product_;
 };
 
 bool same_numbers(const NDArray& x, const NDArray& y) {
@@ -197,18 +198,22 @@ void require_pattern(const char* name, const Pattern& given, const Pattern& firs
 
 }  // namespace
 
+std::vector<int64_t> spgemm::Factors::terms_before(int64_t height) const {
+  return sums_before(a, b, height, std::plus<>());
+}
+
 SparseMatrix multiply(const SparseMatrix& a, const SparseMatrix& b) {
   check_factors(a, b);
   const DataType type = result_type(a, b);
-  const NDArray left = as_type(a.data(), summed_in(type));
-  const NDArray right = as_type(b.data(), summed_in(type));
+  const NDArray left = summands(a, type);
+  const NDArray right = summands(b, type);
   Multiplication multiplication(a, b);
+  multiplication.refuse_hopeless(type);
   if (const auto made = multiplication.by_cusparse(left, right))
     return a.with_entries(made->pattern, as_type(made->data, type));
-  multiplication.count(left.dtype().bytes() + (type == left.dtype() ? 0 : type.bytes()));
-  const spgemm::Values values = multiplication.values_for(left, right);
-  const Pattern pattern = multiplication.fill(values);
-  return a.with_entries(pattern, as_type(values.product, type));
+  const NewPattern& product = multiplication.count({type}, 0);
+  multiplication.fill(product, left, right);
+  return a.with_entries(multiplication.with_all_columns(product.pattern()), product.values());
 }
 
 struct SymbolicProduct::State {
@@ -222,8 +227,10 @@ struct SymbolicProduct::State {
 SymbolicProduct::SymbolicProduct(const SparseMatrix& a, const SparseMatrix& b) {
   check_factors(a, b);
   Multiplication multiplication(a, b);
-  multiplication.count(summed_in(result_type(a, b)).bytes());
-  const Pattern pattern = multiplication.fill({});
+  multiplication.refuse_hopeless(result_type(a, b));
+  const NewPattern& product = multiplication.count({}, result_type(a, b).bytes());
+  multiplication.fill();
+  const Pattern pattern = multiplication.with_all_columns(product.pattern());
   const NDArray unread = NDArray::empty({pattern.entries()}, DataType::signed_int(8));
   state_ = std::make_shared<const State>(
       State{a.pattern(), b.pattern(), std::move(multiplication), a.with_entries(pattern, unread)});
@@ -240,10 +247,9 @@ SparseMatrix SymbolicProduct::multiply(const SparseMatrix& a, const SparseMatrix
                      ", but the symbolic product was made on ", state_->model.device().name());
   }
   const DataType type = result_type(a, b);
-  const spgemm::Values values = state_->multiplication.values_for(
-      as_type(a.data(), summed_in(type)), as_type(b.data(), summed_in(type)));
-  state_->multiplication.refill(values);
-  return state_->model.with_entries(pattern(), as_type(values.product, type));
+  const NewPattern product = state_->multiplication.product().for_other_values(type);
+  state_->multiplication.fill(product, summands(a, type), summands(b, type));
+  return state_->model.adopting(product.values());
 }
 
 }  // namespace tulle::topi
