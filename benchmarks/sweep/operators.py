@@ -94,7 +94,9 @@ def trial_of(entry: Entry, point: Point) -> Trial:
         peers.setdefault(name, []).append(
             partial(_stored, call) if entry.group == "Shapes" else call
         )
-    expected = entry.reference(*map(widened, arrays))
+    # A dense product of integers wraps as NumPy's does, while a sparse one has a wider result.
+    wraps = "int" in point.dtype and not entry.matrices
+    expected = entry.reference(*(arrays if wraps else map(widened, arrays)))
     return Trial(entry.call, _operands_of(entry, arrays), expected, peers)
 
 

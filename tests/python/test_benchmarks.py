@@ -203,6 +203,13 @@ def test_a_wrong_operator_gives_a_fault_and_no_cell(sweep):
 
 
 @pytest.mark.llvm
+def test_a_product_that_wraps_is_no_fault(sweep):
+    [job] = [job for job in sweep.jobs() if job.name == "dot (dd)"]
+    [cell] = sweep.measure(job, "medium", None, "int8", ["numpy"], ONCE)
+    assert "NumPy" in cell.peers
+
+
+@pytest.mark.llvm
 def test_a_stream_counts_compilations(tmp_path):
     _, figures = tiny_run(tmp_path, "streams", "--operator=relu")
     assert "All 2 jobs" in [figure["name"] for figure in figures["figures"]]
