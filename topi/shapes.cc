@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "tulle/base/error.h"
+#include "tulle/te/reads.h"
 
 namespace tulle::topi {
 
@@ -26,6 +27,27 @@ Expr element_count(const Shape& shape) {
 
 bool same_shape(const Shape& a, const Shape& b) {
   return std::equal(a.begin(), a.end(), b.begin(), b.end(), provably_equal);
+}
+
+Expr missing_length(const Shape& shape, const Shape& known) {
+  Shape whole = factors_of(element_count(shape));
+  Expr divisor = 1;
+  for (const Expr& length : factors_of(element_count(known))) {
+    const auto same = std::find_if(whole.begin(), whole.end(), [&](const Expr& other) {
+      return provably_equal(length, other);
+    });
+    if (same != whole.end()) {
+      whole.erase(same);
+    } else {
+      divisor = divisor * length;
+    }
+  }
+  return element_count(whole) / divisor;
+}
+
+bool same_count(const Shape& a, const Shape& b) {
+  return provably_equal(element_count(a), element_count(b)) ||
+         (is_one(missing_length(a, b)) && is_one(missing_length(b, a)));
 }
 
 Shape joined(Shape first, const Shape& second) {

@@ -27,6 +27,11 @@ Expr element_count(const Shape& shape);
 /// Whether the two are certain to be equal.
 bool same_shape(const Shape& a, const Shape& b);
 
+/// The length that makes `known` hold as many elements as `shape`, if any does.
+Expr missing_length(const Shape& shape, const Shape& known);
+/// Whether the counts are equal for all values of their variables, whatever the order of factors.
+bool same_count(const Shape& a, const Shape& b);
+
 /// The lengths, or the subscripts, of one and then the other.
 Shape joined(Shape first, const Shape& second);
 /// The row-major position of the element `at`, and back.

@@ -41,15 +41,7 @@ void bind_algebra(py::module_& core) {
         return topi::combine(name, a, b, join_of(intersects), DataType::parse(dtype));
       },
       without_gil);
-  core.def(
-      "matrix_align",
-      [](const SparseMatrix& a, const SparseMatrix& b, bool intersects) {
-        return topi::align(a, b, join_of(intersects));
-      },
-      without_gil);
   core.def("matrix_diagonal", &topi::diagonal, without_gil);
-  core.def("take_or_zero", &topi::take_or_zero);
-  core.def("row_extremes", &topi::row_extremes);
 }
 
 void bind_conversions(py::module_& core) {

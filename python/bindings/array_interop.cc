@@ -3,10 +3,12 @@
 #include <pybind11/numpy.h>
 
 #include <algorithm>
+#include <array>
 #include <string_view>
 
 #include "convert.h"
 #include "dlpack.h"
+#include "tulle/runtime/operands.h"
 
 namespace tulle::python {
 namespace {
@@ -22,25 +24,34 @@ bool is_bfloat16(const py::dtype& dtype) {
          "ml_dtypes.bfloat16";
 }
 
-DataType from_numpy_dtype(const py::dtype& dtype) {
+std::optional<DataType> supported_dtype(const py::dtype& dtype) {
   const auto bits = static_cast<uint8_t>(dtype.itemsize() * 8);
-  if (dtype.itemsize() <= 8 && dtype.byteorder() != kSwappedByteOrder) {
-    switch (dtype.kind()) {
-      case 'b': return DataType::boolean();
-      case 'i': return DataType::signed_int(bits);
-      case 'u': return DataType::unsigned_int(bits);
-      default:
-        if (dtype.kind() == 'f' && bits >= 32) return DataType::floating(bits);
-        if (dtype.char_() == 'e') return DataType::floating(16);
-        if (is_bfloat16(dtype)) return DataType::bfloat16();
-    }
+  if (dtype.itemsize() > 8 || dtype.byteorder() == kSwappedByteOrder) return {};
+  switch (dtype.kind()) {
+    case 'b': return DataType::boolean();
+    case 'i': return DataType::signed_int(bits);
+    case 'u': return DataType::unsigned_int(bits);
+    default:
+      if (dtype.kind() == 'f' && bits >= 32) return DataType::floating(bits);
+      if (dtype.char_() == 'e') return DataType::floating(16);
+      return is_bfloat16(dtype) ? std::optional(DataType::bfloat16()) : std::nullopt;
   }
+}
+
+DataType from_numpy_dtype(const py::dtype& dtype) {
+  if (const std::optional<DataType> supported = supported_dtype(dtype)) return *supported;
   throw TypeError("arrays of dtype ", std::string(py::str(dtype)), " are not supported",
                   dtype.byteorder() == kSwappedByteOrder ? " (the bytes are swapped)" : "");
 }
 
 py::dtype to_numpy_dtype(DataType dtype) {
-  if (dtype != DataType::bfloat16()) return py::dtype(dtype.name());
+  if (dtype != DataType::bfloat16()) {
+    // NumPy takes longer to read a name than to make a small array.
+    static std::array<std::array<py::handle, 9>, 6> known;
+    py::handle& found = known.at(static_cast<size_t>(dtype.code)).at(dtype.bytes());
+    if (!found) found = py::dtype(dtype.name()).release();
+    return py::reinterpret_borrow<py::dtype>(found);
+  }
   try {
     return py::dtype::from_args(py::module_::import("ml_dtypes").attr("bfloat16"));
   } catch (const py::error_already_set& error) {
@@ -151,8 +162,34 @@ py::object empty_numpy(const runtime::Shape& shape, DataType dtype) {
   }
 }
 
+py::object new_numpy(const runtime::Shape& shape, DataType dtype) {
+  const auto& numpy = py::detail::npy_api::get();
+  PyObject* array = numpy.PyArray_NewFromDescr_(
+      numpy.PyArray_Type_, to_numpy_dtype(dtype).release().ptr(), static_cast<int>(shape.size()),
+      shape.data(), nullptr, nullptr, 0, nullptr);
+  if (array != nullptr) return py::reinterpret_steal<py::object>(array);
+  PyErr_Clear();
+  throw MemoryError("there is no memory for a result of shape ",
+                    runtime::shape_text(shape.data(), static_cast<int>(shape.size())), " and type ",
+                    dtype);
+}
+
+bool is_plain_numpy(py::handle object) {
+  return Py_TYPE(object.ptr()) == py::detail::npy_api::get().PyArray_Type_;
+}
+
+std::optional<std::pair<runtime::Shape, DataType>> plain_numpy_form(py::handle object) {
+  if (!is_plain_numpy(object)) return {};
+  const auto array = py::reinterpret_borrow<py::array>(object);
+  const std::optional<DataType> dtype = supported_dtype(array.dtype());
+  if (!dtype || (array.flags() & py::detail::npy_api::NPY_ARRAY_ALIGNED_) == 0) return {};
+  return std::pair(runtime::Shape(array.shape(), array.shape() + array.ndim()), *dtype);
+}
+
 bool is_numpy_scalar(py::handle object) {
-  return py::isinstance(object, py::module_::import("numpy").attr("generic"));
+  static py::handle generic;
+  if (!generic) generic = py::object(py::module_::import("numpy").attr("generic")).release();
+  return py::isinstance(object, generic);
 }
 
 std::optional<runtime::Value> NumpyArgument::describe(py::handle object) {

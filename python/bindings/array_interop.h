@@ -22,6 +22,14 @@ py::object to_numpy(const runtime::NDArray& array);
 /// A new, uninitialised, row-major NumPy array that starts on a cache line.
 py::object empty_numpy(const runtime::Shape& shape, DataType dtype);
 
+/// The same wherever NumPy puts it, which takes half as long. Throws MemoryError.
+py::object new_numpy(const runtime::Shape& shape, DataType dtype);
+
+/// Whether it is of the very class `numpy.ndarray`.
+bool is_plain_numpy(py::handle object);
+/// The shape and the type of such an array, if kernels can read its elements as they are.
+std::optional<std::pair<runtime::Shape, DataType>> plain_numpy_form(py::handle object);
+
 bool is_numpy_scalar(py::handle object);
 
 /// Describes a NumPy array for the length of one call, without allocating.

@@ -1,4 +1,4 @@
-// The level 1 routines, as definitions and on arrays.
+// The level 1 routines on arrays.
 #include "tulle/topi/blas1.h"
 
 #include <pybind11/stl.h>
@@ -21,10 +21,8 @@ void run(const std::string& name, const py::tuple& roles, const py::tuple& argum
   });
 }
 
-const Registration registration(Layer::kTopi, [](py::module_& core) {
-  core.def("define_level1", &topi::blas1::define);
-  core.def("run_level1", &run);
-});
+const Registration registration(Layer::kTopi,
+                                [](py::module_& core) { core.def("run_level1", &run); });
 
 }  // namespace
 }  // namespace tulle::python

@@ -9,6 +9,7 @@
 #include "convert.h"
 #include "errors.h"
 #include "tulle/runtime/operands.h"
+#include "tulle/topi/promotion.h"
 
 namespace tulle::python {
 namespace {
@@ -39,14 +40,8 @@ DLTensor outline(Shape& shape, DataType dtype, runtime::Device device) {
   return tensor;
 }
 
-/// Where an integer meets a floating type, NumPy and CuPy widen it to hold the integer. Tulle and
-/// PyTorch keep it.
 DataType numpy_result_type(const SparseMatrix& matrix, DataType dense) {
-  const DataType result = matrix.result_type(dense);
-  if (!result.is_float() || matrix.dtype().is_float() == dense.is_float()) return result;
-  const DataType integer = dense.is_float() ? matrix.dtype() : dense;
-  const auto bits = static_cast<uint8_t>(std::min(2 * integer.bits, 64));
-  return bits > result.bits ? DataType::floating(bits) : result;
+  return topi::widened_product_type(matrix.result_type(dense), matrix.dtype(), dense);
 }
 
 /// `arguments` are the dense operand, the output, alpha and beta.

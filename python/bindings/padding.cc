@@ -1,4 +1,4 @@
-// Padding and its gradient.
+// Padding.
 #include "tulle/topi/padding.h"
 
 #include <pybind11/stl.h>
@@ -12,11 +12,9 @@ const Registration registration(Layer::kTopi, [](py::module_& core) {
   py::class_<topi::Ends>(core, "Ends").def(py::init<Expr, Expr>());
   py::enum_<topi::PadMode>(core, "PadMode")
       .value("constant", topi::PadMode::kConstant)
-      .value("edge", topi::PadMode::kEdge)
       .value("reflect", topi::PadMode::kReflect)
       .value("symmetric", topi::PadMode::kSymmetric);
   core.def("pad", &topi::pad);
-  core.def("pad_backward", &topi::pad_backward);
 });
 
 }  // namespace

@@ -37,6 +37,7 @@ const Registration registration(Layer::kTopi, [](py::module_& core) {
   const py::call_guard<ReleasedGil> without_gil;
   core.def("fingerprint", fingerprint);
   core.def("copy_in_parallel", runtime::copy_in_parallel, without_gil);
+  core.def("is_compact", &NDArray::is_compact);
   core.def("strides", [](const NDArray& array) { return array.strides(); });
   core.def("plan_epoch", topi::plan_epoch);
   py::class_<ResultCache>(core, "ResultCache")

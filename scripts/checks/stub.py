@@ -5,6 +5,7 @@ pybind11 states a signature only in a docstring, where mypy's stubtest does not 
 
 import argparse
 import ast
+import inspect
 import re
 import sys
 from collections.abc import Iterator
@@ -109,6 +110,8 @@ def agrees(stated: ast.FunctionDef, real: ast.FunctionDef) -> bool:
 
 
 def function_faults(name: str, stated: ast.FunctionDef, member: Any) -> Iterator[str]:
+    if inspect.isdatadescriptor(member) and not isinstance(member, property):
+        return  # A class that was made without pybind11 states no types.
     decorators = {ast.unparse(decorator) for decorator in stated.decorator_list}
     for kind in (property, staticmethod):
         if isinstance(member, kind) != (kind.__name__ in decorators):
@@ -140,7 +143,9 @@ def faults(body: list[ast.stmt], owner: object, prefix: str = "") -> Iterator[st
             if bases != [ast.unparse(base) for base in node.bases]:
                 yield f"{name} has the bases {bases} in the extension"
             yield from faults(node.body, member, f"{name}.")
-        elif type(member).__name__ != ast.unparse(node.annotation):
+        elif not inspect.ismemberdescriptor(member) and (
+            type(member).__name__ != ast.unparse(node.annotation)
+        ):
             yield f"{prefix}{name} has the type {type(member).__name__} in the extension"
     for name in members:
         is_constructor = name == "__init__" and signatures(getattr(owner, name))

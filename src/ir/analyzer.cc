@@ -84,6 +84,8 @@ class BoundSearch {
       return std::vector<Linear>{self.plus(-low), high.minus(self)};
     };
     if (atom.same_as(thread_count_variable())) return {self.plus(-1)};
+    if (const auto* size = as<Variable>(atom); size != nullptr && size->least > 0)
+      return {self.plus(-size->least)};
     if (const auto* widened = as<Cast>(atom)) {
       const DataType from = widened->value().type();
       if (from.is_bool()) return between(0, {{}, 1});

@@ -92,7 +92,7 @@ Number Number::of(DataType type, int64_t value) {
 
 Number evaluate(const Expr& expr, const std::function<Number(const Expr&)>& value_of) {
   if (const auto* constant = as<Constant>(expr)) return {constant->integer, constant->real};
-  if (as<Variable>(expr) != nullptr) return value_of(expr);
+  if (as<Variable>(expr) != nullptr || as<Load>(expr) != nullptr) return value_of(expr);
   const std::vector<Expr>& args = expr->args;
   const DataType type = args.at(0).type();
   const Number a = evaluate(args[0], value_of);

@@ -16,7 +16,8 @@ struct Number {
   static Number of(DataType type, int64_t value);
 };
 
-/// `expr` reads no memory and has no vectors. `value_of` is asked for its variables.
+/// `expr` has no vectors. `value_of` is asked for its variables, and for the elements that it
+/// reads.
 Number evaluate(const Expr& expr, const std::function<Number(const Expr&)>& value_of);
 
 }  // namespace tulle::ir

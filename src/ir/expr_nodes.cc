@@ -110,9 +110,10 @@ Expr Variable::make(std::string name, DataType type) {
   return finish_variable({}, std::move(name), type);
 }
 
-Expr Variable::make_size(std::string name, int64_t typical) {
+Expr Variable::make_size(std::string name, int64_t typical, int64_t least) {
   Variable node;
   node.typical = typical;
+  node.least = least;
   return finish_variable(std::move(node), std::move(name), DataType::index());
 }
 

@@ -89,9 +89,11 @@ struct Variable : ExprNode {
   Expr end;
   /// Of a size_var, and otherwise negative.
   int64_t typical = -1;
+  /// Of a size_var that is known to be positive: the least value that it has.
+  int64_t least = 0;
 
   static Expr make(std::string name, DataType type = DataType::index());
-  static Expr make_size(std::string name, int64_t typical);
+  static Expr make_size(std::string name, int64_t typical, int64_t least = 0);
   static Expr make_axis(std::string name, Role role, Expr begin = {}, Expr end = {});
 };
 

@@ -157,16 +157,16 @@ class Simplifier {
   }
 
   /// Turns x / c · c + x % c back into x, as when fused axes address one array.
-  static Linear recombine(const Linear& form) {
+  Linear recombine(const Linear& form) const {
     for (const Linear::Term& term : form.terms) {
       const Binary* remainder = as_binary(term.atom, BinaryOp::kMod);
-      const std::optional<int64_t> divisor =
-          remainder != nullptr ? as_integer(remainder->b()) : std::nullopt;
-      if (!divisor || *divisor <= 0) continue;
-      const Expr quotient = Binary::make(BinaryOp::kDiv, remainder->a(), remainder->b());
-      const Linear rest =
-          form.without(term.atom).plus(Linear::of(quotient).times(*divisor), -term.coefficient);
-      if (rest.coefficient_of(quotient) == 0) {
+      if (remainder == nullptr) continue;
+      const Expr& divisor = remainder->b();
+      const Expr quotient = Binary::make(BinaryOp::kDiv, remainder->a(), divisor);
+      const Linear whole = Linear::of(fold(BinaryOp::kMul, quotient, divisor));
+      const Linear rest = form.without(term.atom).plus(whole, -term.coefficient);
+      if (!whole.is_constant() && rest.coefficient_of(whole.terms[0].atom) == 0 &&
+          at_least(Linear::of(divisor), 1)) {
         return recombine(rest.plus(Linear::of(remainder->a()), term.coefficient));
       }
     }

@@ -9,9 +9,9 @@ import operator_list
 import operator_table
 import tulle
 from support import random_array
-from tulle import ops
+from tulle import _core, ops
 from tulle._jit import trees
-from tulle._jit.registry import OPERATORS
+from tulle._jit.graph import Listing
 from tulle._jit.trace import Trace
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")  # NumPy's, at NaN and overflow.
@@ -79,7 +79,7 @@ def test_each_operator_matches_numpy(target, name):
 
 
 def called_by(entry, operands):
-    """The public functions and the operators of the registry that an entry reaches."""
+    """The public functions and the operators of the table that an entry reaches."""
     functions = []
 
     def note(frame, event, _):
@@ -95,7 +95,7 @@ def called_by(entry, operands):
     finally:
         sys.setprofile(before)
     graph = trace.graph(trace.outputs(results))
-    return functions, {node.operator for _, node in graph.live_nodes()}
+    return functions, {node.operator for node in Listing.of(graph.pruned(graph.outputs)[0]).nodes}
 
 
 def test_every_public_operator_has_an_entry():
@@ -104,7 +104,7 @@ def test_every_public_operator_has_an_entry():
 
 
 @pytest.mark.llvm
-def test_the_entries_call_their_operators_and_reach_the_whole_registry():
+def test_the_entries_call_their_operators_and_reach_the_whole_table():
     reached = set()
     for batch in BATCHES.values():
         for entry, (_, operands) in zip(batch, make_operands(batch, 0.6, "llvm"), strict=True):
@@ -116,8 +116,9 @@ def test_the_entries_call_their_operators_and_reach_the_whole_registry():
                 code is own.__code__ and (inner is None or wrapped in (None, inner))
                 for code, wrapped in functions
             ), f"the entry of {entry.name} does not call it"
-    # That one computes nothing, and only `torch.no_grad()` gives it, as in test_autograd.py.
-    assert sorted(set(OPERATORS) - reached) == ["detach"]
+    # Only gradients give the first, and only `torch.no_grad()` the second.
+    primitives = {name for name, is_primitive, _ in _core.list_operators() if is_primitive}
+    assert sorted(primitives - reached) == ["count", "detach"]
 
 
 def test_the_table_in_the_docs_is_current():

@@ -77,7 +77,6 @@ def test_steps_of_an_optimiser_are_seen_and_prepare_nothing(monkeypatch):
 
     step()
     before = tulle.stats()
-    monkeypatch.setattr(tulle._core, "PreparedProduct", None)
     monkeypatch.setattr(tulle.SparseMatrix, "_wrap", None)
     step()
     step()

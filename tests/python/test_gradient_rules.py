@@ -6,11 +6,8 @@ import pytest
 import operator_list
 import tulle
 from operator_list import Entry
-from tulle import ops
-from tulle._autograd import table
-from tulle._autograd.backward import backward_of
+from tulle import _core, ops
 from tulle._jit import trees
-from tulle._jit.registry import OPERATORS
 from tulle._jit.run import run
 from tulle._jit.trace import Trace
 
@@ -19,6 +16,8 @@ DISCRETE = """all any argmax argmin bitwise_and bitwise_or bitwise_xor equal gre
 invert isfinite isinf isnan left_shift less less_equal logical_and logical_not logical_or
 logical_xor not_equal right_shift"""
 WITHOUT_RULES = {"lstm_backward", "extreme_matmul_backward", "line_positions", *DISCRETE.split()}
+
+HAS_RULES = {name: has_rules for name, is_node, has_rules in _core.list_operators() if is_node}
 
 # They raise, which test_autograd.py checks.
 REFUSED = ("lstm_backward", "max_pool2d_backward", "adaptive_max_pool2d_backward")
@@ -114,15 +113,15 @@ def traced(function, arrays):
 
 
 def test_every_operator_has_rules_or_is_known_to_have_none():
-    assert OPERATORS.keys() - table._RULES.keys() == WITHOUT_RULES
+    assert {name for name, has_rules in HAS_RULES.items() if not has_rules} == WITHOUT_RULES
 
 
 @pytest.mark.llvm
 def test_the_cases_reach_every_rule():
     graphs = [traced(*make_case(batch))[0] for batch in BATCHES.values()]
-    reached = {node.operator for graph in graphs for _, node in graph.live_nodes()}
-    # Only `torch.no_grad()` gives that one, as in test_autograd.py.
-    assert sorted(set(OPERATORS) - WITHOUT_RULES - reached) == ["detach"]
+    reached = {name for graph in graphs for name, *_ in graph.pruned(graph.outputs)[0].nodes}
+    # Only gradients give the first, and only `torch.no_grad()` the second.
+    assert sorted(HAS_RULES.keys() - WITHOUT_RULES - reached) == ["count", "detach"]
 
 
 @pytest.mark.llvm
@@ -153,9 +152,9 @@ def test_the_gradients_of_products_without_pytorch(target, rng):
     graph, operands = traced(
         lambda v, x: (A.with_values(v) @ x, x.T @ A.with_values(v).T), [w[mask], x]
     )
-    backward = backward_of(graph, operands, (0, 1))
+    backward, sources, *_ = graph.backward((0, 1), None)
     known = {"input": operands, "gradient": [dy, dz]}
-    dv, dx = run(backward.graph, [known[kind][i] for kind, i in backward.sources])
+    dv, dx = run(backward, [known[kind][i] for kind, i in sources])
     np.testing.assert_allclose(dv, ((dy + dz.T) @ x.T)[mask], atol=1e-13)
     np.testing.assert_allclose(dx, w.T @ (dy + dz.T), atol=1e-13)
 

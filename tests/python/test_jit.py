@@ -28,11 +28,14 @@ def load_and_run(path, *inputs):
 
 
 @pytest.fixture
-def builds(monkeypatch):
-    """The functions that are built, whether or not the kernel cache holds their code."""
-    seen, build = [], tulle._te.build.build
-    monkeypatch.setattr(tulle._te.build, "build", lambda f, **k: seen.append(f) or build(f, **k))
-    return seen
+def builds():
+    """Counts the functions that are built, whether or not the kernel cache holds their code."""
+
+    def total():
+        return tulle.stats()["kernels_compiled"] + tulle.stats()["cache_hits"]
+
+    before = total()
+    return lambda: total() - before
 
 
 @pytest.mark.llvm
@@ -44,7 +47,7 @@ def test_what_is_closed_over_is_read_at_each_call(rng, builds):
     bias += 1
     W, scale = W.with_values(W.data * 3), -7
     assert_close(layer(x), (x @ (3 * w).T - bias) * -7)
-    assert len(builds) == 1
+    assert builds() == 1
 
 
 @pytest.mark.llvm
@@ -53,12 +56,12 @@ def test_lengths_of_one_class_share_their_code(rng, builds):
     for shape in [(40, 50), (60, 41), (100, 33)]:
         x = random_array(rng, shape)
         assert_close(centred(x), x - x.mean(1, keepdims=True) * 1.5)
-    assert len(builds) == 1
+    assert builds() == 1
     chain = tulle.jit(lambda x: x * x - x / 2)
     for shape in [(60,), (7, 9), (2, 5, 7)]:
         x = random_array(rng, shape)
         assert_close(chain(x), x * x - x / 2)
-    assert len(builds) == 2
+    assert builds() == 2
 
 
 @pytest.mark.llvm
@@ -126,7 +129,7 @@ def test_threads_trace_apart(builds):
     with concurrent.futures.ThreadPoolExecutor(4) as pool:
         results = list(pool.map(lambda k: function(np.ones(50), k), range(200)))
     assert results == [50 * (1 + k) - 3 for k in range(200)]
-    assert len(builds) == 1
+    assert builds() == 1
 
 
 def test_results_follow_the_operands(rng, target):

@@ -104,12 +104,11 @@ def test_int32_positions_of_a_variable_length_raise(reserve):
     "define",
     [
         lambda x: topi.nn.mirror_pad(x, [1, 1], mode="REFLECT"),
-        lambda x: ops._padding._pad_backward(x, ((1, 1), (1, 1)), "edge"),
         lambda x: topi.add(x, x),
         lambda x: topi.max(x, axis=1),
         lambda x: topi.argmax(x, dtype="int64"),
     ],
-    ids=["pad", "pad_backward", "add", "max", "argmax"],
+    ids=["pad", "add", "max", "argmax"],
 )
 def test_cuda_offsets_have_64_bits(define):
     X = tulle.placeholder((4 * ROWS, COLUMNS), "int8", "X")

@@ -215,7 +215,7 @@ def test_forged_text_is_refused_or_is_a_valid_trace():
             except tulle.error.ValueError:
                 outcomes.append(None)
     assert outcomes.count(None) > 0.9 * len(outcomes)
-    with raises(ValueError, "graph 2 is invalid: dtype must be"):
+    with raises(ValueError, "graph 2 is invalid: an attribute must be a text"):
         tulle.Lineage.from_json(forged(("graphs", 2, "nodes", 0, 2, 1, 1), None))
     with raises(ValueError, "there is no operator 'exec'"):
         tulle.Lineage.from_json(forged(("graphs", -1, "nodes", 0, 0), "exec"))

@@ -184,7 +184,7 @@ def test_empty_and_axisless_arrays(target):
         target=target,
     )
     for name in ("min", "argmax"):
-        with raises(ValueError, f"{name}: there is no element along the axes"):
+        with raises(ValueError, f"{name}: there is no element along axis 0"):
             getattr(ops, name)(empty, 0)
 
 

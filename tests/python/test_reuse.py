@@ -352,14 +352,14 @@ def test_kept_results_give_way_on_a_full_host():
 
 @pytest.mark.llvm
 def test_kept_results_give_way_to_another_librarys_allocation(A, x, monkeypatch):
-    expected, allocate = bits(A @ x), block.run.empty_like
+    expected, run_graph = bits(A @ x), tulle._core.run_graph
 
     def scarce(*arguments):
         if block.current().cache.held_bytes:
             raise MemoryError
-        return allocate(*arguments)
+        return run_graph(*arguments)
 
-    monkeypatch.setattr(block.run, "empty_like", scarce)
+    monkeypatch.setattr(tulle._core, "run_graph", scarce)
     with tulle.reuse():
         counts = Counts()
         A @ -x

@@ -16,6 +16,8 @@ namespace tulle::topi {
 
 /// The target of this name, without index checks. It lives as long as the process.
 const Target& unchecked_target(const std::string& text);
+/// The same with the checks that its name leaves on.
+const Target& named_target(const std::string& text);
 
 /// A function's definition, to be built with the default schedule.
 struct Kernel {
@@ -89,6 +91,11 @@ class KernelKey {
 
 /// The function that this process or the disk has for `key`, or else the one that `define` gives.
 const runtime::Function& find_or_build(const Target& target, const KernelKey& key,
+                                       const std::function<Kernel()>& define);
+
+/// As find_or_build, for kernels of which a program may need any number. The process keeps only the
+/// recent ones, and of the threads that miss together, one compiles.
+runtime::Function find_or_build_recent(const Target& target, const KernelKey& key,
                                        const std::function<Kernel()>& define);
 
 /// What `define` gives for these parameters, compiled once. `target` is from unchecked_target.

@@ -79,6 +79,9 @@ class Structure {
   /// Lets `placed` give `copy` for `array`. All work on that copy is complete.
   void keep(const runtime::NDArray& array, const runtime::NDArray& copy) const;
 
+  /// What Derived has made of the pattern.
+  Memo<std::string, std::vector<runtime::NDArray>> derived;
+
  private:
   using TaskKey = std::tuple<const Target*, runtime::Device, bool, DataType, DataType, DataType,
                              bool, int64_t, int64_t, int64_t, Nest, bool>;

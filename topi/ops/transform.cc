@@ -4,7 +4,6 @@
 
 #include "expect.h"
 #include "shapes.h"
-#include "tulle/te/reads.h"
 #include "tulle/topi/elementwise.h"
 
 namespace tulle::topi {
@@ -16,29 +15,6 @@ template <typename Item>
 std::vector<Item> part(const std::vector<Item>& items, size_t begin, size_t end) {
   return {items.begin() + static_cast<ptrdiff_t>(begin),
           items.begin() + static_cast<ptrdiff_t>(end)};
-}
-
-/// The length that makes `known` hold as many elements as `whole`, if any does.
-Expr missing_length(const Shape& shape, const Shape& known) {
-  Shape whole = factors_of(element_count(shape));
-  Expr divisor = 1;
-  for (const Expr& length : factors_of(element_count(known))) {
-    const auto same = std::find_if(whole.begin(), whole.end(), [&](const Expr& other) {
-      return provably_equal(length, other);
-    });
-    if (same != whole.end()) {
-      whole.erase(same);
-    } else {
-      divisor = divisor * length;
-    }
-  }
-  return element_count(whole) / divisor;
-}
-
-/// Whether the counts are equal for all values of their variables, whatever the order of factors.
-bool same_count(const Shape& a, const Shape& b) {
-  return provably_equal(element_count(a), element_count(b)) ||
-         (is_one(missing_length(a, b)) && is_one(missing_length(b, a)));
 }
 
 /// The subscripts in `from` of the element `at` of `to`. Each shortest run of axes that holds as

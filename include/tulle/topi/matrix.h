@@ -16,7 +16,8 @@ namespace tulle::topi {
 
 namespace matrix {
 class Contents;
-}
+class Derived;
+}  // namespace matrix
 
 struct MatrixOptions {
   /// Of the values. Absent: that of the source, or float32 if that has no values.
@@ -184,6 +185,7 @@ class SparseMatrix {
 
  private:
   friend class PreparedProduct;
+  friend class matrix::Derived;
 
   SparseMatrix(std::shared_ptr<const matrix::Contents> contents, bool transposed)
       : contents_(std::move(contents)), transposed_(transposed) {}

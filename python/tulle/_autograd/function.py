@@ -4,18 +4,38 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import torch
 
 from tulle import _arrays as arrays
-from tulle._autograd.backward import Backward, backward_of
-from tulle._jit.definition import ResultPattern, survey
-from tulle._jit.graph import Graph, Node
-from tulle._jit.place import Place
-from tulle._jit.run import run_at
+from tulle._jit.graph import Graph
+from tulle._jit.run import Place, run
 from tulle._matrix.live import LiveMatrix, View
 from tulle._matrix.matrix import SparseMatrix
+
+# An input or an output of the forward graph or that output's gradient, by position; or a number.
+Source = tuple[Literal["input", "output", "gradient", "number"], Any]
+
+
+class Backward(NamedTuple):
+    """`graph` computes again what it needs of the forward values, other than the outputs."""
+
+    graph: Graph
+    # What each of its inputs is.
+    sources: tuple[Source, ...]
+    # For each of its outputs, the forward input whose gradient that is.
+    targets: tuple[int, ...]
+    # The forward outputs that vary with the inputs in question.
+    varying: tuple[int, ...]
+
+
+@functools.lru_cache(maxsize=1024)
+def backward_of(
+    graph: Graph, wanted: tuple[int, ...], seeded: tuple[int, ...] | None = None
+) -> Backward:
+    """For the inputs `wanted`, from the gradients of the outputs `seeded`, by default all."""
+    return Backward(*graph.backward(wanted, seeded))
 
 
 class _Call(NamedTuple):
@@ -32,7 +52,7 @@ class TulleFunction(torch.autograd.Function):  # type: ignore[misc]
 
     @staticmethod
     def forward(ctx: Any, call: _Call, *operands: Any) -> tuple[Any, ...]:
-        results = run_at(call.graph, list(map(arrays.detached, operands)), call.place)
+        results = run(call.graph, list(map(arrays.detached, operands)), call.place)
         known = {"input": operands, "output": results}
         read = {(kind, i): known[kind][i] for kind, i in call.backward.sources if kind in known}
         saved = {source: x for source, x in read.items() if isinstance(x, torch.Tensor)}
@@ -51,7 +71,7 @@ class TulleFunction(torch.autograd.Function):  # type: ignore[misc]
         graph, place, wanted, backward = ctx.call
         seeded = tuple([i for i in backward.varying if gradients[i] is not None])
         if seeded != backward.varying:
-            backward = backward_of(graph, ctx.others, wanted, seeded)
+            backward = backward_of(graph, wanted, seeded)
         saved = dict(zip(ctx.saved_sources, ctx.saved_tensors, strict=True))
 
         def fetch(kind: str, which: Any) -> Any:
@@ -61,9 +81,9 @@ class TulleFunction(torch.autograd.Function):  # type: ignore[misc]
                 return which
             return saved[kind, which] if (kind, which) in saved else ctx.others[which]
 
-        found: list[Any] = [None] * len(graph.inputs)
+        found: list[Any] = [None] * len(ctx.others)
         if backward.targets:
-            results = run_at(backward.graph, [fetch(*x) for x in backward.sources], place)
+            results = run(backward.graph, [fetch(*x) for x in backward.sources], place)
             for position, result in zip(backward.targets, results, strict=True):
                 found[position] = result.to(ctx.devices[position])
         return None, *found
@@ -90,50 +110,38 @@ def as_tensor(array: Any) -> Any:
     return torch.from_dlpack(view.copyto(view.ctx))
 
 
-@functools.lru_cache(maxsize=1024)
-def densely(graph: Graph) -> tuple[Graph, list[ResultPattern | None]]:
-    """The graph that gives the values of each sparse output instead, and their patterns."""
-    patterns, nodes, outputs = survey(graph).patterns, list(graph.nodes), list(graph.outputs)
-    for position, pattern in enumerate(patterns):
-        if pattern is not None:
-            nodes.append(Node("values", (outputs[position],), ()))
-            outputs[position] = (len(nodes) - 1, 0)
-    return Graph(graph.inputs, tuple(nodes), tuple(outputs)), patterns
-
-
-def _matrix(pattern: ResultPattern, operands: Sequence[Any], values: Any) -> SparseMatrix:
+def _matrix(pattern: tuple[int, bool, bool], operands: Sequence[Any], values: Any) -> SparseMatrix:
+    position, is_turned, sheds_zeros = pattern
     tensor = as_tensor(values)
-    if not tensor.is_floating_point():
-        return pattern.matrix(operands, tensor)
-    return LiveMatrix(operands[pattern.position], tensor, View(is_turned=pattern.transposed), ())
+    if tensor.is_floating_point():
+        return LiveMatrix(operands[position], tensor, View(is_turned=is_turned), ())
+    result: SparseMatrix = operands[position].with_values(tensor)
+    if sheds_zeros and type(result) is SparseMatrix:
+        result = result._wrap(result._native.without_zeros())
+    return result.T if is_turned else result
 
 
-def sparse_results(
-    results: Sequence[Any], patterns: Sequence[ResultPattern | None], operands: Sequence[Any]
-) -> list[Any]:
+def sparse_results(results: Sequence[Any], graph: Graph, operands: Sequence[Any]) -> list[Any]:
     """The outputs of a graph, from those that it gives `densely`."""
     return [
         result if pattern is None else _matrix(pattern, operands, result)
-        for result, pattern in zip(results, patterns, strict=True)
+        for result, pattern in zip(results, graph.patterns, strict=True)
     ]
 
 
 def _record(graph: Graph, operands: Sequence[Any], place: Place) -> Sequence[Any]:
-    tensors = [
-        as_tensor(x) if spec.kind == "array" else x
-        for spec, x in zip(graph.inputs, operands, strict=True)
-    ]
+    tensors = [x if isinstance(x, (int, float, SparseMatrix)) else as_tensor(x) for x in operands]
     wanted = tuple([i for i, x in enumerate(tensors) if arrays.requires_gradient(x)])
-    call = _Call(graph, place, wanted, backward_of(graph, tensors, wanted))
+    call = _Call(graph, place, wanted, backward_of(graph, wanted))
     results: Sequence[Any] = TulleFunction.apply(call, *tensors)
     return results
 
 
 def run_recorded(graph: Graph, operands: Sequence[Any], place: Place) -> list[Any]:
-    """As `run_at`, where an operand requires a gradient. Sparse results hold their tensors."""
-    dense, patterns = densely(graph)
+    """As `run`, where an operand requires a gradient. Sparse results hold their tensors."""
+    dense = graph.densely()
     if torch.is_grad_enabled():
         results = _record(dense, operands, place)
     else:
-        results = run_at(dense, list(map(arrays.detached, operands)), place)
-    return sparse_results(results, patterns, operands)
+        results = run(dense, list(map(arrays.detached, operands)), place)
+    return sparse_results(results, graph, operands)

@@ -8,7 +8,6 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from tulle import _core
-from tulle._jit.matrices import numbered
 from tulle._matrix.matrix import SparseMatrix
 
 
@@ -20,23 +19,6 @@ class Join(NamedTuple):
     intersects: bool
 
 
-def _numbered(matrix: SparseMatrix, turned: bool, runner: tuple[str, int]) -> _core.Matrix:
-    native = numbered(matrix).to(*runner)
-    return native.transposed() if turned else native
-
-
-def _align(first: SparseMatrix, second: SparseMatrix, join: Join) -> list[SparseMatrix]:
-    # The matrices' own targets may be those of another machine, for which a function is exported.
-    gpus = [x._native.device for x in (first, second) if not x._on_host and x._native.device.exist]
-    runner = ("cuda", gpus[0].device_id) if gpus else ("llvm", 0)
-    a, b = (
-        _numbered(first, join.first_turned, runner),
-        _numbered(second, join.second_turned, runner),
-    )
-    both = (a, b) if a.shares_pattern(b) else _core.matrix_align(a, b, join.intersects)
-    return [first._wrap(x.to(first.target, first._native.device.device_id)) for x in both]
-
-
 def aligned(first: SparseMatrix, second: SparseMatrix, join: Join) -> list[SparseMatrix]:
     """Two matrices on the pattern of the join, with the target of `first`.
 
@@ -45,5 +27,5 @@ def aligned(first: SparseMatrix, second: SparseMatrix, join: Join) -> list[Spars
     """
     kept: dict[Join, list[SparseMatrix]] = first._kept_with(second)
     if join not in kept:
-        kept[join] = _align(first, second, join)
+        kept[join] = [*map(first._wrap, _core.entry_numbers(first._native, second._native, *join))]
     return kept[join]

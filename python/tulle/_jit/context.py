@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 if TYPE_CHECKING:
+    from tulle._jit.alignment import Join
     from tulle._jit.graph import Graph
-    from tulle._jit.place import Place
+    from tulle._jit.run import Place
     from tulle._jit.trace import Trace
 
-Interceptor = Callable[["Graph", Sequence[Any], "Place"], list[Any]]
+
+class Interceptor(Protocol):
+    def __call__(self, graph: Graph, operands: list[Any], place: Place) -> list[Any]: ...
+    def note_alignment(self, first: Any, second: Any, join: Join, both: list[Any]) -> None: ...
+
 
 # Records the operators that are called.
 trace: ContextVar[Trace | None] = ContextVar("tulle.trace", default=None)

@@ -9,16 +9,11 @@ import warnings
 from collections.abc import Callable, Collection, Iterator
 from typing import Any, NamedTuple
 
-from tulle import error
-from tulle._arrays import HOST, detached
-from tulle._jit import lengths, place
-from tulle._jit.definition import Definition, sketch
+from tulle import _core, error
+from tulle._arrays import detached
 from tulle._jit.free_length import FreeLength
-from tulle._jit.graph import Graph, Spec
-from tulle._jit.lengths import Variable
-from tulle._jit.operands import moved
-from tulle._jit.plan import Parts, Plan
-from tulle._jit.registry import specs_of
+from tulle._jit.graph import Graph, Listing, Spec, all_lengths, unused_length
+from tulle._jit.run import choose
 from tulle._jit.trace import Trace
 from tulle._jit.traced import Traced
 
@@ -48,7 +43,10 @@ class _ExportTrace(Trace):
         self.uses_batch = False
         self._axes, self._batch, self._fixed = axes, batch, fixed
 
-    def add_input(self, operand: Any, spec: Spec) -> Traced:
+    def add_array(self, value: Any, where: str, /) -> Traced:
+        return self._add_other(value, where)
+
+    def add_input(self, operand: Any, spec: Spec, /) -> Traced:
         position = len(self.operands)
         shape = (
             self._batch if (position, i) in self._axes else n for i, n in enumerate(spec.shape)
@@ -59,9 +57,9 @@ class _ExportTrace(Trace):
         self.arguments = len(self.operands)
         return super().follow(function, arguments, keywords)
 
-    def known_number(self, value: Traced) -> Any:
+    def _known_number(self, position: int) -> Any:
         """The module takes other values for its arguments."""
-        return None if value._ref[1] < self.arguments else super().known_number(value)
+        return None if position < self.arguments else super()._known_number(position)
 
     def _note_use(self) -> None:
         self.uses_batch = True
@@ -73,21 +71,16 @@ class _ExportTrace(Trace):
 
 
 class _Example(NamedTuple):
+    name: str
     follow: Follow
     graph: Graph
     operands: list[Any]
     arguments: int
-    parts: Parts
     target: str
 
-    @property
-    def constants(self) -> tuple[Spec, ...]:
-        return self.graph.inputs[self.arguments :]
-
-    def define(self, graph: Graph, variables: dict[int, Variable]) -> Definition:
-        numbers = {i: self.operands[i] for i, x in enumerate(graph.inputs) if x.kind == "number"}
-        general = sketch(graph, (None,) * len(graph.inputs), variables)
-        return Definition(general, self.parts, self.target, numbers)
+    def compile(self, outputs: list[Traced], axes: Axes = (), typical: int = 0) -> _core.Module:
+        given = (self.operands, self.arguments, _symbol(self.name), self.target)
+        return _core.compile_graph(outputs, *given, axes, typical)
 
 
 def _candidates(arguments: tuple[Spec, ...]) -> Iterator[Axes]:
@@ -104,44 +97,45 @@ def _candidates(arguments: tuple[Spec, ...]) -> Iterator[Axes]:
             yield from itertools.islice(subsets, _MOST_TRIALS)
 
 
-def _trace_again(example: _Example, trace: _ExportTrace) -> Graph | None:
-    """None if the shapes do not fit. The function did work on the example."""
-    graph = None
-    with contextlib.suppress(Exception):
-        graph = trace.graph(trace.outputs(example.follow(trace)))
+def _with_free_batch(example: _Example, axes: Axes) -> _core.Module | None:
+    """Traces with another length on `axes`, which no other axis has. None if they are no batch."""
+    trace = _ExportTrace(axes, unused_length(example.graph), all_lengths(example.graph))
+    outputs = None
+    with contextlib.suppress(Exception):  # The function did work on the example.
+        outputs = trace.outputs(example.follow(trace))
     if trace.uses_batch:
         raise _FixedBatchError("it uses the batch size as a number")
-    return graph
-
-
-def _with_free_batch(example: _Example, axes: Axes) -> Definition | None:
-    """Traces with another length on `axes`, which no other axis has. None if they are no batch."""
-    known = example.graph
-    fixed = {1, *(n for spec in specs_of(known).values() for n in lengths.lengths_of(spec))}
-    batch = 4 * max(fixed) + 1
-    graph = _trace_again(example, _ExportTrace(axes, batch, fixed))
-    if graph is None:
+    if outputs is None:
         return None
-    if graph != known._replace(inputs=graph.inputs[: example.arguments] + example.constants):
+    known, found, count = (
+        Listing.of(example.graph),
+        Listing.of(trace.graph(outputs)),
+        example.arguments,
+    )
+    if found != known._replace(inputs=found.inputs[:count] + known.inputs[count:]):
         raise _FixedBatchError("its operators depend on the batch size")
-    if not fixed.issuperset(lengths.declared(graph, specs_of(graph))):
-        raise _FixedBatchError("an operator, such as a slice, needs to know the batch size")
     position, axis = axes[0]
-    typical = max(known.inputs[position].shape[axis], _LEAST_TYPICAL_BATCH)
     try:
-        return example.define(graph, {batch: Variable("batch", typical)})
-    except error.Error as cause:
+        return example.compile(
+            outputs, axes, max(known.inputs[position].shape[axis], _LEAST_TYPICAL_BATCH)
+        )
+    except error.ValueError as cause:
         raise _FixedBatchError(cause) from None
 
 
-def _define(example: _Example, name: str) -> Definition:
+def _compile(example: _Example, outputs: list[Traced]) -> _core.Module:
     try:
         for axes in _candidates(example.graph.inputs[: example.arguments]):
-            if (definition := _with_free_batch(example, axes)) is not None:
-                return definition
+            if (module := _with_free_batch(example, axes)) is not None:
+                return module
     except _FixedBatchError as cause:
-        warnings.warn(f"export: {name} takes only the shapes of the example: {cause}", stacklevel=4)
-    return example.define(example.graph, {})
+        warning = f"export: {example.name} takes only the shapes of the example: {cause}"
+    else:
+        warning = ""
+    module = example.compile(outputs)
+    if warning:
+        warnings.warn(warning, stacklevel=4)
+    return module
 
 
 def _symbol(name: str) -> str:
@@ -157,13 +151,7 @@ def write(path: Any, name: str, follow: Follow, target: str | None) -> None:
     if any(output._spec.kind == "matrix" for output in outputs):
         raise error.TypeError(f"export: {name} returns a sparse matrix, but a module gives arrays")
     graph, operands = trace.graph(outputs), list(map(detached, trace.operands))
-    where = place.choose(operands, target)
-    parts = Plan(graph, (None,) * len(operands), where.target).parts(operands, where, runs=False)
-    definition = _define(
-        _Example(follow, graph, operands, trace.arguments, parts, where.target), name
+    example = _Example(
+        name, follow, graph, operands, trace.arguments, choose(operands, target).target
     )
-    dense = [x for x, spec in zip(operands, graph.inputs, strict=True) if spec.kind == "array"]
-    constants = [moved(array, HOST) for array in dense[trace.arguments :]]
-    constants += [array for _, part in parts for array in part.constants]
-    module = definition.build(_symbol(name))
-    module.bind(dict(enumerate(constants, start=trace.arguments))).export_library(path)
+    _compile(example, outputs).export_library(path)

@@ -6,7 +6,7 @@ import functools
 import os
 import types
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any, overload
 
 import numpy as np
@@ -29,6 +29,7 @@ class Jitted:
         functools.update_wrapper(self, function, updated=())
         self._function = function
         self._name: str = getattr(function, "__name__", type(function).__name__)
+        self._where = f"{self._name}: an argument"
         self._target = _text(target, "jit: target")
         self._trusted: Trusted = weakref.WeakValueDictionary()
 
@@ -37,19 +38,19 @@ class Jitted:
 
         def enter(leaf: Any) -> Any:
             if type(leaf) is np.ndarray or is_array(leaf):
-                return trace.add_array(leaf, f"{self._name}: an argument")
+                return trace.add_array(leaf, self._where)
             if leaf is None or isinstance(leaf, (int, str)):
-                watch.steering.append(leaf)
+                steering.append(leaf)
             return leaf
 
         trace.heeds_no_grad = records_gradients()
-        trace.watch = watch = Watch(self._trusted)
+        steering: list[Hashable] = []
         copies: list[trees.Copy] = []
         arguments = [trees.mapped(enter, argument, copies) for argument in arguments]
         keywords = keywords and {
             name: trees.mapped(enter, x, copies) for name, x in keywords.items()
         }
-        watch.note_arguments(trace.operands)
+        trace.watch = Watch(self._trusted, steering, trace.operands)
         result = trace.follow(self._function, arguments, keywords)
         if copies and not all(copy.is_unchanged() for copy in copies):
             raise located(

@@ -1,8 +1,12 @@
-"""What a traced function computes, as plain immutable data that can be hashed and compared."""
+"""Python's view of a graph, which the extension holds."""
 
 from __future__ import annotations
 
 from typing import Any, Literal, NamedTuple
+
+from tulle import _core
+
+Graph = _core.Graph
 
 # The node in a reference to one of the graph's inputs.
 INPUT = -1
@@ -15,7 +19,7 @@ Attributes = tuple[tuple[str, Any], ...]
 
 
 class Spec(NamedTuple):
-    """All that compiled code knows about a value."""
+    """All that a graph knows about a value."""
 
     kind: Literal["array", "number", "matrix"]
     shape: tuple[int, ...]
@@ -24,51 +28,40 @@ class Spec(NamedTuple):
     # Those that a matrix stores.
     entries: int = 0
 
-    def elements(self) -> Spec:
-        """That of the array which holds the value: for a matrix, of its stored values."""
-        return Spec("array", (self.entries,), self.dtype) if self.kind == "matrix" else self
-
 
 class Node(NamedTuple):
-    """One application of an operator of the registry, to inputs and results of earlier nodes."""
+    """One application of an operator, to inputs and results of earlier nodes."""
 
     operator: str
     operands: tuple[Ref, ...]
     attributes: Attributes
 
 
-class Graph(NamedTuple):
-    """It holds no data: arrays, numbers and matrices are all inputs."""
+class Listing(NamedTuple):
+    """A graph as plain data, which can be stored and compared in parts."""
 
     inputs: tuple[Spec, ...]
     nodes: tuple[Node, ...]
     outputs: tuple[Ref, ...]
 
-    def live_nodes(self) -> list[tuple[int, Node]]:
-        """The nodes that the outputs depend on, in order and with their positions."""
-        live = {node for node, _ in self.outputs}
-        for position in reversed(range(len(self.nodes))):
-            if position in live:
-                live.update(node for node, _ in self.nodes[position].operands)
-        return [(position, node) for position, node in enumerate(self.nodes) if position in live]
+    @staticmethod
+    def of(graph: Graph) -> Listing:
+        return Listing(graph.inputs, tuple(map(Node._make, graph.nodes)), graph.outputs)
 
-    def pruned(self) -> tuple[Graph, list[int]]:
-        """Without what no output depends on, and where its inputs are among this one's."""
-        live = self.live_nodes()
-        nodes = {old: new for new, (old, _) in enumerate(live)}
-        inputs: dict[int, int] = {}
+    def built(self) -> Graph:
+        """Raises unless every node fits its operator."""
+        return Graph(*self)
 
-        def renumber(ref: Ref) -> Ref:
-            source, position = ref
-            if source == INPUT:
-                return INPUT, inputs.setdefault(position, len(inputs))
-            return nodes[source], position
 
-        used = [ref for _, node in live for ref in node.operands] + list(self.outputs)
-        for ref in sorted(used):  # Inputs keep their order.
-            renumber(ref)
-        return Graph(
-            tuple(self.inputs[position] for position in inputs),
-            tuple(node._replace(operands=tuple(map(renumber, node.operands))) for _, node in live),
-            tuple(map(renumber, self.outputs)),
-        ), list(inputs)
+def result_specs(graph: Graph) -> list[Spec]:
+    specs = graph.specs()
+    return [specs[ref] for ref in graph.outputs]
+
+
+def unused_length(graph: Graph) -> int:
+    """One that is far above all those in the graph."""
+    return 4 * max(all_lengths(graph)) + 1
+
+
+def all_lengths(graph: Graph) -> set[int]:
+    return {1, *(n for spec in graph.specs().values() for n in (*spec.shape, spec.entries))}

@@ -10,10 +10,6 @@ import numpy as np
 from tulle import _arrays as arrays
 from tulle import _core, _expect, error
 from tulle._jit.graph import Spec
-from tulle._matrix.matrix import SparseMatrix
-
-# The axes of an array that is compact once they are taken in this order; None for row-major.
-Order = tuple[int, ...] | None
 
 # Asking a NumPy type for its name takes longer than a small kernel.
 _NAMES = {np.dtype(name): name for name in _expect.DATA_TYPES if name != "bfloat16"}
@@ -49,17 +45,11 @@ def traceable_array(value: Any, where: str) -> Any:
     return arrays.differentiable(value, where)
 
 
-def spec_of(operand: Any, where: str = "an operand") -> Spec:
-    """Of a `readable` array or a matrix."""
-    if type(operand) is np.ndarray:
-        return Spec("array", operand.shape, _NAMES.get(operand.dtype) or operand.dtype.name)
-    if isinstance(operand, SparseMatrix):
-        spec: Spec | None = operand._derived.get("spec")
-        if spec is None:
-            spec = Spec("matrix", operand.shape, operand._native.dtype, operand.nnz)
-            operand._derived["spec"] = spec
-        return spec
-    shape, dtype = arrays.describe(operand, where)
+def spec_of(array: Any, where: str = "an operand") -> Spec:
+    """Of a `readable` array."""
+    if type(array) is np.ndarray:
+        return Spec("array", array.shape, _NAMES.get(array.dtype) or array.dtype.name)
+    shape, dtype = arrays.describe(array, where)
     return Spec("array", tuple(shape), dtype)
 
 
@@ -91,32 +81,6 @@ def empty_like(model: Any, spec: Spec) -> Any:
         raise error.MemoryError(
             f"there is no memory for a result of shape {spec.shape} and type {spec.dtype}"
         ) from None
-
-
-def _is_compact(array: Any) -> bool:
-    if isinstance(array, _core.NDArray):
-        return _core.is_compact(array)
-    return bool(array.is_contiguous() if arrays.is_torch(array) else array.flags.c_contiguous)
-
-
-def compacted(array: Any) -> tuple[Any, Order]:
-    """A compact array with the axes in some order. Only an array with gaps is copied."""
-    if _is_compact(array):
-        return array, None
-    if isinstance(array, _core.NDArray):
-        return array.copyto(array.ctx), None
-    is_torch = arrays.is_torch(array)
-    strides = array.stride() if is_torch else array.strides
-    order = tuple(sorted(range(array.ndim), key=lambda axis: -strides[axis]))
-    turned = array.permute(order) if is_torch else array.transpose(order)
-    if _is_compact(turned):
-        return turned, order
-    return (array.contiguous() if is_torch else array.copy()), None
-
-
-def flattened(array: Any) -> Any:
-    """A view of a compact array."""
-    return _core.flattened(array) if isinstance(array, _core.NDArray) else array.ravel()
 
 
 def moved(array: Any, device: _core.Context) -> Any:

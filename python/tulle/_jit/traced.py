@@ -5,21 +5,16 @@ from __future__ import annotations
 import math
 import sys
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 
 from tulle import _arrays as arrays
-from tulle import error
+from tulle import _core, error
 from tulle._jit import dtypes
 from tulle._jit.blame import located
-from tulle._jit.graph import INPUT, Ref, Spec
+from tulle._jit.graph import INPUT
 from tulle._jit.methods import Arithmetic, Method, both_ways, call, operator
-
-if TYPE_CHECKING:
-    from tulle._jit.trace import Trace
-    from tulle._matrix.edge_list import Edges
-    from tulle._matrix.matrix import SparseMatrix
 
 # NumPy's names for what `tulle.ops` has under another.
 _SYNONYMS = {"amax": "max", "amin": "min", "around": "round", "rint": "round", "fabs": "abs"}
@@ -67,6 +62,21 @@ def overwritten() -> error.ValueError:
     )
 
 
+def _recorded(name: str) -> tuple[Method, Method]:
+    """As `both_ways`. Without parallel edges, the function of `tulle.ops` would only record."""
+
+    def method(general: Method, step: int) -> Method:
+        def apply(self: Traced, other: Any) -> Any:
+            trace = self._trace
+            result = trace.record(name, (self, other)[::step]) if trace.is_open else None
+            return general(self, other) if result is None or trace.has_edges else result
+
+        return apply
+
+    forward, reflected = both_ways(name)
+    return method(forward, 1), method(reflected, -1)
+
+
 def _in_place(name: str) -> Method:
     compute, _ = both_ways(name)
 
@@ -87,37 +97,21 @@ def _in_place(name: str) -> Method:
         if not own.shape or own[:2] != new[:2] or dtypes.kind(own.dtype) < dtypes.kind(new.dtype):
             return result
         memory.is_overwritten = True
-        self._ref = (result if new == own else result.astype(own.dtype))._ref
+        self._become(result if new == own else result.astype(own.dtype))
         self._memory = Memory(is_the_callers=False)
         return self
 
     return update
 
 
-class Traced(Arithmetic):
+class Traced(_core.Recorded, Arithmetic):
     """An array or a sparse matrix whose shape and type are known, and whose elements are not."""
 
-    __slots__ = ("_edges", "_has_spare_entries", "_memory", "_pattern", "_ref", "_spec", "_trace")
-
-    def __init__(self, trace: Trace, ref: Ref, spec: Spec) -> None:
-        self._trace = trace
-        self._ref = ref
-        self._spec = spec
-        # If it is sparse, the matrix whose pattern it has, and whether transposed.
-        self._pattern: tuple[SparseMatrix, bool] | None = None
-        # Set if it has parallel edges.
-        self._edges: Edges | None = None
-        # Whether it stores zeros that it would not have outside a trace, as after a comparison.
-        self._has_spare_entries = False
-        self._memory: Memory | None = None
+    __slots__ = ()
 
     @property
     def shape(self) -> tuple[int, ...]:
         return self._trace.shown(self._spec.shape)
-
-    @property
-    def ndim(self) -> int:
-        return len(self._spec.shape)
 
     @property
     def size(self) -> int:
@@ -135,6 +129,10 @@ class Traced(Arithmetic):
     def __iter__(self) -> Iterator[Traced]:
         return iter([self[row] for row in range(len(self))])
 
+    __add__, __radd__ = _recorded("add")
+    __sub__, __rsub__ = _recorded("subtract")
+    __mul__, __rmul__ = _recorded("multiply")
+    __truediv__, __rtruediv__ = _recorded("divide")
     __matmul__, __rmatmul__ = both_ways("matmul")
     __lshift__, __rlshift__ = both_ways("left_shift")
     __rshift__, __rrshift__ = both_ways("right_shift")
@@ -172,7 +170,7 @@ class Traced(Arithmetic):
     def copy(self) -> Traced:
         if self._pattern is not None:
             return self
-        result = Traced(self._trace, self._trace.lift(self, "copy")._ref, self._spec)
+        result: Traced = self._trace.lift(self, "copy")._twin()
         result._memory = Memory(is_the_callers=False)
         return result
 

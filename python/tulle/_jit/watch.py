@@ -58,50 +58,57 @@ def _stamp(array: Any, is_whole: bool) -> Hashable:
 class Watch:
     """The arrays that one call has used."""
 
-    __slots__ = ("_new", "_trusted", "_uses", "steering")
+    __slots__ = ("_new", "_steering", "_trusted", "_uses")
 
-    def __init__(self, trusted: Trusted) -> None:
-        self._trusted = trusted
-        self.steering: list[Hashable] = []
+    def __init__(self, trusted: Trusted, steering: list[Hashable], arguments: list[Any]) -> None:
+        """The arguments are the first inputs. Being new at most calls, they are trusted as one."""
+        self._trusted, self._steering = trusted, steering
         self._new: list[Any] = []
         # By the position of an input: the array, whether it is compared whole, and its stamp.
         self._uses: dict[int, tuple[Any, bool, Hashable]] = {}
-
-    def note_arguments(self, arguments: list[Any]) -> None:
-        """They are the first inputs. Being new at most calls, they are trusted all as one."""
-        is_new = (id(Watch), *self.steering) not in self._trusted
-        if is_new:
-            self._new.append(Watch)
         for position, array in enumerate(arguments):
             # A tensor counts its writes. A read-only view may repeat its elements without end.
-            is_whole = is_new and type(array) is np.ndarray and array.flags.writeable
+            is_whole = type(array) is np.ndarray and (
+                array.size <= _MOST_NOT_SAMPLED or (array.flags.writeable and self._is_new(Watch))
+            )
             self._uses[position] = array, is_whole, _stamp(array, is_whole)
 
+    def _is_new(self, owner: Any) -> bool:
+        if (id(owner), *self._steering) in self._trusted:
+            return False
+        self._new.append(owner)
+        return True
+
     def note(self, position: int, array: Any) -> None:
-        is_whole = (
+        is_small = (
             array.size <= _MOST_READ_ALWAYS if type(array) is np.ndarray else _is_small(array)
         )
-        if not is_whole and (id(owner := _owner(array)), *self.steering) not in self._trusted:
-            self._new.append(owner)
-            is_whole = True
+        is_whole = is_small or self._is_new(_owner(array))
         self._uses[position] = array, is_whole, _stamp(array, is_whole)
 
     def check(self, position: int) -> None:
         array, is_whole, stamp = self._uses[position]
         if _stamp(array, is_whole) != stamp:
-            raise located(
-                error.ValueError(
-                    f"jit: an array of shape {tuple(array.shape)} was changed after the function "
-                    "had used it, but its operators run only once it has returned. Use a copy() "
-                    "of the array, or change it outside the function."
-                )
-            )
+            raise _changed(array)
 
     def finish(self) -> None:
-        for position in self._uses:
-            self.check(position)
-        if self._new and len(self._trusted) > _MOST_TRUSTED:
+        for array, is_whole, stamp in self._uses.values():
+            if _stamp(array, is_whole) != stamp:
+                raise _changed(array)
+        if not self._new or is_recording():
+            return
+        if len(self._trusted) > _MOST_TRUSTED:
             self._trusted.clear()
-        for owner in () if self._new and is_recording() else self._new:
+        for owner in self._new:
             with contextlib.suppress(TypeError):  # Its library has no weak references.
-                self._trusted[id(owner), *self.steering] = owner
+                self._trusted[id(owner), *self._steering] = owner
+
+
+def _changed(array: Any) -> error.ValueError:
+    return located(
+        error.ValueError(
+            f"jit: an array of shape {tuple(array.shape)} was changed after the function "
+            "had used it, but its operators run only once it has returned. Use a copy() "
+            "of the array, or change it outside the function."
+        )
+    )

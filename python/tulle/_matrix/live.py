@@ -9,11 +9,10 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tulle import _arrays as arrays
 from tulle import _core, error
-from tulle._jit import dtypes, matrices
+from tulle._jit import dtypes
 from tulle._jit.methods import both_ways
 from tulle._matrix import product, staleness
 from tulle._matrix.edge_list import Edges
@@ -181,9 +180,10 @@ class LiveMatrix(SparseMatrix):
         values = self._view.values_of(self._checked_tensor())
         if not self._view.is_turned:
             return values
-        (numbers,) = matrices.part(self._base, matrices.ArrayRequest("by_columns")).constants
-        order: NDArray[Any] = np.asarray(numbers) - 1
-        return values[order]
+        base = self._base
+        if "by_columns" not in base._derived:
+            base._derived["by_columns"] = base.with_values(np.arange(base.nnz)).T.data.copy()
+        return values[base._derived["by_columns"]]
 
     @visible
     def to(self, target: str | Target | _core.Context) -> SparseMatrix:

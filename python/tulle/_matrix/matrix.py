@@ -95,6 +95,11 @@ class SparseMatrix(Arithmetic):
     def _edges(self, edges: Edges | None) -> None:
         self._derived["edges"] = edges
 
+    @property
+    def _parallel_edges(self) -> Edges | None:
+        edges: Edges | None = self._derived["edges"] if "edges" in self._derived else self._edges
+        return edges if edges is not None and edges.are_parallel else None
+
     def _kept_with(self, partner: SparseMatrix) -> dict[Any, Any]:
         """A place for what is worked out for two matrices, which lasts while both live."""
         by_partner, key = self._derived.setdefault("partners", {}), id(partner)
@@ -347,6 +352,8 @@ class SparseMatrix(Arithmetic):
         return arrays.needs_gradient(dense)
 
     def _multiply(self, on_right: bool, dense: Any) -> Any:
+        if isinstance(dense, _core.Recorded) and dense._trace.is_open and not dense._pattern:
+            return dense._trace.record("matmul", (dense, self) if on_right else (self, dense))
         is_watched = type(dense) is not np.ndarray and (
             is_compiling() or is_recording() or isinstance(dense, SparseMatrix)
         )

@@ -13,13 +13,13 @@ from tulle._arrays import HOST
 from tulle._jit import context, run
 from tulle._jit.graph import Graph, Spec
 from tulle._jit.operands import device_of, empty_like, leader
-from tulle._jit.place import Place
+from tulle._jit.run import Place
 from tulle._matrix import product
 from tulle._matrix.matrix import SparseMatrix
 from tulle._reuse import budget as budgets
 from tulle._reuse import cost, direct, history, literals
 from tulle._reuse.history import Call, Contents, Number, Origin
-from tulle._reuse.summary import Summary, summarise
+from tulle._reuse.summary import Summary, summarise, summarise_direct
 
 _OPERAND = "an operand"
 _RESULT = "a result"
@@ -100,7 +100,9 @@ class Block:
             block = block._outer
         return block
 
-    def __call__(self, graph: Graph, operands: Sequence[Any], place: Place) -> list[Any]:
+    note_alignment = staticmethod(history.record_alignment)
+
+    def __call__(self, graph: Graph, operands: list[Any], place: Place) -> list[Any]:
         if not self.is_open:  # A task has outlived it.
             return run.execute(graph, operands, place)
         summary = summarise(graph)
@@ -187,7 +189,7 @@ def _product_job(
     )
     operands = [matrix, dense, alpha, beta, out][: len(graph.inputs)]
     place = Place(native.target, native.device)
-    return _Job(summarise(graph), operands, place, compute, dense, out)
+    return _Job(summarise_direct(graph), operands, place, compute, dense, out)
 
 
 def current() -> Block | None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 
-from tulle._jit.graph import Graph, Node, Ref, Spec
+from tulle._jit.graph import Listing, Node, Ref, Spec
 from tulle._reuse import direct
 
 # Operations for each element, where that is not 1. Fingerprinting or copying one counts as 1.
@@ -61,14 +61,14 @@ def _operations(node: Node, operands: list[Spec], result: Spec) -> int:
     return 2 * matrix.entries * width
 
 
-def operations(graph: Graph, specs: Mapping[Ref, Spec]) -> int:
+def operations(graph: Listing, specs: Mapping[Ref, Spec]) -> int:
     return sum(
         _operations(node, [specs[operand] for operand in node.operands], specs[position, 0])
-        for position, node in graph.live_nodes()
+        for position, node in enumerate(graph.nodes)
     )
 
 
-def operations_to_save(graph: Graph) -> int:
+def operations_to_save(graph: Listing) -> int:
     """0 for a graph that bypasses the cache. A matrix is read only once, so it does not count."""
     specs = direct.specs_of(graph)
     results = [specs[output] for output in graph.outputs]

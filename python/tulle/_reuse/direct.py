@@ -1,6 +1,6 @@
 """The steps of a lineage that matrices run themselves, such as a product into `out`.
 
-Each is written as a graph of one node, whose operator the registry does not have.
+Each is written as a graph of one node, whose operator the graph's table does not have.
 """
 
 from __future__ import annotations
@@ -8,11 +8,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tulle import _arrays as arrays
-from tulle._jit import registry
 from tulle._jit.alignment import Join
 from tulle._jit.dtypes import number_type
-from tulle._jit.graph import INPUT, Attributes, Graph, Node, Ref, Spec
-from tulle._jit.sparse_tensor import product_shape
+from tulle._jit.graph import INPUT, Attributes, Listing, Node, Ref, Spec
 from tulle._matrix.product import Options
 
 ALIGN = "align_matrices"
@@ -23,23 +21,23 @@ PRODUCT = "matmul_into"
 _FACTOR = Spec("number", (), "float64")
 
 
-def _one_node(operator: str, inputs: Sequence[Spec], attributes: Attributes = ()) -> Graph:
+def _one_node(operator: str, inputs: Sequence[Spec], attributes: Attributes = ()) -> Listing:
     operands = tuple((INPUT, position) for position in range(len(inputs)))
-    return Graph(tuple(inputs), (Node(operator, operands, attributes),), ((0, 0),))
+    return Listing(tuple(inputs), (Node(operator, operands, attributes),), ((0, 0),))
 
 
-def transposing(matrix: Spec) -> Graph:
+def transposing(matrix: Spec) -> Listing:
     return _one_node(TRANSPOSE, [matrix])
 
 
-def aligning(first: Spec, second: Spec, join: Join, side: int, entries: int) -> Graph:
+def aligning(first: Spec, second: Spec, join: Join, side: int, entries: int) -> Listing:
     """Gives the matrix `side` of the two of `alignment.aligned`, which has so many entries."""
     return _one_node(
         ALIGN, [first, second], (("join", tuple(join)), ("side", side), ("entries", entries))
     )
 
 
-def _alignment_of(graph: Graph) -> Spec | None:
+def _alignment_of(graph: Listing) -> Spec | None:
     match [spec.kind for spec in graph.inputs], dict(graph.nodes[0].attributes):
         case ["matrix", "matrix"], {
             "join": (bool(a), bool(b), bool(c)),
@@ -55,18 +53,18 @@ def _alignment_of(graph: Graph) -> Spec | None:
 
 def multiplying(
     matrix: Spec, on_right: bool, dense: Spec, out: Spec, reads_out: bool, options: Options
-) -> Graph:
+) -> Listing:
     """Its inputs are the matrix, the dense operand, alpha, beta and, if it is read, the old out."""
     inputs = [matrix, dense, _FACTOR, _FACTOR, *[out] * reads_out]
     attributes = {"on_right": on_right, "dtype": out.dtype, **options.attributes()}
     return _one_node(PRODUCT, inputs, tuple(attributes.items()))
 
 
-def is_direct(graph: Graph) -> bool:
+def is_direct(graph: Listing) -> bool:
     return len(graph.nodes) == 1 and graph.nodes[0].operator in (ALIGN, TRANSPOSE, PRODUCT)
 
 
-def result_of(graph: Graph) -> Spec:
+def result_of(graph: Listing) -> Spec:
     if numbers := _alignment_of(graph):
         return numbers
     kinds = [spec.kind for spec in graph.inputs]
@@ -76,7 +74,8 @@ def result_of(graph: Graph) -> Spec:
         matrix, dense = graph.inputs[:2]
         attributes = dict(graph.nodes[0].attributes)
         on_right = bool(attributes.get("on_right"))
-        shape = product_shape(matrix.shape, dense.shape, on_right)
+        axis = max(len(dense.shape) - (1 if on_right else 2), 0)
+        shape = (*dense.shape[:axis], matrix.shape[on_right], *dense.shape[axis + 1 :])
         out = Spec("array", shape, arrays.dtype_name(attributes.get("dtype"), "dtype"))
         if graph == multiplying(
             matrix, on_right, dense, out, len(kinds) == 5, Options.among(attributes)
@@ -85,9 +84,9 @@ def result_of(graph: Graph) -> Spec:
     raise ValueError(f"{graph.nodes[0].operator} has the wrong operands or attributes")
 
 
-def specs_of(graph: Graph) -> dict[Ref, Spec]:
-    """As the registry's, also for these steps."""
+def specs_of(graph: Listing) -> dict[Ref, Spec]:
+    """Those of all its values, also for these steps."""
     if not is_direct(graph):
-        return registry.specs_of(graph)
+        return graph.built().specs()
     inputs = {(INPUT, position): spec for position, spec in enumerate(graph.inputs)}
     return {**inputs, (0, 0): result_of(graph)}

@@ -16,7 +16,7 @@ import numpy as np
 from tulle import _arrays as arrays
 from tulle import _core
 from tulle._jit.alignment import Join
-from tulle._jit.graph import Graph, Spec
+from tulle._jit.graph import Listing, Spec
 from tulle._matrix.matrix import SparseMatrix
 from tulle._reuse import direct
 
@@ -40,7 +40,7 @@ class Call:
 
     __slots__ = ("first", "graph", "operands", "size")
 
-    def __init__(self, graph: Graph, operands: Sequence[Origin | Number]) -> None:
+    def __init__(self, graph: Listing, operands: Sequence[Origin | Number]) -> None:
         self.graph = graph
         self.operands = list(operands)
         # Two bounds on the calls behind this one: how many if none were shared, and how long ago.

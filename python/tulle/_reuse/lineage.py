@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from tulle import _expect, error
 from tulle._files.replacing import replacing
-from tulle._jit.graph import INPUT, Graph, Ref, Spec
+from tulle._jit.graph import INPUT, Listing, Ref, Spec
 from tulle._matrix.matrix import SparseMatrix
 from tulle._reuse import history, literals, trace_format
 from tulle._reuse.history import Call, Contents, Origin
@@ -58,7 +58,7 @@ def _in_order(last: Call) -> Iterator[Call]:
 def _flatten(last: Call, position: int) -> Steps:
     """Equal inputs, graphs and steps are listed once."""
     inputs: dict[Hashable, tuple[int, Contents]] = {}
-    graphs: dict[Hashable, tuple[int, Graph]] = {}
+    graphs: dict[Hashable, tuple[int, Listing]] = {}
     steps: dict[Hashable, tuple[int, Step]] = {}
     graph_by_id: dict[int, int] = {}
     step_of: dict[Call, int] = {}
@@ -98,7 +98,7 @@ def _lines(trace: Steps) -> Iterator[str]:
             node, result = ref
             return given[result] if node == INPUT else made[node] + f"[{result}]" * (result > 0)
 
-        for place, node in graph.live_nodes():
+        for place, node in enumerate(graph.nodes):
             made[place], count = f"%{count}", count + 1
             arguments = [*map(name, node.operands), *(f"{k}={v!r}" for k, v in node.attributes)]
             yield f"{made[place]} = {node.operator}({', '.join(arguments)})"

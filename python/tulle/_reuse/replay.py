@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -9,10 +10,9 @@ from tulle import _arrays as arrays
 from tulle import _expect, error, ops
 from tulle._arrays import HOST
 from tulle._jit import alignment, run
-from tulle._jit.graph import INPUT, Graph, Ref
-from tulle._jit.matrices import placed
+from tulle._jit.graph import INPUT, Listing, Ref
 from tulle._jit.operands import empty_like, readable
-from tulle._jit.place import Place, choose
+from tulle._jit.run import Place, choose
 from tulle._matrix import product
 from tulle._matrix.matrix import SparseMatrix
 from tulle._reuse import direct, history
@@ -77,7 +77,12 @@ def _checked(inputs: object, wanted: Sequence[Contents], same_contents: bool) ->
 def _moved(value: Any, place: Place) -> Any:
     """Arrays on the host serve every target, so the result stays in their library."""
     if isinstance(value, SparseMatrix):
-        return placed(value, place)
+        is_there = (value.target, value._structure._native.device) == place
+        return (
+            value
+            if is_there
+            else value._wrap(value._native.to(place.target, place.device.device_id))
+        )
     if arrays.device_of(value, "replay") in (HOST, place.device):
         return value
     if arrays.is_torch(value):
@@ -85,7 +90,7 @@ def _moved(value: Any, place: Place) -> Any:
     return value.get() if arrays.is_cupy(value) else value.copyto(HOST)
 
 
-def _run_direct(graph: Graph, operands: Sequence[Any]) -> Any:
+def _run_direct(graph: Listing, operands: Sequence[Any]) -> Any:
     """It leaves the old `out` as it is."""
     matrix, node = operands[0], graph.nodes[0]
     if node.operator == direct.ALIGN:
@@ -109,6 +114,7 @@ def _run_direct(graph: Graph, operands: Sequence[Any]) -> Any:
 
 def _run(trace: Steps, inputs: Sequence[Any], target: str | None) -> Any:
     values: dict[Ref, Any] = {(INPUT, position): value for position, value in enumerate(inputs)}
+    built = functools.cache(Listing.built)
     last_use = {x: i for i, step in enumerate(trace.steps) for x in step.operands}
     last_use[trace.result] = len(trace.steps)
     for position, step in enumerate(trace.steps):
@@ -121,7 +127,9 @@ def _run(trace: Steps, inputs: Sequence[Any], target: str | None) -> Any:
                     f"but with these inputs it gets one of {operand.nnz}"
                 )
         is_direct = direct.is_direct(graph)
-        results = [_run_direct(graph, operands)] if is_direct else run.run(graph, operands, target)
+        results = (
+            [_run_direct(graph, operands)] if is_direct else run.run(built(graph), operands, target)
+        )
         values.update(
             {(position, i): x for i, x in enumerate(results) if (position, i) in last_use}
         )
@@ -152,5 +160,5 @@ def replay(
     values = _checked(inputs, steps.inputs, _expect.flag(same_contents, "replay: same_contents"))
     if target is None:
         return _run(steps, values, None)
-    place = choose(values, _given(target, "replay: target"))
+    place = choose(values, str(_given(target, "replay: target")))
     return _run(steps, [_moved(value, place) for value in values], place.target)

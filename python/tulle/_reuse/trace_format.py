@@ -7,7 +7,7 @@ import re
 from typing import Any, NamedTuple, TypeVar
 
 from tulle import _core, _expect, error
-from tulle._jit.graph import INPUT, Graph, Node, Ref, Spec
+from tulle._jit.graph import INPUT, Listing, Node, Ref, Spec
 from tulle._reuse import direct, literals
 from tulle._reuse.history import Contents, Number, digest
 
@@ -26,7 +26,7 @@ class Step(NamedTuple):
 
 class Steps(NamedTuple):
     inputs: tuple[Contents, ...]
-    graphs: tuple[Graph, ...]
+    graphs: tuple[Listing, ...]
     steps: tuple[Step, ...]
     result: Ref
 
@@ -35,7 +35,7 @@ def canonical(value: Any) -> str:
     return json.dumps(value, sort_keys=True, separators=(",", ":"), allow_nan=False)
 
 
-def encode_graph(graph: Graph) -> dict[str, Any]:
+def encode_graph(graph: Listing) -> dict[str, Any]:
     return {name: literals.encode(part) for name, part in graph._asdict().items()}
 
 
@@ -111,19 +111,19 @@ def _node(value: Any, position: int) -> Node:
     )
 
 
-def decode_graph(value: Any) -> Graph:
+def decode_graph(value: Any) -> Listing:
     inputs, nodes, outputs = (
         _of(list, _of(dict, value, "a graph").get(name), f"a graph's {name}")
-        for name in Graph._fields
+        for name in Listing._fields
     )
-    return Graph(
+    return Listing(
         tuple(map(_spec, inputs)),
         tuple(_node(node, position) for position, node in enumerate(nodes)),
         tuple(_ref(output, len(nodes)) for output in outputs),
     )
 
 
-def _upgraded(graph: Graph) -> Graph:
+def _upgraded(graph: Listing) -> Listing:
     """In version 1, a matrix turned booleans into float32. That becomes a step of its own."""
     nodes: list[Node] = []
     places = {INPUT: INPUT}
@@ -134,16 +134,16 @@ def _upgraded(graph: Graph) -> Graph:
     for position, node in enumerate(graph.nodes):
         operands = moved(node.operands)
         if node.operator == "with_values":
-            so_far = Graph(graph.inputs, tuple(nodes), operands[1:])
+            so_far = Listing(graph.inputs, tuple(nodes), operands[1:])
             if any(spec.dtype == "bool" for spec in _results(so_far, 0)):
                 nodes.append(Node("astype", operands[1:], (("dtype", "float32"),)))
                 operands = (operands[0], (len(nodes) - 1, 0))
         places[position] = len(nodes)
         nodes.append(node._replace(operands=operands))
-    return Graph(graph.inputs, tuple(nodes), moved(graph.outputs))
+    return Listing(graph.inputs, tuple(nodes), moved(graph.outputs))
 
 
-def _results(graph: Graph, position: int) -> list[Spec]:
+def _results(graph: Listing, position: int) -> list[Spec]:
     try:
         specs = direct.specs_of(graph)
         return [specs[output] for output in graph.outputs]
@@ -151,7 +151,7 @@ def _results(graph: Graph, position: int) -> list[Spec]:
         raise ValueError(f"graph {position} is invalid: {cause!s:.200}") from None
 
 
-def _step(value: Any, graphs: tuple[Graph, ...], known: dict[Ref, Spec], position: int) -> Step:
+def _step(value: Any, graphs: tuple[Listing, ...], known: dict[Ref, Spec], position: int) -> Step:
     number, given = _fields(value, 2, "a step")
     inputs = graphs[_count(number, len(graphs), "a step's graph")].inputs
     operands: list[Ref | Number] = []

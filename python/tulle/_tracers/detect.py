@@ -7,6 +7,8 @@ import sys
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
+from tulle._core import Recorded
+
 F = TypeVar("F", bound=Callable[..., Any])
 
 # The `visible` functions, by a name that a compiled graph can hold.
@@ -52,7 +54,8 @@ def visible(function: F) -> F:
 
     @functools.wraps(function)
     def call(*arguments: Any, **keywords: Any) -> Any:
-        if is_compiling():
+        # With a traced value, this is a jit function that Python runs.
+        if not (arguments and isinstance(arguments[0], Recorded)) and is_compiling():
             return compiled_call(name, arguments, keywords)
         return function(*arguments, **keywords)
 

@@ -7,14 +7,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from tulle._autograd.backward import backward_of
+from tulle._autograd.function import backward_of
 from tulle._jit.operands import leader
-from tulle._jit.run import run_at
+from tulle._jit.run import run
 from tulle._tracers.recipe import parsed
 
 
 def _call(tensors: list[Tensor], recipe: str) -> list[Tensor]:
-    return run_at(*parsed(recipe).bound(tensors))
+    return run(*parsed(recipe).bound(tensors))
 
 
 def _gradients(
@@ -23,12 +23,12 @@ def _gradients(
     """For the tensors `wanted`. Results of the call that they need are computed again."""
     graph, operands, place = parsed(recipe).bound(tensors)
     positions = tuple(parsed(recipe).positions[i] for i in wanted)
-    backward = backward_of(graph, operands, positions)
+    backward = backward_of(graph, positions)
     known = {"input": operands, "gradient": [seed.detach().resolve_neg() for seed in seeds]}
     if any(kind == "output" for kind, _ in backward.sources):
-        known["output"] = run_at(graph, operands, place)
+        known["output"] = run(graph, operands, place)
     given = [which if kind == "number" else known[kind][which] for kind, which in backward.sources]
-    results = run_at(backward.graph, given, place) if backward.targets else []
+    results = run(backward.graph, given, place) if backward.targets else []
     found = dict(zip(backward.targets, results, strict=True))
     return [
         found[i].to(operands[i].device) if i in found else operands[i].new_zeros(operands[i].shape)

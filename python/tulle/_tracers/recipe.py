@@ -12,8 +12,8 @@ import numpy as np
 import torch
 
 from tulle import _core, error
-from tulle._jit.graph import Graph, Spec
-from tulle._jit.place import Place, choose
+from tulle._jit.graph import Graph, Listing, Spec
+from tulle._jit.run import Place, choose
 from tulle._matrix import state as matrix_state
 from tulle._matrix.matrix import SparseMatrix
 from tulle._reuse import literals, trace_format
@@ -59,7 +59,7 @@ class Recipe(NamedTuple):
     """The operator takes a tensor for each array and each matrix among the graph's inputs."""
 
     # Its outputs are dense.
-    graph: Graph
+    graph: Listing
     # For each input: a number's value, the text of a `packed` matrix, or None for an array.
     constants: tuple[Any, ...]
     target: str | None
@@ -80,7 +80,7 @@ class Recipe(NamedTuple):
         return [i for i, spec in enumerate(self.graph.inputs) if spec.kind != "number"]
 
     def bound(self, tensors: Sequence[Any]) -> tuple[Graph, list[Any], Place]:
-        """What `run_at` takes."""
+        """What `run` takes."""
         inputs, operands = list(self.graph.inputs), list(self.constants)
         for index, (position, tensor) in enumerate(zip(self.positions, tensors, strict=True)):
             if inputs[position].kind == "matrix":
@@ -88,7 +88,8 @@ class Recipe(NamedTuple):
             else:
                 inputs[position] = self._checked(index, tensor, inputs[position])
                 operands[position] = tensor.detach().resolve_neg()
-        return self.graph._replace(inputs=tuple(inputs)), operands, choose(operands, self.target)
+        graph = self.graph._replace(inputs=tuple(inputs)).built()
+        return graph, operands, choose(operands, self.target)
 
     def _checked(self, index: int, tensor: Any, traced: Spec) -> Spec:
         shape = tuple(tensor.shape)

@@ -13,10 +13,8 @@ from torch.utils._python_dispatch import _disable_current_modes
 
 from tulle import _arrays as arrays
 from tulle import error
-from tulle._autograd.function import as_tensor, densely, sparse_results
-from tulle._jit import lengths
-from tulle._jit.graph import Graph, Spec
-from tulle._jit.registry import specs_of
+from tulle._autograd.function import as_tensor, sparse_results
+from tulle._jit.graph import Graph, Listing, Spec, result_specs, unused_length
 from tulle._jit.trace import Trace
 from tulle._jit.traced import Traced
 from tulle._tracers import operators
@@ -53,7 +51,7 @@ class _Recording(Trace):
         super().__init__()
         self._axes, self._other = axes, other
 
-    def add_input(self, operand: Any, spec: Spec) -> Traced:
+    def add_input(self, operand: Any, spec: Spec, /) -> Traced:
         position = len(self.operands)
         shape = (
             self._other if (position, axis) in self._axes else _example(length)
@@ -63,8 +61,7 @@ class _Recording(Trace):
 
 
 def _result_specs(graph: Graph) -> list[Spec]:
-    specs = specs_of(graph)
-    return [specs[ref].elements() for ref in graph.outputs]
+    return result_specs(graph.densely())
 
 
 def _numbers(trace: Trace) -> str:
@@ -78,13 +75,14 @@ class _Call(NamedTuple):
 
     def followers(self, axes: Collection[Axis]) -> list[Axis] | None:
         """The results' axes that take the length of these. None if the graph depends on it."""
-        known = [n for spec in specs_of(self.graph).values() for n in lengths.lengths_of(spec)]
-        trace = _Recording(axes, other := 4 * max([1, *known]) + 1)
+        trace = _Recording(axes, other := unused_length(self.graph))
         try:
             graph = trace.graph(trace.outputs(self.follow(trace)))
         except error.Error:
             return None
-        if graph[1:] != self.graph[1:] or _numbers(trace) != _numbers(self.trace):
+        if Listing.of(graph)[1:] != Listing.of(self.graph)[1:] or _numbers(trace) != _numbers(
+            self.trace
+        ):
             return None
         changes = [
             ((result, axis), now)
@@ -132,8 +130,8 @@ def _tensor_and_constant(operand: Any, spec: Spec) -> tuple[Any, Any]:
 
 
 def _record(call: _Call, target: str | None, repeats: bool) -> list[Any]:
-    operands, (graph, patterns) = call.trace.operands, densely(call.graph)
-    if any(pattern is not None and pattern.sheds_zeros for pattern in patterns):
+    operands, graph = call.trace.operands, call.graph.densely()
+    if any(sheds_zeros for _, _, sheds_zeros in filter(None, call.graph.patterns)):
         raise error.ValueError(
             "the entries of this sparse result depend on a comparison of traced values, so "
             "PyTorch's tracers cannot follow it. Compute on A.torch_values(), and use with_values."
@@ -155,8 +153,9 @@ def _record(call: _Call, target: str | None, repeats: bool) -> list[Any]:
     results = tuple(zip(types, map(tuple, shapes), strict=True))
     if (mode := torch._guards.active_fake_mode()) is not None:
         mode.allow_non_fake_inputs = True  # Matrices are real tensors, at every later stage too.
-    values = operators.call(given, Recipe(graph, constants, target, tuple(free), results).text())
-    return sparse_results(values, patterns, operands)
+    recipe = Recipe(Listing.of(graph), constants, target, tuple(free), results)
+    values = operators.call(given, recipe.text())
+    return sparse_results(values, call.graph, operands)
 
 
 def evaluate(follow: Follow, target: str | None, repeats: bool) -> Any:

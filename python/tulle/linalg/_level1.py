@@ -13,28 +13,17 @@ from tulle import _core, _expect, error
 from tulle._jit import context, dtypes
 from tulle._jit.graph import Spec
 from tulle._jit.operands import device_of, empty_like, moved, readable, spec_of
-from tulle._jit.place import choose
-from tulle._jit.registry import register
+from tulle._jit.run import choose
 from tulle._jit.trace import current, traceable
 from tulle._jit.traced import Traced, leaked, unsupported
 from tulle._matrix.matrix import SparseMatrix
 from tulle._tracers.detect import is_recording, visible
 from tulle.ops._elementwise import astype
-from tulle.tensor import Tensor
 
-_COMBINATIONS = ("scale", "axpy", "axpby", "add", "subtract", "multiply", "divide")
 _REDUCTIONS = ("dot", "sum", "nrm1", "nrm2")
 
 # The least magnitude that rounds to infinity.
 _FLOAT32_END = float.fromhex("0x1.ffffffp127")
-
-
-def _define(name: str, *operands: Tensor) -> Tensor:
-    return Tensor(_core.define_level1(name, [operand._handle for operand in operands]))
-
-
-for _name in (*_COMBINATIONS, *_REDUCTIONS):
-    register(f"linalg.{_name}")(functools.partial(_define, _name))
 
 
 def _vector(name: str, role: str, value: Any) -> Any:

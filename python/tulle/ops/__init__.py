@@ -95,7 +95,6 @@ from tulle.ops._recurrent import lstm, lstm_backward
 from tulle.ops._reductions import all, any, argmax, argmin, max, mean, min, prod, std, sum, var
 from tulle.ops._scaling import scale_columns, scale_rows
 from tulle.ops._scans import cummax, cummin, cumprod, cumsum, cumsumprod
-from tulle.ops._scatter import take_backward
 from tulle.ops._shapes import (
     broadcast_to,
     concatenate,
@@ -107,6 +106,7 @@ from tulle.ops._shapes import (
     stack,
     swapaxes,
     take,
+    take_backward,
     transpose,
     zeros_like,
 )

@@ -7,46 +7,16 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from tulle import _core, _expect, error
-from tulle._jit import dtypes
 from tulle._jit.free_length import FreeLength
-from tulle._jit.graph import Spec
-from tulle._jit.registry import register
 from tulle._jit.trace import apply, current, traceable
 from tulle._jit.traced import Traced
 from tulle.ops import _shapes, _sparse
-from tulle.ops._sparse import cast
-from tulle.ops._sparse_convolutions import Axes, Lengths
-from tulle.tensor import Tensor
 
+Lengths = tuple[int, ...]
+# For each spatial axis: the stride, the padding before and after, and the dilation.
+Axes = tuple[tuple[int, int, int, int], ...]
 PerAxis = int | Sequence[int]
 Padding = str | int | Sequence[int | Sequence[int]]
-
-
-def _handles(*operands: Tensor) -> list[_core.Tensor]:
-    dtype = dtypes.common(*(x.dtype for x in operands))
-    return [cast(x, dtype)._handle for x in operands]
-
-
-def _all_but_batch(a: Spec, b: Spec, *bias: Spec, **attributes: Any) -> Lengths:
-    return (*a.shape[1:], *b.shape, *attributes.get("image", ()))
-
-
-@register("convolution", pins=_all_but_batch)
-def _define(*operands: Tensor, axes: Axes, groups: int) -> Tensor:
-    x, w, *bias = _handles(*operands)
-    return Tensor(_core.convolution(x, w, bias[0] if bias else None, axes, groups))
-
-
-@register("convolution_backward_data", pins=_all_but_batch)
-def _define_data(dy: Tensor, w: Tensor, image: Lengths, axes: Axes, groups: int) -> Tensor:
-    gradient, weights = _handles(dy, w)
-    return Tensor(_core.convolution_backward_data(gradient, weights, image, axes, groups))
-
-
-@register("convolution_backward_filter", pins=lambda x, dy, **_: (*x.shape[1:], *dy.shape[1:]))
-def _define_filter(x: Tensor, dy: Tensor, shape: Lengths, axes: Axes, groups: int) -> Tensor:
-    images, gradient = _handles(x, dy)
-    return Tensor(_core.convolution_backward_filter(images, gradient, shape, axes, groups))
 
 
 def _each_axis(value: object, rank: int, where: str) -> list[Any]:

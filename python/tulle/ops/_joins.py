@@ -1,4 +1,4 @@
-"""Element-wise operators on sparse matrices whose patterns differ."""
+"""A lone element-wise operator on two sparse matrices whose patterns differ."""
 
 from __future__ import annotations
 
@@ -7,51 +7,14 @@ from collections.abc import Callable
 from typing import Any
 
 from tulle import _core
-from tulle._jit import alignment, context, dtypes
-from tulle._jit.registry import register
-from tulle._jit.sparse_tensor import SparseTensor
-from tulle._jit.trace import current
-from tulle._jit.traced import Traced
+from tulle._jit import context, dtypes
 from tulle._matrix.edge_list import MERGED
 from tulle._matrix.matrix import SparseMatrix
-from tulle._reuse import history
-from tulle.ops._sparse import same_pattern
 from tulle.target import current_target
-from tulle.tensor import Tensor
 
 Binary = Callable[[Any, Any], Any]
 
 _COMPARISONS = ("less", "greater", "not_equal")
-
-
-@register("spread")
-def _spread(numbers: SparseTensor, matrix: SparseTensor) -> SparseTensor:
-    """The matrix on the pattern of `numbers`, which is one of `alignment.aligned`."""
-    values = _core.take_or_zero(matrix.values._handle, numbers.values._handle)
-    return numbers.with_values(Tensor(values))
-
-
-def _numbers(a: Traced, b: Traced, intersects: bool) -> list[Traced]:
-    assert a._pattern is not None
-    assert b._pattern is not None
-    (first, first_turned), (second, second_turned) = a._pattern, b._pattern
-    join = alignment.Join(first_turned, second_turned, intersects)
-    both = alignment.aligned(first, second, join)
-    if context.interceptor.get() is not None:
-        history.record_alignment(first, second, join, both)
-    return [current().lift(numbers, "an operand") for numbers in both]
-
-
-def on_one_pattern(intersects: bool, operands: list[Traced]) -> list[Traced]:
-    """Puts the matrices among the operands on their intersection, or else on their union."""
-    trace, result = current(), list(operands)
-    places = [i for i, x in enumerate(operands) if x._pattern]
-    for count, place in enumerate(places[1:], 1):
-        if not same_pattern(result[places[0]], result[place]):
-            earlier, own = _numbers(result[places[0]], result[place], intersects)
-            for i in places[: count + 1]:
-                result[i] = trace.record("spread", [own if i == place else earlier, result[i]])
-    return result
 
 
 def _merges_at_once(a: SparseMatrix, b: SparseMatrix) -> bool:

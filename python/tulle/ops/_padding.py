@@ -7,45 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from tulle import _core, _expect, error
+from tulle import _expect, error
 from tulle._jit import dtypes
-from tulle._jit.graph import Spec
-from tulle._jit.registry import register
 from tulle._jit.trace import current, traceable
 from tulle._jit.traced import Traced
-from tulle._te import coerce
 from tulle.ops import _sparse
-from tulle.tensor import Tensor
 
 Widths = tuple[tuple[int, int], ...]
 
 _MODES = ("constant", "edge", "reflect")
 _SEQUENCES = (tuple, list)
-
-
-def _pinned(x: Spec, *values: Spec, widths: Widths, mode: str) -> list[int]:
-    """The lengths of the padded axes, on either side of the operator."""
-    return [n for n, pair in zip(x.shape, widths, strict=True) if any(pair)]
-
-
-def _native(widths: Widths, mode: str) -> tuple[list[_core.Ends], _core.PadMode]:
-    ends = [_core.Ends(*(coerce.size(width, "pad_width") for width in pair)) for pair in widths]
-    return ends, getattr(_core.PadMode, _expect.choice(mode, _MODES, "mode"))
-
-
-@register("pad", pins=_pinned)
-def _pad(x: Tensor, *values: Tensor, widths: Widths, mode: str) -> Tensor:
-    """`values` are none, one for all borders, or two for each axis."""
-    fills = [coerce.scalar(value(), "pad: constant_values") for value in values]
-    if len(fills) == 1:
-        fills *= 2 * len(widths)
-    ends = list(map(_core.Ends, fills[::2], fills[1::2]))
-    return Tensor(_core.pad(x._handle, *_native(widths, mode), ends, "pad"))
-
-
-@register("pad_backward", pins=_pinned)
-def _pad_backward(dy: Tensor, widths: Widths, mode: str) -> Tensor:
-    return Tensor(_core.pad_backward(dy._handle, *_native(widths, mode)))
 
 
 def _pairs(given: Any, rank: int, where: str) -> list[tuple[Any, Any]]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 from tulle import error
@@ -9,6 +10,7 @@ from tulle._jit import dtypes
 from tulle._jit.trace import apply, current
 from tulle._jit.traced import Traced
 from tulle._matrix.edge_list import MERGED, Edges, PartName
+from tulle._matrix.matrix import SparseMatrix
 from tulle.ops._shapes import swapaxes
 
 # Of these, a matrix without parallel edges is a factor that each of the other's edges takes.
@@ -108,18 +110,40 @@ def are_alike(a: Traced, b: Traced) -> bool:
     return a._edges is not None and b._edges is not None and a._edges[:2] == b._edges[:2]
 
 
-def after_elementwise(
-    name: str, operands: list[Traced], at_entries: list[Traced], attributes: dict[str, Any]
-) -> Edges:
-    """Applies the operator to each edge. The operands are on one pattern."""
-    matrix = next((x for x in operands if x._edges is not None), None)
-    if matrix is None or matrix._edges is None or matrix._edges.list is None:
-        return MERGED
-    others = [x for x in operands if x._pattern and not are_alike(x, matrix)]
-    if any(x._edges is not None or name not in _SCALING for x in others):
-        return MERGED
+def follow_elementwise(result: Traced, operands: Sequence[Any]) -> None:
+    """Gives the result of an element-wise operator its edges, by applying that to each."""
+    trace = current()
+    lifted = [trace.lift(x, "an operand") if _may_be_sparse(x) else None for x in operands]
+    matrices = [x for x in lifted if x is not None and x._pattern]
+    matrix = next((x for x in matrices if x._edges is not None), None)
+    if (
+        matrix is None
+        or matrix._edges is None
+        or not result._pattern
+        or result._spec.dtype == "bool"
+    ):
+        return
+    _, (pattern, entries), _ = result._node
+    name, at_entries, attributes = entries._node
+    others = [x for x in matrices if not are_alike(x, matrix)]
+    is_joined = pattern._ref != matrices[0]._ref and not _is_detached(pattern)
+    if (
+        is_joined
+        or matrix._edges.list is None
+        or any(x._edges or name not in _SCALING for x in others)
+    ):
+        result._edges = MERGED
+        return
     values = [
-        at_edges(matrix, entries) if x._edges is None else terms(x)
-        for x, entries in zip(operands, at_entries, strict=True)
+        at_edges(matrix, own) if x is None or x._edges is None else terms(x)
+        for x, own in zip(lifted, at_entries, strict=False)
     ]
-    return edges_with(matrix, apply(name, *values, **attributes))
+    result._edges = edges_with(matrix, apply(name, *values, **attributes))
+
+
+def _may_be_sparse(operand: Any) -> bool:
+    return isinstance(operand, (Traced, SparseMatrix))
+
+
+def _is_detached(value: Traced) -> bool:
+    return value._node is not None and value._node[0] == "detach"

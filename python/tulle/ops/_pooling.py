@@ -9,37 +9,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from tulle import _core, _expect, error
-from tulle._jit import dtypes
-from tulle._jit.graph import Spec
-from tulle._jit.registry import register
+from tulle import _expect, error
 from tulle._jit.trace import apply, traceable
 from tulle.ops import _shapes, _sparse
-from tulle.ops._sparse import cast
-from tulle.tensor import Tensor
 from tulle.topi.nn.util import _pair
 
 Lengths = int | Sequence[int]
-
-
-def _image_lengths(x: Spec, *dy: Spec, **attributes: Any) -> tuple[int, ...]:
-    return x.shape[2:]
-
-
-@register("pool", pins=_image_lengths)
-def _define_pool(x: Tensor, *, user: str, is_max: bool, windows: tuple[Any, ...]) -> Tensor:
-    """`windows` is the rest of the arguments of a `_core.Pooling`."""
-    data = x if is_max else cast(x, dtypes.floating(x.dtype))
-    return Tensor(_core.pool(data._handle, _core.Pooling(user, is_max, 2, *windows)))
-
-
-@register("pool_backward", pins=_image_lengths)
-def _define_pool_backward(
-    x: Tensor, dy: Tensor, *, user: str, is_max: bool, windows: tuple[Any, ...]
-) -> Tensor:
-    dtype = dtypes.floating(x.dtype, dy.dtype)
-    operands = (x if is_max else cast(x, dtype))._handle, cast(dy, dtype)._handle
-    return Tensor(_core.pool_gradient(*operands, _core.Pooling(user, is_max, 2, *windows)))
 
 
 def _pool(user: str, windows: tuple[Any, ...], x: Any, *dy: Any) -> Any:

@@ -2,19 +2,14 @@
 
 from __future__ import annotations
 
-import functools
 from typing import Any
 
 import numpy as np
 
 from tulle import _arrays as arrays
-from tulle import _core, _expect, error, topi
+from tulle import _expect, error
 from tulle._jit import context, dtypes
-from tulle._jit.graph import Spec
-from tulle._jit.operands import leader
-from tulle._jit.registry import register
-from tulle._jit.sparse_tensor import SparseTensor
-from tulle._jit.trace import current, traceable
+from tulle._jit.trace import apply, current, traceable
 from tulle._jit.traced import Traced, unsupported
 from tulle._matrix import product as matrix_product
 from tulle._matrix import spgemm
@@ -24,72 +19,22 @@ from tulle._matrix.product import USUAL, Options
 from tulle._reuse import block, history
 from tulle._tracers import detect
 from tulle._tracers.detect import compiled_call, is_compiling, is_recording
-from tulle.ops import _aggregation, _elementwise
-from tulle.ops._sparse import cast
-from tulle.tensor import Tensor
+from tulle.ops import _elementwise, _parallel
+
+_REDUCTIONS = ("sum", "mean", "max", "min")
 
 
-def _product_lengths(
-    matrix: Spec, dense: Spec, *alpha: Spec, on_right: bool, **others: Any
-) -> tuple[int, ...]:
-    """An epilogue joins a product with batch axes if all but the first of those are constants."""
-    return (*matrix.shape, *dense.shape[1:]) if on_right and len(dense.shape) > 1 else ()
+def _reduced(a: Traced, b: Traced, reduce: str, options: Options) -> Any:
+    if a._pattern and not b._pattern and _parallel.has_terms(a, "matmul"):
+        a, b = _parallel.unfolded(a), _parallel.repeated(a, b, max(b.ndim - 2, 0), "matmul: b")
+    return apply("matmul", a, b, reduce=reduce, **options.attributes())
 
 
-@register("sparse_matmul", pins=_product_lengths)
-def _define_sparse_matmul(
-    matrix: SparseTensor,
-    dense: Tensor,
-    alpha: Tensor | None = None,
-    *,
-    on_right: bool,
-    dtype: str,
-    extended: bool = False,
-    schedule: str | None = None,
-) -> Tensor:
-    if alpha is not None and alpha.ndim:
-        raise error.ValueError(f"matmul: alpha must be a number, but has shape {list(alpha.shape)}")
-    options = Options.checked(extended, schedule, "matmul")
-    return matrix.product(
-        dense, _expect.flag(on_right, "on_right"), _expect.dtype(dtype, "dtype"), options, alpha
-    )
-
-
-@register("matmul")
-def _define_matmul(a: Tensor, b: Tensor) -> Tensor:
-    dtype = dtypes.common(a.dtype, b.dtype)
-    working = "int64" if dtype == "bool" else dtype
-    return cast(topi.matmul(cast(a, working), cast(b, working)), dtype)
-
-
-@functools.cache
-def _empty_matrix(dtype: str) -> _core.Matrix:
-    empty = np.zeros((0, 0), np.int8)
-    options = _core.MatrixOptions(dtype, "llvm", 0, False, False)
-    return _core.Matrix.from_dense(_core.from_dlpack(empty), options)
-
-
-def _product_type(matrix: Traced, dense: Traced) -> str:
-    trace = current()
-    node, position = matrix._ref
-    # Types promote as they do outside a trace: by the rules of the arrays' library.
-    native = trace.operands[position]._native if node < 0 else _empty_matrix(matrix._spec.dtype)
-    model = leader(trace.operands)
-    return native.result_type(dense._spec.dtype, model is None or arrays.promotes_as_numpy(model))
-
-
-def _sparse_product(
-    matrix: Traced, dense: Traced, on_right: bool, alpha: Any, options: Options
-) -> tuple[Any, Any]:
-    """Also gives what is left of `alpha`, which an extended product takes inside its rounding."""
-    trace, dtype = current(), _product_type(matrix, dense)
-    operands = [matrix, dense]
-    if options.extended and dtypes.is_floating(dtype) and (isinstance(alpha, Traced) or alpha != 1):
-        is_traced = isinstance(alpha, Traced)
-        operands.append(alpha if is_traced else trace.add_number(alpha, "float64", "matmul: alpha"))
-        alpha = 1
-    attributes = {"on_right": on_right, "dtype": dtype, **options.attributes()}
-    return trace.record("sparse_matmul", operands, **attributes), alpha
+def _scaled_inside(a: Traced, b: Traced, alpha: Any, options: Options) -> Any:
+    """An extended product takes `alpha` inside its rounding."""
+    if not isinstance(alpha, Traced):
+        alpha = current().add_number(alpha, "float64", "matmul: alpha")
+    return apply("matmul", a, b, alpha, **options.attributes())
 
 
 def _misplaced_options() -> error.ValueError:
@@ -134,26 +79,21 @@ def _product(
         if type(factor) is not Traced and isinstance(other, SparseMatrix):
             matrix_product.refuse_sparse(factor, "matmul")
     left, right = trace.lift(a, "matmul: a"), trace.lift(b, "matmul: b")
-    if options != USUAL and bool(left._pattern) == bool(right._pattern):
-        raise _misplaced_options()
+    is_scaled = isinstance(alpha, Traced) or alpha != 1
     if reduce != "sum":
-        if not left._pattern or right._pattern:
-            raise error.ValueError(f"matmul: reduce={reduce!r} needs a sparse a and a dense b")
-        result = _aggregation.reduced(left, right, reduce, _product_type(left, right), options)
-    elif left._pattern and right._pattern:
+        result = _reduced(left, right, reduce, options)
+    elif left._pattern and right._pattern and options == USUAL:
         product = spgemm.kept_product(_known(left, "a"), _known(right, "b"))
         result = trace.lift(product, "matmul: the product")
-    elif left._pattern or right._pattern:
-        on_right = right._pattern is not None
-        matrix, dense = (right, left) if on_right else (left, right)
-        result, alpha = _sparse_product(matrix, dense, on_right, alpha, options)
     else:
-        result = trace.record("matmul", [left, right])
+        result = apply("matmul", left, right, **options.attributes())
+        if is_scaled and options.extended and dtypes.is_floating(result._spec.dtype):
+            result, is_scaled = _scaled_inside(left, right, alpha, options), False
     if previous is not None:
         result = _as_out(result, trace.lift(previous, "matmul: out"))
     if not dtypes.is_floating(result._spec.dtype) and float in (type(alpha), type(beta)):
         raise _fractional_factor()
-    if isinstance(alpha, Traced) or alpha != 1:
+    if is_scaled:
         result = _elementwise.multiply(result, alpha)
     return result if beta == 0 else result + _elementwise.multiply(previous, beta)
 
@@ -225,7 +165,7 @@ def matmul(
         scaling = {"out": out, "alpha": alpha, "beta": beta}
         how = {"extended": extended, "reduce": reduce, "schedule": schedule}
         return compiled_call(_MATMUL, (a, b), {**scaling, **how})
-    is_sum = _expect.choice(reduce, _aggregation.REDUCTIONS, "matmul: reduce") == "sum"
+    is_sum = _expect.choice(reduce, _REDUCTIONS, "matmul: reduce") == "sum"
     options = USUAL
     if extended is not False or schedule is not None:
         options = Options.checked(extended, schedule, "matmul")

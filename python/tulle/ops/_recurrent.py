@@ -4,71 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
-from tulle import _core, _expect, error
-from tulle._jit import dtypes
-from tulle._jit.graph import Spec
-from tulle._jit.registry import Value, register
-from tulle._jit.sparse_tensor import SparseTensor
+from tulle import _expect
 from tulle._jit.trace import current, traceable
 from tulle._jit.traced import Traced
 from tulle.ops import _sparse
-from tulle.ops._sparse import cast
-from tulle.tensor import Tensor
 
 _OPTIONAL = ("bias", "h", "c", "dy", "dh", "dc")
-
-
-def _weight(weight: Value, dtype: str) -> _core.Tensor | _core.SparseWeight:
-    if not isinstance(weight, SparseTensor):
-        return cast(weight, dtype)._handle
-    matrix = weight
-    if dtypes.common(matrix.dtype, dtype) != dtype:
-        matrix = matrix.with_values(cast(matrix.values, dtype))
-
-    def product(x: _core.Tensor, on_right: bool, transposed: bool) -> _core.Tensor:
-        return (matrix.T if transposed else matrix).product(Tensor(x), on_right, dtype)._handle
-
-    def csr(transposed: bool) -> tuple[_core.Tensor, ...]:
-        return tuple(array._handle for array in (matrix.T if transposed else matrix).csr())
-
-    shape = [_core.Expr(length) for length in matrix.shape]
-    return _core.SparseWeight(shape, product, csr, lambda axis: matrix.coordinates(axis)._handle)
-
-
-def _define(
-    name: str, x: Tensor, w_ih: Value, w_hh: Value, *others: Tensor, given: str, reverse: bool
-) -> list[Tensor]:
-    """`given` names the `others`."""
-    dtype = dtypes.common(*(value.dtype for value in (x, w_ih, w_hh, *others)))
-    if not dtypes.is_floating(dtype):
-        raise error.TypeError(
-            f"{name}: x or a weight must be floating, but they promote to {dtype}"
-        )
-    working = dtypes.common(dtype, "float32")
-    named = dict(zip(given.split(), (cast(t, working)._handle for t in others), strict=True))
-    bias, h, c, dy, dh, dc = map(named.get, _OPTIONAL)
-    weights = _weight(w_ih, working), _weight(w_hh, working)
-    operands = _core.LstmOperands(cast(x, working)._handle, *weights, bias, h, c, reverse)
-    results = _core.lstm(operands) if name == "lstm" else _core.lstm_backward(operands, dy, dh, dc)
-    return [cast(Tensor(result), dtype) for result in results]
-
-
-def _weight_lengths(x: Spec, w_ih: Spec, w_hh: Spec, *others: Spec, **_: Any) -> tuple[int, ...]:
-    return (*w_ih.shape, *w_hh.shape)
-
-
-def _steps(x: Spec, *others: Spec) -> tuple[int, ...]:
-    return x.shape[1:2]
-
-
-@register("lstm", pins=_weight_lengths, turns=_steps)
-def _define_forward(*operands: Any, **attributes: Any) -> list[Tensor]:
-    return _define("lstm", *operands, **attributes)
-
-
-@register("lstm_backward", pins=_weight_lengths, turns=_steps)
-def _define_backward(*operands: Any, **attributes: Any) -> list[Tensor]:
-    return _define("lstm_backward", *operands, **attributes)
 
 
 def _record(

@@ -4,21 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from tulle import topi
-from tulle._jit import dtypes
-from tulle._jit.registry import register
 from tulle._jit.trace import apply, traceable
 from tulle.ops import _axes, _shapes, _sparse
-from tulle.ops import _typing_rules as rules
-from tulle.ops._sparse import cast
-
-register("cumsum")(lambda x, axis: topi.cumsum(cast(x, dtypes.total(x.dtype)), axis))
-register("cumprod")(lambda x, axis: topi.cumprod(cast(x, dtypes.total(x.dtype)), axis))
-register("cummin")(lambda x, axis: rules.same(lambda y: topi.cummin(y, axis), x))
-register("cummax")(lambda x, axis: rules.same(lambda y: topi.cummax(y, axis), x))
-register("cumsumprod")(
-    lambda a, b, axis: rules.number(lambda x, y: topi.cumsumprod(x, y, axis), a, b)
-)
 
 
 def _scan(name: str, axis: int | None, *operands: Any) -> Any:

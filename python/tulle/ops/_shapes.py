@@ -6,20 +6,15 @@ from collections.abc import Sequence
 from typing import Any
 
 from tulle import _arrays as arrays
-from tulle import _expect, error, topi
-from tulle._jit import dtypes
+from tulle import _expect, error
 from tulle._jit.free_length import FreeLength
-from tulle._jit.graph import Spec
 from tulle._jit.operands import is_array
-from tulle._jit.registry import register
 from tulle._jit.trace import apply, current, traceable
 from tulle._jit.traced import Traced, unsupported
 from tulle._matrix.matrix import SparseMatrix
-from tulle._te import definitions, scalars
 from tulle.ops import _axes
 from tulle.ops._axes import Axes
-from tulle.ops._sparse import cast, dense
-from tulle.tensor import Tensor
+from tulle.ops._sparse import dense
 
 # The start, the stop and the step.
 Slice = tuple[int | None, int | None, int | None]
@@ -37,38 +32,31 @@ def _lengths(shape: Any, x: Traced, where: str) -> tuple[int | None, ...]:
     return tuple(lengths)
 
 
-def _sizes(shape: Sequence[int | None], x: Tensor) -> list[Any]:
-    return [x.shape[axis] if length is None else length for axis, length in enumerate(shape)]
-
-
-register("reshape")(lambda x, shape: topi.reshape(x, _sizes(shape, x)))
-register("broadcast_to")(lambda x, shape: topi.broadcast_to(x, _sizes(shape, x)))
-register("transpose")(topi.transpose)
-register("sparse_transpose")(lambda matrix: matrix.T)
-# A trace puts it before the steps that a function takes under `torch.no_grad()`.
-register("detach", is_elementwise=True)(lambda x: x)
-register("squeeze")(topi.squeeze)
-register("take", takes_indices=True)(topi.take)
+def _view(name: str, x: Traced, **attributes: Any) -> Any:
+    """The result of an operator that would give a view in NumPy."""
+    result = apply(name, x, **attributes)
+    result._memory = x._shared_memory()
+    return result
 
 
 @traceable
 def reshape(x: Any, shape: Any) -> Any:
     """The same elements in row-major order. One length may be -1, for what is left."""
     operand = dense(x, "reshape")
-    return apply("reshape", operand, shape=_lengths(shape, operand, "reshape: shape"))
+    return _view("reshape", operand, shape=_lengths(shape, operand, "reshape: shape"))
 
 
 @traceable
 def ravel(x: Any) -> Any:
     """The elements on one axis, in row-major order."""
-    return apply("reshape", dense(x, "ravel"), shape=(-1,))
+    return _view("reshape", dense(x, "ravel"), shape=(-1,))
 
 
 @traceable
 def broadcast_to(x: Any, shape: Any) -> Any:
     """`x` repeated along new leading axes and along its axes of length 1."""
     operand = dense(x, "broadcast_to")
-    return apply("broadcast_to", operand, shape=_lengths(shape, operand, "broadcast_to: shape"))
+    return _view("broadcast_to", operand, shape=_lengths(shape, operand, "broadcast_to: shape"))
 
 
 @traceable
@@ -83,9 +71,8 @@ def transpose(x: Any, axes: Axes = None) -> Any:
     if isinstance(operand, SparseMatrix):
         return operand.T
     if operand._pattern is None:
-        return apply("transpose", operand, axes=order)
+        return _view("transpose", operand, axes=order)
     result = apply("sparse_transpose", operand)
-    result._pattern = (operand._pattern[0], not operand._pattern[1])
     result._edges = operand._edges and operand._edges.T
     return result
 
@@ -99,19 +86,12 @@ def swapaxes(x: Any, axis1: int, axis2: int) -> Any:
     return transpose(x, order)
 
 
-@register("expand_dims")
-def _define_expand_dims(x: Tensor, axes: tuple[int, ...]) -> Tensor:
-    for axis in axes:
-        x = topi.expand_dims(x, axis)
-    return x
-
-
 @traceable
 def expand_dims(x: Any, axis: int | Sequence[int]) -> Any:
     """Inserts axes of length 1, at these places of the result."""
     operand, given = dense(x, "expand_dims"), _expect.listed(axis)
     axes = _axes.several(given, operand.ndim + len(given), "expand_dims: axis")
-    return apply("expand_dims", operand, axes=tuple(sorted(axes))) if axes else operand
+    return _view("expand_dims", operand, axes=tuple(sorted(axes))) if axes else operand
 
 
 @traceable
@@ -121,13 +101,7 @@ def squeeze(x: Any, axis: Axes = None) -> Any:
     if axis is None:
         axis = [i for i, length in enumerate(operand._spec.shape) if length == 1]
     axes = _axes.several(axis, operand.ndim, "squeeze: axis")
-    return apply("squeeze", operand, axis=axes) if axes else operand
-
-
-@register("concatenate")
-def _define_concatenate(*parts: Tensor, axis: int) -> Tensor:
-    dtype = dtypes.common(*(part.dtype for part in parts))
-    return topi.concatenate([cast(part, dtype) for part in parts], axis)
+    return _view("squeeze", operand, axis=axes) if axes else operand
 
 
 def _parts(given: Any, user: str) -> list[Traced]:
@@ -164,9 +138,15 @@ def take(x: Any, indices: Any, axis: int | None = None) -> Any:
     return apply("take", operand, dense(indices, "take"), axis=along)
 
 
-@register("full_like")
-def _define_full_like(x: Tensor, value: int, dtype: str) -> Tensor:
-    return definitions.compute(x.shape, lambda *_: scalars.const(value, dtype), "full")
+@traceable
+def take_backward(dy: Any, indices: Any, length: int, axis: int = 0) -> Any:
+    """The gradient of the `x` of `take`, which has that `length` along `axis`.
+
+    Each element sums `dy` over the places that it was taken to.
+    """
+    count = _expect.count(length, "take_backward: length")
+    along = _expect.integer(axis, "take_backward: axis")
+    return apply("take_backward", dy, indices, length=count, axis=along)
 
 
 def _full_like(user: str, x: Any, value: int, dtype: Any) -> Any:
@@ -185,15 +165,6 @@ def zeros_like(x: Any, dtype: Any = None) -> Any:
 def ones_like(x: Any, dtype: Any = None) -> Any:
     """Ones in the shape of `x`, and by default of its type."""
     return _full_like("ones_like", x, 1, dtype)
-
-
-def _sliced_lengths(x: Spec, slices: tuple[Slice, ...]) -> list[int]:
-    return [length for length, part in zip(x.shape, slices, strict=True) if part != _WHOLE]
-
-
-@register("slice", pins=_sliced_lengths)
-def _define_slice(x: Tensor, slices: tuple[Slice, ...]) -> Tensor:
-    return topi.strided_slice(x, *zip(*slices, strict=True))
 
 
 def _slice(given: slice) -> Slice:
@@ -259,7 +230,7 @@ def subscript(x: Any, subscripts: Any) -> Any:
         for axis, item in enumerate(real)
     )
     if any(part != _WHOLE for part in slices):
-        result = apply("slice", result, slices=slices)
+        result = _view("slice", result, slices=slices)
     result = squeeze(result, [i for i, item in enumerate(real) if not isinstance(item, slice)])
     kept = [item for item in items if item is None or isinstance(item, slice)]
     return expand_dims(result, [axis for axis, item in enumerate(kept) if item is None])

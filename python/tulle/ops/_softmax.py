@@ -14,59 +14,13 @@ from typing import Any
 import numpy as np
 
 from tulle import _arrays as arrays
-from tulle import _core, _expect, error
-from tulle._jit import context, dtypes
-from tulle._jit.registry import register
-from tulle._jit.sparse_tensor import SparseTensor
+from tulle import _expect, error
+from tulle._jit import context
 from tulle._jit.trace import apply, current, traceable
 from tulle._jit.traced import Traced, unsupported
 from tulle._reuse import history
 from tulle.ops import _axes, _parallel
-from tulle.ops._elementwise import astype
 from tulle.ops._shapes import broadcast_to
-from tulle.ops._sparse import at_entries, cast, same_pattern
-from tulle.tensor import Tensor
-
-
-def _options(blend: tuple[Tensor, ...], axes: tuple[int, ...], algorithm: str) -> _core.Softmax:
-    """`blend` is alpha, beta and the former contents of out, or the first of them, or none."""
-    alpha, beta, previous = [*(x._handle for x in blend), None, None, None][:3]
-    name = _expect.choice(algorithm, ("fast", "accurate", "log"), "algorithm")
-    return _core.Softmax(list(axes), name, alpha, beta, previous)
-
-
-@register("softmax")
-def _define_softmax(x: Tensor, *blend: Tensor, axes: tuple[int, ...], algorithm: str) -> Tensor:
-    data = cast(x, dtypes.floating(x.dtype))
-    return Tensor(_core.softmax(data._handle, _options(blend, axes, algorithm)))
-
-
-@register("softmax_backward")
-def _define_softmax_backward(
-    y: Tensor, dy: Tensor, *blend: Tensor, axes: tuple[int, ...], algorithm: str
-) -> Tensor:
-    result, gradient = (cast(x, dtypes.floating(y.dtype, dy.dtype))._handle for x in (y, dy))
-    return Tensor(_core.softmax_gradient(result, gradient, _options(blend, axes, algorithm)))
-
-
-def _over_lines(matrix: SparseTensor, axis: int, algorithm: str) -> _core.Softmax:
-    owners = matrix.coordinates(int(not axis))._handle
-    return _options((), (0,), algorithm).over_lines(matrix.lines(int(bool(axis))), owners)
-
-
-@register("entry_softmax")
-def _define_entry_softmax(matrix: SparseTensor, x: Tensor, *, axis: int, algorithm: str) -> Tensor:
-    """`x` is [entries] or [entries, heads], and stands for the matrix's values."""
-    data = cast(x, dtypes.floating(x.dtype))
-    return Tensor(_core.softmax(data._handle, _over_lines(matrix, axis, algorithm)))
-
-
-@register("entry_softmax_backward")
-def _define_entry_softmax_backward(
-    matrix: SparseTensor, y: Tensor, dy: Tensor, *, axis: int, algorithm: str
-) -> Tensor:
-    result, gradient = (cast(x, dtypes.floating(y.dtype, dy.dtype))._handle for x in (y, dy))
-    return Tensor(_core.softmax_gradient(result, gradient, _over_lines(matrix, axis, algorithm)))
 
 
 def _lifted(value: Any, where: str) -> Traced:
@@ -80,9 +34,9 @@ def _has_entries_of(x: Traced, matrix: Traced) -> bool:
     assert x._pattern is not None
     assert matrix._pattern is not None
     (a, a_turned), (b, b_turned) = x._pattern, matrix._pattern
-    return same_pattern(x, matrix) or (
-        a_turned == b_turned
-        and all(map(np.array_equal, a._native.csr_arrays()[1:], b._native.csr_arrays()[1:]))
+    return a_turned == b_turned and (
+        a._native.shares_pattern(b._native)
+        or all(map(np.array_equal, a._native.csr_arrays()[1:], b._native.csr_arrays()[1:]))
     )
 
 
@@ -95,18 +49,18 @@ def _entries(value: Any, matrix: Traced, where: str) -> Any:
         )
     if x._pattern is not None and not _has_entries_of(x, matrix):
         raise error.ValueError(f"{where} must be dense or have the pattern of y, but has another")
-    values = at_entries(x, matrix)
+    values = apply("at_entries", matrix, x)
     return values if values.ndim else broadcast_to(values, (matrix._spec.entries,))
 
 
 def _over_edges(
-    name: str, matrix: Traced, operands: list[Traced], axis: int, algorithm: str
+    name: str, matrix: Traced, operands: list[Traced], axes: tuple[int, ...], algorithm: str
 ) -> Any:
-    """Along the rows of the unfolded matrix, or for axis 0, of the unfolded transpose."""
-    lines = [_parallel.unfolded(matrix, x, turns=axis == 0) for x in operands]
-    values = [apply("values", x) for x in lines]
-    result = apply(f"entry_{name}", lines[0], *values, axis=1, algorithm=algorithm)
-    return _parallel.listed(matrix, apply("with_values", lines[0], result), turns=axis == 0)
+    """On the unfolded matrix, or along axis 0, on the rows of the unfolded transpose."""
+    turns = axes == (0,)
+    lines = [_parallel.unfolded(matrix, x, turns) for x in operands]
+    result = apply(name, lines[0], *lines, axes=(1,) if turns else axes, algorithm=algorithm)
+    return _parallel.listed(matrix, result, turns)
 
 
 def _record_sparse(
@@ -115,20 +69,14 @@ def _record_sparse(
     name, has_terms = user.removeprefix("log_"), _parallel.has_terms(matrix, user)
     lifted = {role: current().lift(x, f"{user}: {role}") for role, x in given.items()}
     operands = [_entries(x, matrix, f"{user}: {role}") for role, x in lifted.items()]
-    if has_terms:
-        operands = [
-            _parallel.terms(x) if _parallel.are_alike(x, matrix) else _parallel.at_edges(matrix, y)
-            for x, y in zip(lifted.values(), operands, strict=True)
-        ]
-    operands = [astype(x, "float32") if x._spec.dtype == "bool" else x for x in operands]
     axes = _axes.several(axis, 2, f"{user}: axis")
-    if len(axes) != 1:
-        values = apply(name, *operands, axes=(0,) if axes else (), algorithm=algorithm)
-    elif has_terms:
-        values = _over_edges(name, matrix, operands, axes[0], algorithm)
-    else:
-        values = apply(f"entry_{name}", matrix, *operands, axis=axes[0], algorithm=algorithm)
-    return _parallel.added_up(matrix, values) if has_terms else apply("with_values", matrix, values)
+    if not has_terms:
+        return apply(name, matrix, *operands, axes=axes, algorithm=algorithm)
+    operands = [
+        _parallel.terms(x) if _parallel.are_alike(x, matrix) else _parallel.at_edges(matrix, y)
+        for x, y in zip(lifted.values(), operands, strict=True)
+    ]
+    return _parallel.added_up(matrix, _over_edges(name, matrix, operands, axes, algorithm))
 
 
 def _factor(value: Any, where: str) -> Traced:

@@ -7,57 +7,18 @@ compares the values with those that it was made of, which takes half as long.
 
 from __future__ import annotations
 
-import functools
 import weakref
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from tulle import _core, error, ops
+from tulle import error, ops
 from tulle._jit.function import jit
-from tulle._jit.place import choose
-from tulle._jit.plan import Launch, plan_for
-from tulle._jit.trace import Trace
 from tulle._matrix.matrix import SparseMatrix
 from tulle.torch import _patterns
-
-_MOST_LAUNCHES = 512
-
-
-class _Launches:
-    """Calls a function of compact arrays on the CPU. Tracing it outlasts a small product."""
-
-    def __init__(self, function: Callable[..., Any]) -> None:
-        self._function = function
-        # A kernel, and what it reads of a matrix.
-        self._known: dict[Hashable, tuple[Launch, list[_core.NDArray]]] = {}
-
-    def _prepare(self, arrays: tuple[Any, ...]) -> tuple[Launch, list[_core.NDArray]]:
-        trace = Trace()
-        inputs = [trace.add_array(array, "SparseLinear: an operand") for array in arrays]
-        graph = trace.graph([trace.follow(self._function, inputs, {})])
-        place = choose(trace.operands, "llvm")
-        plan = plan_for(graph, (None,) * len(graph.inputs), place.target)
-        parts = plan.parts(trace.operands, place)
-        return plan.function(parts), [array for _, part in parts for array in part.operands]
-
-    def __call__(self, result: Tensor, *arrays: Any) -> Tensor:
-        """The first array and their number must decide the shapes and types of all."""
-        first = arrays[0]
-        key = (first.shape, first.dtype, len(arrays), _core.plan_epoch(), _core.get_num_threads())
-        launch = self._known.get(key)
-        if launch is None:
-            if len(self._known) >= _MOST_LAUNCHES:
-                self._known.clear()
-            launch = self._known[key] = self._prepare(arrays)
-        launch[0](*arrays, *launch[1], result)
-        return result
-
-
-_differ = _Launches(lambda a, b: ops.any(a != b))
 
 
 def _affine(matrix: Any, x: Any, bias: Any = None) -> Any:
@@ -73,22 +34,22 @@ def _affine_with_values(
     return _affine(weight if transposed else weight.T, x, bias)
 
 
+_affine_jitted, _differ = jit(_affine), jit(lambda a, b: ops.any(a != b))
+
+
 class _Arranged:
     """A pattern with a copy of its values."""
 
     def __init__(self, pattern: SparseMatrix, values: Tensor) -> None:
         matrix = pattern.with_values(values)
-        self._dtype, self._copy, self._width = values.dtype, matrix.to_csr().data, matrix.shape[0]
-        self._product = _Launches(functools.partial(_affine, matrix.T))
+        self._dtype, self._copy, self._turned = values.dtype, matrix.to_csr().data, matrix.T
 
     def has(self, values: Tensor) -> bool:
-        if values.dtype != self._dtype:
-            return False
-        return not _differ(values.new_empty((), dtype=torch.bool), values, self._copy).item()
+        return values.dtype == self._dtype and not _differ(values, self._copy).item()
 
     def multiply(self, x: Tensor, *bias: Tensor) -> Tensor:
         """x·Wᵀ + bias."""
-        return self._product(x.new_empty(x.shape[0], self._width), x, *bias)
+        return _affine_jitted(self._turned, x, *bias)
 
 
 class Inspected:

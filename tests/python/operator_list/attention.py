@@ -6,7 +6,8 @@ import numpy as np
 
 from operator_list import Entry, scaled
 from tulle import ops
-from tulle.ops._attention import entry_dots, weighted_neighbours
+from tulle._jit.trace import apply, traceable
+from tulle.ops._attention import entry_dots
 
 
 def stored(a, x):
@@ -26,8 +27,9 @@ def _entry(group, name, reference, *shapes):
     return Entry(group, name, getattr(ops, name), reference, [(6, 7), *shapes], (0,), False)
 
 
+@traceable
 def _steps_of_the_gradient(a, q, k):
-    return ops.sddmm(a, q, k), weighted_neighbours(a, entry_dots(a, q, k), q, 0)
+    return ops.sddmm(a, q, k), apply("weighted_neighbours", a, entry_dots(a, q, k), q, axis=0)
 
 
 ENTRIES = [

@@ -1,0 +1,20 @@
+// What is known of a definition before it runs.
+#pragma once
+
+#include <functional>
+
+#include "tulle/te/tensor.h"
+
+namespace tulle {
+
+/// A size_var that is never below `least`. Nothing checks that, so its maker must pass every value.
+Expr vouched_size_var(const std::string& name, int64_t typical, int64_t least);
+
+/// `size` with `replace(v)` in place of each variable v, and simplified.
+Expr with_variables(const Expr& size, const std::function<Expr(const Expr&)>& replace);
+
+/// Whether a tensor without axes is zero. It is an element-wise formula of constants, and of other
+/// such tensors.
+bool is_zero_formula(const Tensor& formula);
+
+}  // namespace tulle

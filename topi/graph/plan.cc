@@ -1,0 +1,168 @@
+#include "graph/plan.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "graph/spelling.h"
+#include "tulle/runtime/operands.h"
+#include "tulle/te/values.h"
+
+namespace tulle::topi::graph {
+namespace {
+
+using matrix::Derived;
+
+/// The same on one axis, if the graph is element-wise and only broadcasts single values.
+std::optional<Graph> flattened(const Graph& graph) {
+  const Draft& draft = graph.contents().draft;
+  std::vector<Type> inputs(draft.inputs().begin(), draft.inputs().end());
+  runtime::Shape shape;
+  for (Type& input : inputs) {
+    if (input.shape.empty()) continue;
+    if (shape.empty()) shape = input.shape;
+    if (input.is_matrix() || input.shape != shape || shape.size() == 1) return {};
+    input.shape = {std::accumulate(shape.begin(), shape.end(), int64_t{1}, std::multiplies())};
+  }
+  if (shape.empty()) return {};
+  const std::vector<bool> live = draft.live(graph.outputs());
+  std::vector<Node> nodes;
+  std::vector<int> places;
+  const auto moved = [&](std::vector<Ref> refs) {
+    for (Ref& ref : refs) ref.node = ref.is_input() ? ref.node : places[ref.node];
+    return refs;
+  };
+  for (const auto& [node, op, inference, pattern] : draft.nodes()) {
+    const bool is_live = live[places.size()];
+    if (is_live && !op->is_elementwise) return {};
+    places.push_back(static_cast<int>(nodes.size()));
+    if (is_live) nodes.push_back({node.name, moved(node.operands), node.attributes});
+  }
+  return Graph(inputs, nodes, moved(graph.outputs()));
+}
+
+bool fits(const Type& type, const Lent& operand) {
+  if (const SparseMatrix* matrix = operand.matrix) {
+    return type.is_matrix() && type.shape[0] == matrix->rows() &&
+           type.shape[1] == matrix->columns() && type.entries == matrix->entries() &&
+           type.dtype == matrix->dtype();
+  }
+  if (operand.value.kind() != runtime::Value::Kind::kArray) return type.kind == Type::Kind::kNumber;
+  const DLTensor& array = runtime::checked_array(operand.value, "an operand");
+  return type.kind == Type::Kind::kArray && runtime::from_dl_type(array.dtype) == type.dtype &&
+         std::equal(type.shape.begin(), type.shape.end(), array.shape, array.shape + array.ndim);
+}
+
+}  // namespace
+
+std::optional<Order> order_of(const DLTensor& array) {
+  if (array.strides == nullptr) return {};
+  Order order(array.ndim);
+  std::iota(order.begin(), order.end(), 0);
+  std::stable_sort(order.begin(), order.end(),
+                   [&](int a, int b) { return array.strides[a] > array.strides[b]; });
+  runtime::Shape shape;
+  runtime::Shape strides;
+  for (const int axis : order) {
+    shape.push_back(array.shape[axis]);
+    strides.push_back(array.strides[axis]);
+  }
+  DLTensor turned = array;
+  turned.shape = shape.data();
+  turned.strides = strides.data();
+  return runtime::is_plain(turned) ? std::optional(order) : std::nullopt;
+}
+
+void check_operands(const Graph& graph, const std::vector<Lent>& operands) {
+  if (std::ptrdiff_t(operands.size()) != graph.input_count())
+    throw TypeError("the graph has ", graph.input_count(), " inputs, but got ", operands.size());
+  for (int input = 0; input < graph.input_count(); ++input) {
+    if (!fits(graph.type({Ref::kInput, input}), operands[input]))
+      throw ValueError("operand ", input + 1, " no longer has the shape and type that were traced");
+  }
+}
+
+Plan::Plan(Sketch sketch, const std::vector<int64_t>& values, const std::string& target,
+           bool is_flat)
+    : sketch_(std::move(sketch)),
+      target_(sketch_.takes_indices() ? named_target(target) : unchecked_target(target)),
+      is_flat_(is_flat) {
+  const auto is_matrix = [](const Sketch::Input& x) { return x.kind == Type::Kind::kMatrix; };
+  if (std::none_of(sketch_.inputs.begin(), sketch_.inputs.end(), is_matrix)) return;
+  const auto value_of = [&](const Expr& variable) -> Expr {
+    const std::vector<Expr>& all = sketch_.variables;
+    const auto is_it = [&](const Expr& other) { return other.same_as(variable); };
+    return values.at(std::find_if(all.begin(), all.end(), is_it) - all.begin());
+  };
+  demands_ = Definition(sketch_, target_, nullptr).demands();
+  for (auto& [input, demand] : demands_) {
+    auto* product = std::get_if<ProductDemand>(&demand);
+    if (product == nullptr) continue;
+    for (const Expr& size : product->dense_shape) {
+      product->request.dense_shape.push_back(
+          constant_value(with_variables(size, value_of)).value_or(0));
+    }
+  }
+}
+
+const Plan& Plan::of(const Graph& graph, const std::vector<Order>& orders,
+                     const std::string& target) {
+  std::string key = target;
+  bool is_row_major = true;
+  for (size_t input = 0; input < orders.size(); ++input) {
+    if (orders[input].empty()) continue;
+    is_row_major = false;
+    key.push_back(0);
+    spell(key, static_cast<int64_t>(input));
+    spell(key, Attribute(orders[input]));
+  }
+  return *graph.contents().plans.get(key, [&] {
+    const std::optional<Graph> flat = is_row_major ? flattened(graph) : std::nullopt;
+    const Sketch sketch = sketch_for_calls(flat.value_or(graph), orders);
+    return std::make_shared<const Plan>(sketch, sketch.values, target, flat.has_value());
+  });
+}
+
+Parts Plan::parts(const std::vector<Lent>& operands, const Place& place, bool runs) const {
+  Parts parts{demands_, {}};
+  parts.answers.reserve(demands_.size());
+  for (const auto& [input, demand] : demands_) {
+    const SparseMatrix& matrix =
+        Derived::placed(*operands[input].matrix, place.target, place.device);
+    if (const auto* array = std::get_if<ArrayRequest>(&demand)) {
+      parts.answers.emplace_back(
+          &Derived::array(matrix, *array, runs ? place.device : runtime::Device::cpu()));
+      continue;
+    }
+    const auto& [request, shape, shrinking] = std::get<ProductDemand>(demand);
+    ProductRequest own = request;
+    own.may_tune = runs;
+    parts.answers.emplace_back(std::in_place_type<PreparedProduct>,
+                               shrinking ? Derived::shrunk(matrix, *shrinking) : matrix, own);
+  }
+  return parts;
+}
+
+Kernel Plan::kernel(const Definition& definition) const {
+  std::vector<tulle::Argument> first(sketch_.variables.begin(), sketch_.variables.end());
+  for (const std::optional<tulle::Argument>& argument : definition.input_arguments()) {
+    if (argument) first.push_back(*argument);
+  }
+  return definition.kernel("jit", std::move(first));
+}
+
+const runtime::Function& Plan::function(const Parts& parts) const {
+  std::string recipes;
+  for (const Part& part : parts.answers) {
+    if (const auto* product = std::get_if<PreparedProduct>(&part)) {
+      spell(recipes, std::string_view(product->recipe()));
+    } else {
+      spell(recipes, Type{{}, {}, std::get<const runtime::NDArray*>(part)->dtype()});
+    }
+  }
+  return functions_.get(recipes, [&] {
+    return find_or_build_recent(target_, KernelKey(std::string("graph"), sketch_.key(), recipes),
+                                [&] { return kernel(Definition(sketch_, target_, &parts)); });
+  });
+}
+
+}  // namespace tulle::topi::graph

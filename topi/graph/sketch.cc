@@ -1,0 +1,199 @@
+#include "graph/sketch.h"
+
+#include <algorithm>
+
+#include "graph/spelling.h"
+#include "tulle/te/values.h"
+
+namespace tulle::topi::graph {
+namespace {
+
+/// Follows the lengths of the inputs through the nodes.
+class Sketcher {
+ public:
+  Sketcher(const Graph& graph, Sizes::Mode mode, std::vector<Order> orders)
+      : graph_(graph), sizes_(mode), orders_(std::move(orders)) {
+    orders_.resize(graph.input_count());
+    for (int input = 0; input < graph.input_count(); ++input) {
+      Lengths& shape = shapes_[{Ref::kInput, input}];
+      for (const int64_t length : lengths_of(graph.type({Ref::kInput, input})))
+        shape.push_back(sizes_.of_input(length));
+    }
+  }
+
+  Sizes& sizes() { return sizes_; }
+  Length& length(Ref value, int axis) { return shapes_.at(value).at(axis); }
+
+  /// Through the nodes that the outputs or `others` need.
+  void follow(std::vector<Ref> others = {}) {
+    const Draft& draft = graph_.contents().draft;
+    others.insert(others.end(), graph_.outputs().begin(), graph_.outputs().end());
+    const std::vector<bool> needed = draft.live(others);
+    const std::vector<bool> live = draft.live(graph_.outputs());
+    for (int position = 0; position < graph_.node_count(); ++position) {
+      if (!needed[position]) continue;
+      Sketch::Step step = follow_node(position, draft.nodes()[position]);
+      if (live[position]) steps_.push_back(std::move(step));
+    }
+  }
+
+  /// Makes constants of the short axes of arrays, other than the first.
+  void fix_short_lengths() {
+    const auto counts_turns = [this](const Length& length) {
+      return std::any_of(turns_.begin(), turns_.end(), [&](const Length& turns) {
+        return sizes_.resolved(turns.size).same_as(sizes_.resolved(length.size));
+      });
+    };
+    for (const auto& [value, shape] : shapes_) {
+      for (size_t axis = 1; !graph_.type(value).is_matrix() && axis < shape.size(); ++axis) {
+        if (shape[axis].value <= Sizes::kLongestShort && !counts_turns(shape[axis]))
+          sizes_.fix(shape[axis]);
+      }
+    }
+  }
+
+  /// With `renames`, variables are numbered in the order in which they appear.
+  Sketch finish(bool renames) {
+    Sketch sketch{{}, std::move(steps_), graph_.outputs(), {}, {}};
+    std::unordered_map<const void*, Expr> known;
+    const auto settle = [&](const Expr& size) {
+      return with_variables(sizes_.resolved(size), [&](const Expr& variable) {
+        const auto [found, is_new] = known.try_emplace(variable.get(), variable);
+        if (!is_new) return found->second;
+        if (renames) {
+          found->second = vouched_size_var(concat("n", sketch.variables.size()),
+                                           typical_value(variable).value_or(1), Sizes::kLeastFree);
+        }
+        sketch.values.push_back(sizes_.value_of(variable));
+        return sketch.variables.emplace_back(found->second);
+      });
+    };
+    for (int input = 0; input < graph_.input_count(); ++input) {
+      const Type& type = graph_.type({Ref::kInput, input});
+      Shape sizes;
+      for (const Length& each : shapes_[{Ref::kInput, input}]) sizes.push_back(settle(each.size));
+      sketch.inputs.push_back({type.kind, type.dtype, sizes, orders_[input]});
+    }
+    for (Sketch::Step& step : sketch.steps) {
+      for (Expr& size : step.lengths) size = settle(size);
+    }
+    return sketch;
+  }
+
+ private:
+  Shape resolved(const Lengths& lengths) const {
+    Shape shape;
+    for (const Length& each : lengths) shape.push_back(sizes_.resolved(each.size));
+    return shape;
+  }
+
+  bool is_stored(Ref value) const {
+    if (value.is_input()) return orders_[value.position].empty();
+    return graph_.node(value.node).name == "to_dense";
+  }
+
+  Sketch::Step follow_node(int position, const Draft::Entry& entry) {
+    const auto& [node, op, inference, pattern] = entry;
+    Sizing sizing{sizes_, {}, {}, node.attributes};
+    for (const Ref operand : node.operands) {
+      sizing.shapes.push_back(shapes_.at(operand));
+      sizing.are_stored.push_back(is_stored(operand));
+    }
+    if (op->sizes != nullptr) op->sizes(sizing);
+    turns_.insert(turns_.end(), sizing.turns.begin(), sizing.turns.end());
+
+    std::vector<Defined> operands;
+    for (const Ref operand : node.operands)
+      operands.push_back(stand_in(graph_.type(operand), resolved(shapes_.at(operand))));
+    Shape lengths;
+    for (const Expr& size : sizing.lengths) lengths.push_back(sizes_.resolved(size));
+    Ref result{position, 0};
+    for (const Defined& value : op->define({op->name, operands, sizing.attributes, lengths, {}})) {
+      const Shape sizes = sizes_of(value);
+      Lengths& shape = shapes_[result];
+      for (const int64_t length : lengths_of(graph_.type(result))) {
+        shape.push_back({sizes[shape.size()], length});
+        if (length < Sizes::kLeastFree) sizes_.fix(shape.back());
+      }
+      ++result.position;
+    }
+    return {position, op, node.operands, std::move(sizing.attributes), lengths};
+  }
+
+  const Graph& graph_;
+  Sizes sizes_;
+  std::vector<Order> orders_;
+  std::map<Ref, Lengths> shapes_;
+  Lengths turns_;
+  std::vector<Sketch::Step> steps_;
+};
+
+void spell_sizes(std::string& bytes, const Shape& sizes) {
+  spell(bytes, static_cast<int64_t>(sizes.size()));
+  for (const Expr& size : sizes) spell(bytes, std::string_view(concat(size)));
+}
+
+}  // namespace
+
+bool Sketch::takes_indices() const {
+  return std::any_of(steps.begin(), steps.end(),
+                     [](const Step& step) { return step.op->takes_indices; });
+}
+
+std::string Sketch::key() const {
+  std::string bytes;
+  spell(bytes, static_cast<int64_t>(inputs.size()));
+  for (const auto& [kind, dtype, sizes, order] : inputs) {
+    spell(bytes, Type{kind, {order.begin(), order.end()}, dtype});
+    spell_sizes(bytes, sizes);
+  }
+  spell(bytes, static_cast<int64_t>(steps.size()));
+  for (const auto& [position, op, operands, attributes, lengths] : steps) {
+    spell(bytes, position);
+    spell(bytes, std::string_view(op->name));
+    spell(bytes, operands);
+    spell(bytes, attributes);
+    spell_sizes(bytes, lengths);
+  }
+  spell(bytes, outputs);
+  for (const Expr& variable : variables) spell(bytes, typical_value(variable).value_or(0));
+  return bytes;
+}
+
+Sketch sketch_for_calls(const Graph& graph, const std::vector<Order>& orders) {
+  Sketcher sketcher(graph, Sizes::Mode::kChecked, orders);
+  sketcher.follow();
+  sketcher.fix_short_lengths();
+  return sketcher.finish(true);
+}
+
+Sketch sketch_for_module(const Graph& graph, const std::vector<NamedAxis>& free,
+                         const std::vector<std::pair<Ref, int>>& read) {
+  Sketcher sketcher(graph, Sizes::Mode::kUnchecked, {});
+  Sizes& sizes = sketcher.sizes();
+  std::map<std::string, Length> variables;
+  for (const auto& [input, axis, name, typical] : free) {
+    Length& length = sketcher.length({Ref::kInput, input}, axis);
+    const auto [known, is_new] = variables.try_emplace(name, length);
+    if (is_new) known->second = sizes.variable(name, length.value, typical);
+    if (length.value <= 1 || length.value != known->second.value) {
+      throw ValueError("the example's free axes '", name,
+                       "' must have one length, above 1, but one has ", length.value);
+    }
+    length = known->second;
+  }
+  std::vector<Ref> holders;
+  if (!free.empty()) {
+    for (const auto& [value, axis] : read) holders.push_back(value);
+  }
+  sketcher.follow(holders);
+  for (size_t i = 0; i < holders.size(); ++i)
+    sizes.fix(sketcher.length(holders[i], read[i].second));
+  for (const auto& [name, length] : variables) {
+    if (sizes.variables_in(length.size).empty())
+      throw ValueError("an operator, such as a slice, needs to know the ", name, " size");
+  }
+  return sketcher.finish(false);
+}
+
+}  // namespace tulle::topi::graph
