@@ -5,7 +5,6 @@
 
 #include "graph/table.h"
 #include "kernels/memo.h"
-#include "tulle/topi/graph/gradient.h"
 
 namespace tulle::topi::graph {
 
@@ -64,8 +63,6 @@ struct Contents {
   std::string key;
   /// By the target and the layouts of the operands.
   Memo<std::string, std::shared_ptr<const Plan>> plans = {};
-  /// By the inputs and the outputs in question.
-  Memo<std::string, Backward> backwards = {};
 };
 
 struct Builder::State {

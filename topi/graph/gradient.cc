@@ -5,7 +5,6 @@
 #include <set>
 
 #include "graph/draft.h"
-#include "graph/spelling.h"
 
 namespace tulle::topi::graph {
 namespace {
@@ -231,11 +230,7 @@ std::vector<Value> gradients(const Value& output, const std::vector<Value>& inpu
 
 Backward backward(const Graph& forward, const std::vector<int>& wanted,
                   const std::optional<std::vector<int>>& seeded) {
-  std::string key;
-  spell(key, Attribute(wanted));
-  spell(key, Attribute(seeded));
-  return forward.contents().backwards.get(
-      key, [&] { return Derivation(forward).derive(wanted, seeded); });
+  return Derivation(forward).derive(wanted, seeded);
 }
 
 }  // namespace tulle::topi::graph

@@ -49,7 +49,7 @@ class Staging {
       }
       return moved(kept(whole.view(shape, strides)));
     }
-    if (whole.device().is_cpu() || whole.device() != place_.device)
+    if (whole.device() != place_.device || whole.rank() == 0)
       return kept(whole.copy(place_.device));
     const NDArray& copy = kept(NDArray::empty(whole.shape(), whole.dtype(), place_.device));
     matrix::copy_elements(whole, copy, unchecked_target(place_.target));

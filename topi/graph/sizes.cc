@@ -5,6 +5,7 @@
 
 #include "shapes.h"
 #include "tulle/base/error.h"
+#include "tulle/te/reads.h"
 #include "tulle/te/values.h"
 
 namespace tulle::topi::graph {
@@ -97,6 +98,13 @@ void Sizes::equal(const Length& a, const Length& b) {
       if (solve(variable, own, rest)) return;
     }
   }
+  // Products are equal if their factors are.
+  const std::vector<Expr> factors = factors_of(first);
+  const std::vector<Expr> others = factors_of(second);
+  for (size_t i = 0; factors.size() > 1 && others.size() == factors.size() && i < factors.size();
+       ++i)
+    equal({factors[i], value_of(factors[i])}, {others[i], value_of(others[i])});
+  if (provably_equal(resolved(first), resolved(second))) return;
   fix(a);
   fix(b);
 }

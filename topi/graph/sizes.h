@@ -40,6 +40,8 @@ class Sizes {
 
   explicit Sizes(Mode mode) : mode_(mode) {}
 
+  bool is_checked() const { return mode_ == Mode::kChecked; }
+
   /// A new variable. Its `typical` value steers the schedule.
   Length variable(const std::string& name, int64_t value, int64_t typical);
   /// For a length of an input: a variable, if the mode passes those.

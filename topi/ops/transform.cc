@@ -36,13 +36,6 @@ std::vector<Expr> reshaped_subscripts(const Shape& from, const Shape& to, Values
   return subscripts;
 }
 
-Tensor with_shape(const Tensor& x, const Shape& shape, const char* name) {
-  if (constant_value(element_count(shape)) == 0)
-    return compute(shape, [&](Values) { return constant(x.dtype(), 0); }, name);
-  return compute(
-      shape, [&](Values at) { return x(reshaped_subscripts(x.shape(), shape, at)); }, name);
-}
-
 /// A slice's bound within [low, low + length]; `open` if there is none.
 Expr slice_bound(const std::optional<Expr>& bound, const Expr& length, int low, const Expr& open) {
   // No axis is this long, and sums with it cannot overflow.
@@ -79,6 +72,13 @@ Tensor transpose(const Tensor& x, const std::optional<std::vector<int>>& axes) {
   }
   return compute(shape, [&](Values at) { return x(moved.subscripts(at)); },
                  {"transpose", "", moved});
+}
+
+Tensor with_shape(const Tensor& x, const Shape& shape, const char* name) {
+  if (constant_value(element_count(shape)) == 0)
+    return compute(shape, [&](Values) { return constant(x.dtype(), 0); }, name);
+  return compute(
+      shape, [&](Values at) { return x(reshaped_subscripts(x.shape(), shape, at)); }, name);
 }
 
 Tensor reshape(const Tensor& x, const Shape& shape) {

@@ -16,6 +16,9 @@ Tensor transpose(const Tensor& x, const std::optional<std::vector<int>>& axes = 
 /// The same elements in row-major order. One length may be -1, for what is left.
 Tensor reshape(const Tensor& x, const Shape& shape);
 
+/// The same, for a caller who knows that the counts are equal where that cannot be proved.
+Tensor with_shape(const Tensor& x, const Shape& shape, const char* name = "reshape");
+
 /// Inserts `count` axes of length 1.
 Tensor expand_dims(const Tensor& x, int axis, int count = 1);
 /// Removes axes of length 1; by default, all of them.

@@ -24,25 +24,28 @@ class StridedCopy {
   }
 
   void run(int axis, const char* from, char* to) const {
-    if (axis == outer_rank_) return copy_run(from, to);
+    if (axis == outer_rank_) return copy_runs(from, 0, to, 0, 1);
     const int64_t from_step = stride_of(source_, axis) * element_bytes(source_);
     const int64_t to_step = stride_of(destination_, axis) * element_bytes(source_);
-    for (int64_t i = 0; i < source_.shape[axis]; ++i) {
-      if (axis + 1 == outer_rank_) {
-        copy_run(from + i * from_step, to + i * to_step);
-      } else {
-        run(axis + 1, from + i * from_step, to + i * to_step);
-      }
-    }
+    const int64_t count = source_.shape[axis];
+    if (axis + 1 == outer_rank_) return copy_runs(from, from_step, to, to_step, count);
+    for (int64_t i = 0; i < count; ++i) run(axis + 1, from + i * from_step, to + i * to_step);
   }
 
  private:
-  void copy_run(const char* from, char* to) const {
+  void copy_runs(const char* from, int64_t from_step, char* to, int64_t to_step,
+                 int64_t count) const {
+    const auto copy = [=](auto bytes) {
+      for (int64_t i = 0; i < count; ++i)
+        std::memcpy(to + i * to_step, from + i * from_step, bytes);
+    };
     // A transposing copy moves single elements, and a constant size makes each one instruction.
     switch (run_bytes_) {
-      case 4: std::memcpy(to, from, 4); break;
-      case 8: std::memcpy(to, from, 8); break;
-      default: std::memcpy(to, from, run_bytes_);
+      case 1: return copy(std::integral_constant<size_t, 1>());
+      case 2: return copy(std::integral_constant<size_t, 2>());
+      case 4: return copy(std::integral_constant<size_t, 4>());
+      case 8: return copy(std::integral_constant<size_t, 8>());
+      default: return copy(static_cast<size_t>(run_bytes_));
     }
   }
 

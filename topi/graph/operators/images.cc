@@ -1,4 +1,4 @@
-// Convolutions and pooling, and their gradients. All lengths but the batch are constants.
+// Convolutions and pooling, and their gradients. Most lengths of images are constants.
 //
 // The attribute "axes" of a convolution has the stride, the padding before and after, and the
 // dilation of each spatial axis.
@@ -155,10 +155,16 @@ Pooling pooling_of(C call) {
 }
 
 void relate_pool(Sizing& node) {
+  // Other averages, other adaptive windows and the gradients gain from constant lengths.
+  const Attribute::List& windows = node.attributes["windows"].list();
+  const bool is_global = windows.size() == 1 && windows[0].integers() == std::vector<int64_t>{1, 1};
+  const bool is_sliding_max = windows.size() > 1 && node.attributes["is_max"].flag();
+  const bool is_fixed =
+      node.count() > 1 || !(is_global || is_sliding_max) || !node.sizes.is_checked();
   for (int operand = 0; operand < node.count(); ++operand) {
     node.equal(node.length(0, 0), node.length(operand, 0));
     node.equal(node.length(0, 1), node.length(operand, 1));
-    node.fix(operand, 2);
+    if (is_fixed) node.fix(operand, 2);
   }
 }
 

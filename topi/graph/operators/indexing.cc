@@ -196,6 +196,9 @@ void relate_pad(Sizing& node) {
         both = {both.size + own.size, both.value + std::min<int64_t>(width, 1LL << 61)};
     }
     if (repeats && both.value > 0) node.sizes.assume(length);
+    // Which vectors of a row meet a border is then known.
+    if (repeats && kIsBackward && both.value > 0 && &pair == &widths.list().back())
+      node.sizes.fix(length);
     // The definition can then tell that a mirror stays inside, and that a gradient has elements.
     if ((repeats || kIsBackward) && both.value > 0) {
       const Length rest = node.sizes.parameter(length.value - both.value);

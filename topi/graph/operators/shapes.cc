@@ -43,7 +43,7 @@ Lengths take_shape(Sizing& node) {
 }
 
 /// Finds the sizes of a run of a reshape's axes, which holds the elements of the axes `from`.
-void relate_run(Sizing& node, const Lengths& from, Lengths& to, const Length* open) {
+void relate_run(Sizing& node, const Lengths& from, Lengths& to, const Length* open, bool is_last) {
   const auto is_unknown = [](const Length& x) { return !x.size.defined() && x.value != 1; };
   auto rest = std::find_if(to.begin(), to.end(), is_unknown);
   for (auto each = to.begin(); each != to.end(); ++each) {
@@ -52,7 +52,10 @@ void relate_run(Sizing& node, const Lengths& from, Lengths& to, const Length* op
   Shape known;
   for (auto each = to.begin(); each != to.end(); ++each) {
     if (each == rest) continue;
-    if (!each->size.defined()) *each = node.sizes.parameter(each->value);
+    // A width that is split off, such as that of a head, is that of the innermost loop.
+    const bool is_width = is_last && each + 1 == to.end();
+    if (!each->size.defined())
+      *each = is_width ? Length::of(each->value) : node.sizes.parameter(each->value);
     known.push_back(node.sizes.resolved(each->size));
   }
   const Shape whole{node.sizes.resolved(count_of(from).size)};
@@ -60,13 +63,21 @@ void relate_run(Sizing& node, const Lengths& from, Lengths& to, const Length* op
     rest->size = missing_length(whole, known);
     if (!same_count(whole, joined(known, {rest->size}))) *rest = node.sizes.parameter(rest->value);
   }
-  node.equal(count_of(from), count_of(to));
   // Merged axes are told apart by dividing, which cancels out for two that lie together in memory.
   Lengths merged;
   std::copy_if(from.begin(), from.end(), std::back_inserter(merged),
                [](const Length& length) { return length.value != 1; });
-  if (node.are_stored[0] && merged.size() == 2) return;
-  for (size_t i = 1; i < merged.size(); ++i) node.sizes.fix(merged[i]);
+  if (node.are_stored[0] && merged.size() == 2) {
+    if (is_last && node.sizes.is_checked()) return;
+  } else {
+    for (size_t i = 1; i < merged.size(); ++i) node.sizes.fix(merged[i]);
+  }
+  node.equal(count_of(from), count_of(to));
+}
+
+Results define_reshape(C call) {
+  const bool is_related = call.attributes.find("is_related") != nullptr;
+  return is_related ? with_shape(call.x(), call.lengths) : topi::reshape(call.x(), call.lengths);
 }
 
 void relate_reshape(Sizing& node) {
@@ -84,6 +95,7 @@ void relate_reshape(Sizing& node) {
     for (const Length& length : given) node.give(Length::of(length.value));
     return;
   }
+  node.attributes.set("is_related", true);
   // Each shortest run of axes that holds as many elements in both is related by itself.
   size_t input = 0;
   for (size_t output = 0; output < to.size();) {
@@ -97,7 +109,8 @@ void relate_reshape(Sizing& node) {
         made.push_back(to[output++]);
       }
     }
-    relate_run(node, taken, made, open >= start && open < output ? &made[open - start] : nullptr);
+    relate_run(node, taken, made, open >= start && open < output ? &made[open - start] : nullptr,
+               output == to.size());
     for (const Length& length : made) node.give(length);
   }
 }
@@ -201,12 +214,9 @@ Value with_merged_axes(const Value& x, const std::vector<int>& ends) {
 void add_shapes(Table& table) {
   table.insert(
       table.end(),
-      {{"reshape",
-        "d",
-        "shape",
-        relate_reshape,
-        [](C call) { return topi::reshape(call.x(), call.lengths); },
-        {[](S s) { return reshaped_like(s.dy(), s.x()); }}},
+      {{"reshape", "d", "shape", relate_reshape, define_reshape, {[](S s) {
+          return reshaped_like(s.dy(), s.x());
+        }}},
        {"broadcast_to",
         "d",
         "shape",
