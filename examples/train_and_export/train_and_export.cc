@@ -76,7 +76,7 @@ float error_of(const tulle::runtime::Module& module, const NDArray& weight, cons
 
 int main(int count, char** arguments) try {
   const std::string path = count > 1 ? arguments[1] : "layer.so";
-  std::mt19937 random(0);  // NOLINT(cert-msc32-c,cert-msc51-cpp): each run is to be the same.
+  std::mt19937 random(0);
   const NDArray dense = random_array({kOutputs, kFeatures}, random, 0.2);
   const SparseMatrix teacher = SparseMatrix::from_dense(dense);
   SparseMatrix student = teacher.with_values(random_array({teacher.entries()}, random));

@@ -144,7 +144,7 @@ runtime::Module compile_graph(const py::list& traced, const py::list& operands, 
   Lender(builder.graph(outputs), operands).pass_to([&](const auto& lent, const auto&) {
     module = graph::compile(arguments, outputs, options, lent);
   });
-  return module.value();  // NOLINT(bugprone-unchecked-optional-access): the call has set it.
+  return *module;
 }
 
 std::pair<SparseMatrix, SparseMatrix> entry_numbers(const SparseMatrix& first,

@@ -81,7 +81,7 @@ std::vector<Value> Application::record() const {
   return graph.record(op.name, operands, attributes);
 }
 
-Builder::Builder() : state_(std::make_unique<State>()) {}
+Builder::Builder() : state_(std::make_unique<State>()) { state_->operands.reserve(8); }
 Builder::~Builder() = default;
 
 Value Builder::input(const runtime::NDArray& array) {
@@ -137,6 +137,7 @@ std::vector<Value> Builder::record(std::string_view name, const std::vector<Valu
     has_spare_entries |= operand.has_spare_entries();
   }
   std::string key;
+  key.reserve(96);
   spell(key, name);
   spell(key, attributes);
   spell(key, refs);

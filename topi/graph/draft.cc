@@ -70,6 +70,11 @@ runtime::Shape lengths_of(const Type& type) {
   return lengths;
 }
 
+Draft::Draft() {
+  nodes_.reserve(6);
+  key_.reserve(256);
+}
+
 Ref Draft::add_input(Type type) {
   const size_t rank = type.shape.size();
   bool is_possible = type.is_matrix() ? rank == 2 && type.entries >= 0

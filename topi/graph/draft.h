@@ -31,6 +31,9 @@ class Draft {
     std::optional<Pattern> pattern;
   };
 
+  /// With room for a small graph, which is then recorded without growing.
+  Draft();
+
   Ref add_input(Type type);
   /// Checks the node, and returns its position.
   int add_node(const Operator& op, std::vector<Ref> operands, const Attributes& attributes);

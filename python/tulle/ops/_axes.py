@@ -21,6 +21,8 @@ def several(axes: object, rank: int, where: str) -> tuple[int, ...]:
     """Distinct axes in the order given; None stands for all."""
     if axes is None:
         return tuple(range(rank))
+    if type(axes) is int:
+        return (one(axes, rank, where),)
     found = tuple([one(axis, rank, where) for axis in _expect.listed(axes)])
     if len(set(found)) != len(found):
         raise error.ValueError(f"{where} is {axes}, which repeats an axis")

@@ -17,9 +17,9 @@ from tulle.ops._axes import Axes
 def _reduce(name: str, x: Any, axis: Axes, keepdims: bool, **options: Any) -> Any:
     trace = current()
     operand = trace.lift(x, f"{name}: x")
-    axes = tuple(sorted(_axes.several(axis, len(operand._spec.shape), f"{name}: axis")))
-    keeps = _expect.flag(keepdims, f"{name}: keepdims")
-    return trace.record(name, [operand], axis=axes, keepdims=keeps, **options)
+    axes = _axes.several(axis, operand.ndim, f"{name}: axis")
+    keeps = keepdims if type(keepdims) is bool else _expect.flag(keepdims, f"{name}: keepdims")
+    return trace.record(name, (operand,), axis=tuple(sorted(axes)), keepdims=keeps, **options)
 
 
 @traceable
