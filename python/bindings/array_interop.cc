@@ -192,12 +192,24 @@ bool is_numpy_scalar(py::handle object) {
   return py::isinstance(object, generic);
 }
 
-std::optional<runtime::Value> NumpyArgument::describe(py::handle object) {
+std::optional<runtime::Value> ArrayArgument::describe(py::handle object) {
   if (!py::isinstance<py::array>(object)) return {};
   const auto array = py::reinterpret_borrow<py::array>(object);
   if (array.ndim() > kMaxRank) return {};
   const Access access = describe_numpy(array, tensor_, axes_);
   return runtime::Value(tensor_, access);
+}
+
+std::optional<runtime::Value> ArrayArgument::keep(const DLTensor& tensor) {
+  if (tensor.ndim > kMaxRank) return {};
+  tensor_ = tensor;
+  tensor_.shape = axes_;
+  int64_t* const strides = std::copy_n(tensor.shape, tensor.ndim, axes_);
+  if (tensor.strides != nullptr) {
+    std::copy_n(tensor.strides, tensor.ndim, strides);
+    tensor_.strides = strides;
+  }
+  return runtime::Value(tensor_, Access::kReadWrite);
 }
 
 }  // namespace tulle::python

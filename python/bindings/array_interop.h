@@ -32,11 +32,13 @@ std::optional<std::pair<runtime::Shape, DataType>> plain_numpy_form(py::handle o
 
 bool is_numpy_scalar(py::handle object);
 
-/// Describes a NumPy array for the length of one call, without allocating.
-class NumpyArgument {
+/// Describes an array of low rank for the length of one call, without allocating.
+class ArrayArgument {
  public:
-  /// Empty unless `object` is a NumPy array of low rank. The result points into this.
+  /// Empty unless `object` is such an array of NumPy's. The result points into this.
   std::optional<runtime::Value> describe(py::handle object);
+  /// The same for a description whose shape and strides Python code could change later.
+  std::optional<runtime::Value> keep(const DLTensor& tensor);
 
  private:
   static constexpr int kMaxRank = 5;

@@ -39,8 +39,10 @@ bool same_array(const NDArray& a, const NDArray& b) {
 
 }  // namespace
 
-CallArguments::CallArguments(py::handle tuple, const Label& label)
-    : tuple_(tuple), count_(static_cast<int>(PyTuple_GET_SIZE(tuple.ptr()))) {
+CallArguments::CallArguments(py::handle tuple, const Label& label, Gradients gradients)
+    : tuple_(tuple),
+      count_(static_cast<int>(PyTuple_GET_SIZE(tuple.ptr()))),
+      gradients_(gradients) {
   if (count_ > kInlineCount) {
     heap_values_ = std::make_unique<Value[]>(count_);
     heap_storage_ = std::make_unique<Storage[]>(count_);
@@ -64,7 +66,8 @@ Value CallArguments::convert(py::handle object, Storage& storage) {
     streams_.add_own();
     return object.cast<const NDArray&>();
   }
-  if (const std::optional<Value> array = storage.numpy.describe(object)) return *array;
+  if (const std::optional<Value> array = storage.described.describe(object)) return *array;
+  if (const std::optional<Value> tensor = convert_tensor(object, storage)) return *tensor;
   if (const std::optional<Value> number = from_number(object)) return *number;
   if (PyUnicode_Check(object.ptr())) {
     if (const char* text = PyUnicode_AsUTF8(object.ptr())) return text;
@@ -73,13 +76,26 @@ Value CallArguments::convert(py::handle object, Storage& storage) {
   if (is_numpy_scalar(object)) {
     if (const std::optional<Value> number = from_number(object.attr("item")())) return *number;
   } else if (!py::isinstance<py::array>(object) && speaks_dlpack(object)) {
-    return storage.shared.emplace(import_dlpack(object, streams_));
+    const bool detaches = gradients_ == Gradients::kIgnore && requires_gradient(object);
+    const py::object array =
+        detaches ? object.attr("detach")() : py::reinterpret_borrow<py::object>(object);
+    return storage.shared.emplace(import_dlpack(array, streams_));
   } else if ((storage.shared = share_array(object))) {
     return *storage.shared;
   }
   throw TypeError(
       "expected a real number or an array (tulle, NumPy or DLPack), but found an object ",
       "of type ", type_name(object));
+}
+
+std::optional<Value> CallArguments::convert_tensor(py::handle object, Storage& storage) {
+  const std::optional<DLTensor> tensor = tensors_.describe(object);
+  const std::optional<Value> value = tensor ? storage.described.keep(*tensor) : std::nullopt;
+  if (!value || (gradients_ == Gradients::kRefuse && requires_gradient(object))) return {};
+  if (value->as_tensor().device.device_type == kDLCPU) return value;
+  const std::optional<GpuOrigin> origin = gpu_origin(object);
+  if (origin && origin->device.exists()) streams_.add_foreign(*origin);
+  return value;
 }
 
 std::optional<NDArray> CallArguments::find_owner(const NDArray& borrowed) {

@@ -9,6 +9,7 @@
 #include "array_interop.h"
 #include "gil.h"
 #include "gpu_streams.h"
+#include "tensors.h"
 
 namespace tulle::python {
 
@@ -19,8 +20,14 @@ class CallArguments {
   /// Names the argument at a position, for messages.
   using Label = std::function<std::string(int position)>;
 
+  /// What becomes of a tensor that requires a gradient.
+  enum class Gradients {
+    kRefuse,  ///< It would be lost.
+    kIgnore,  ///< The caller sees to it.
+  };
+
   /// `tuple` must outlive this.
-  CallArguments(py::handle tuple, const Label& label);
+  CallArguments(py::handle tuple, const Label& label, Gradients gradients = Gradients::kRefuse);
   CallArguments(const CallArguments&) = delete;
   CallArguments& operator=(const CallArguments&) = delete;
   ~CallArguments();
@@ -41,14 +48,17 @@ class CallArguments {
 
   /// What a value points into.
   struct Storage {
-    NumpyArgument numpy;
+    ArrayArgument described;
     std::optional<runtime::NDArray> shared;
   };
 
   runtime::Value convert(py::handle object, Storage& storage);
+  std::optional<runtime::Value> convert_tensor(py::handle object, Storage& storage);
 
   py::handle tuple_;
   int count_;
+  Gradients gradients_;
+  TensorReader tensors_;
   runtime::Value inline_values_[kInlineCount];
   Storage inline_storage_[kInlineCount];
   std::unique_ptr<runtime::Value[]> heap_values_;

@@ -1,6 +1,7 @@
 #include "dlpack.h"
 
 #include "convert.h"
+#include "tensors.h"
 
 namespace tulle::python {
 namespace {
@@ -19,16 +20,6 @@ struct VersionedTensor {
   void (*deleter)(VersionedTensor* self);
   uint64_t flags;
   DLTensor dl_tensor;
-};
-
-/// The start of DLPackExchangeAPI, the C functions that a class of arrays may offer since
-/// DLPack 1.3.
-struct ExchangeFunctions {
-  uint32_t major_version;
-  uint32_t minor_version;
-  void* older_functions;
-  void* allocate;
-  int (*share)(void* object, VersionedTensor** tensor);
 };
 
 // A consumer renames the capsule to say that it now owns the tensor.
@@ -82,18 +73,14 @@ py::object request_capsule(py::handle object, const std::optional<GpuOrigin>& or
   }
 }
 
-/// Null if `__dlpack__` must be asked, which takes PyTorch several times as long. A subclass may
-/// override that, so only the object's own class counts.
+/// Null if `__dlpack__` must be asked, which takes PyTorch several times as long.
 py::object capsule_without_python(py::handle object) {
-  PyObject* members = Py_TYPE(object.ptr())->tp_dict;
-  PyObject* table = members ? PyDict_GetItemString(members, "__dlpack_c_exchange_api__") : nullptr;
-  const auto* functions = peek<ExchangeFunctions>(table, "dlpack_exchange_api");
-  if (functions == nullptr || functions->major_version != VersionedTensor::kMajorVersion) return {};
+  const ExchangeFunctions* functions = exchange_functions(py::type::handle_of(object));
   // PyTorch's C function shares a tensor whose gradient would be lost, which its method refuses.
-  if (py::getattr(object, "requires_grad", py::none()).is(py::bool_(true))) return {};
-  VersionedTensor* tensor = nullptr;
+  if (functions == nullptr || requires_gradient(object)) return {};
+  void* tensor = nullptr;
   if (functions->share(object.ptr(), &tensor) == 0)
-    return make_capsule<VersionedTensor, kVersionedName>(tensor);
+    return make_capsule<VersionedTensor, kVersionedName>(static_cast<VersionedTensor*>(tensor));
   PyErr_Clear();  // The method says why more clearly.
   return {};
 }
@@ -125,6 +112,10 @@ struct Received {
 };
 
 Received receive(py::handle object) {
+  const std::optional<DLTensor> plain = TensorReader().describe(object);
+  if (plain && plain->device.device_type == kDLCPU) {
+    if (const py::object capsule = capsule_without_python(object)) return {consume(capsule), {}};
+  }
   const bool is_capsule = PyCapsule_CheckExact(object.ptr());
   const std::optional<GpuOrigin> origin = is_capsule ? std::nullopt : gpu_origin(object);
   auto capsule = py::reinterpret_borrow<py::object>(is_capsule ? object : py::handle());
@@ -137,8 +128,17 @@ Received receive(py::handle object) {
 
 }  // namespace
 
+const ExchangeFunctions* exchange_functions(py::handle type) {
+  PyObject* members = reinterpret_cast<PyTypeObject*>(type.ptr())->tp_dict;
+  PyObject* table = members ? PyDict_GetItemString(members, "__dlpack_c_exchange_api__") : nullptr;
+  const auto* functions = peek<ExchangeFunctions>(table, "dlpack_exchange_api");
+  const bool is_known = functions && functions->major_version == VersionedTensor::kMajorVersion;
+  return is_known ? functions : nullptr;
+}
+
 bool speaks_dlpack(py::handle object) {
-  return PyCapsule_CheckExact(object.ptr()) || py::hasattr(object, "__dlpack__");
+  return is_plain_tensor(object) || PyCapsule_CheckExact(object.ptr()) ||
+         py::hasattr(object, "__dlpack__");
 }
 
 NDArray import_dlpack(py::handle object) {

@@ -7,6 +7,22 @@
 
 namespace tulle::python {
 
+/// The start of DLPackExchangeAPI, the C functions that a class of arrays may offer since
+/// DLPack 1.3. Each returns 0, or else raises in Python.
+struct ExchangeFunctions {
+  uint32_t major_version;
+  uint32_t minor_version;
+  void* older_functions;
+  void* allocate;
+  int (*share)(void* object, void** versioned_tensor);
+  void* wrap;
+  /// May be null.
+  int (*describe)(void* object, DLTensor* tensor);
+};
+
+/// Null unless the class has its own. A subclass may override `__dlpack__`.
+const ExchangeFunctions* exchange_functions(py::handle type);
+
 /// Whether `object` is a capsule or has __dlpack__.
 bool speaks_dlpack(py::handle object);
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "convert.h"
+#include "tensors.h"
 
 namespace tulle::python {
 namespace {
@@ -36,8 +37,7 @@ Stream cupy_stream(const py::object& cupy, int id) {
 
 /// A tracer would record the tensors around a call, but not the call.
 void refuse_tracers() {
-  const py::handle detect = PyDict_GetItemString(PyImport_GetModuleDict(), "tulle._tracers.detect");
-  if (!detect || !detect.attr("is_recording")().cast<bool>()) return;
+  if (!is_recording()) return;
   throw ValueError(
       "PyTorch is tracing, and would not see this use of a tensor. Make the call outside the "
       "traced function; products and tulle.ops without out= can be traced.");

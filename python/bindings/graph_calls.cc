@@ -23,7 +23,7 @@ class Lender {
   Lender(const Graph& graph, const py::list& operands, const py::list& results = py::list())
       : lent_(graph.input_count()),
         tuple_(listed(graph, operands, results)),
-        arguments_(tuple_, [](int) { return "an operand"; }) {}
+        arguments_(tuple_, [](int) { return "an operand"; }, CallArguments::Gradients::kIgnore) {}
 
   /// Runs `callee(operands, results)` without the GIL.
   template <typename Callee>
@@ -88,16 +88,18 @@ std::pair<std::string, runtime::Device> place_for(
   return {chosen, device};
 }
 
-/// Gives an array or a native matrix for each output. `allocate(spec)` makes an array; if
-/// it is None, they are NumPy's.
+/// Gives an array or a native matrix for each output. The arrays are in the library of `model`,
+/// or NumPy's if that is None. `allocate(model, spec)` makes those that the extension cannot.
 py::list run_graph(const Graph& graph, const py::list& operands, const Where& where,
-                   const std::string& preferred, const py::object& allocate) {
+                   const std::string& preferred, const py::object& model,
+                   const py::object& allocate) {
   py::list results;
   for (const graph::Ref output : graph.outputs()) {
     const graph::Type& type = graph.type(output);
     if (type.is_matrix()) continue;
-    results.append(allocate.is_none() ? new_numpy(type.shape, type.dtype)
-                                      : allocate(spec_of(type)));
+    results.append(model.is_none() || is_plain_numpy(model) ? new_numpy(type.shape, type.dtype)
+                   : is_plain_tensor(model) ? new_tensor(model, type.shape, type.dtype)
+                                            : allocate(model, spec_of(type)));
   }
   std::vector<SparseMatrix> matrices;
   Lender(graph, operands, results).pass_to([&](const auto& lent, const std::vector<Value>& dense) {

@@ -62,6 +62,16 @@ py::object numpy_result(const SparseMatrix& matrix, bool on_right, py::handle op
                      numpy_result_type(matrix, dense.dtype()));
 }
 
+/// None unless the operand is a tensor that `multiply` takes as it is.
+py::object tensor_result(const SparseMatrix& matrix, bool on_right, py::handle operand) {
+  const std::optional<DLTensor> dense = TensorReader().describe(operand);
+  const std::optional<DataType> dtype = dense ? runtime::from_dl_type(dense->dtype) : std::nullopt;
+  if (!dense || !dtype || runtime::device_of(*dense) != matrix.device()) return py::none();
+  const Shape shape = matrix.result_shape(side_of(on_right), *dense);
+  if (requires_gradient(operand)) return py::none();
+  return new_tensor(operand, shape, matrix.result_type(*dtype));
+}
+
 /// Gives (text, format, parameters, choices, reason, ir).
 py::tuple explain(const SparseMatrix& matrix, bool on_right, const DLTensor& dense,
                   const std::string& result, const Options& options) {
@@ -120,6 +130,12 @@ std::array<NDArray, 3> csr_arrays(const SparseMatrix& matrix) {
   return {matrix.data(), matrix.pattern().indices, matrix.pattern().indptr};
 }
 
+/// Gives (indices, indptr), and leaves values that are on a GPU there.
+std::array<NDArray, 2> index_arrays(const SparseMatrix& matrix) {
+  const ReleasedGil released;
+  return {matrix.pattern().indices, matrix.pattern().indptr};
+}
+
 void bind_contents(py::class_<SparseMatrix>& matrix) {
   matrix.def_property_readonly("rows", &SparseMatrix::rows)
       .def_property_readonly("columns", &SparseMatrix::columns)
@@ -131,6 +147,9 @@ void bind_contents(py::class_<SparseMatrix>& matrix) {
       .def_property_readonly("is_pattern", &SparseMatrix::is_pattern)
       .def("shares_pattern", &SparseMatrix::shares_pattern)
       .def("csr_arrays", csr_arrays)
+      .def("index_arrays", index_arrays)
+      .def(
+          "placed_data", [](const SparseMatrix& self) { return self.placed_data(); }, without_gil)
       .def("csr_bytes",
            [](const SparseMatrix& self) {
              const auto [data, indices, indptr] = csr_arrays(self);
@@ -152,6 +171,7 @@ void bind_contents(py::class_<SparseMatrix>& matrix) {
 void bind_products(py::class_<SparseMatrix>& matrix) {
   matrix.def("multiply", multiply)
       .def("numpy_result", numpy_result)
+      .def("tensor_result", tensor_result)
       .def("result_type",
            [](const SparseMatrix& self, const std::string& dense, bool as_numpy) {
              const DataType dtype = DataType::parse(dense);

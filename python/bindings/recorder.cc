@@ -147,7 +147,7 @@ py::object add_input(const Call& call) {
 }
 
 py::object add_array(const Call& call) {
-  const std::optional<Value> plain = call.recording().add_numpy(call[0]);
+  const std::optional<Value> plain = call.recording().add_plain(call[0]);
   return plain ? wrapped(call.self(), *plain) : call.self().attr("_add_other")(call[0], call[1]);
 }
 

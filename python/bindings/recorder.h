@@ -7,7 +7,7 @@
 
 namespace tulle::python {
 
-/// It converts NumPy's arrays, numbers and plain matrices itself. About all else it asks the
+/// It converts plain arrays, numbers and plain matrices itself. About all else it asks the
 /// methods of its Python object, which `tulle._jit.trace.Trace` defines.
 class Recording : public graph::Builder {
  public:
@@ -19,8 +19,8 @@ class Recording : public graph::Builder {
   bool is_plain() const { return is_plain_; }
 
   graph::Value add(py::handle operand, graph::Type type);
-  /// Absent unless it is a NumPy array that needs no conversion.
-  std::optional<graph::Value> add_numpy(py::handle array);
+  /// Absent unless it is a NumPy array or a tensor that needs no conversion.
+  std::optional<graph::Value> add_plain(py::handle array);
   /// The value for anything but a literal. An array or a matrix becomes an input once. Absent if
   /// Python must see to it.
   std::optional<graph::Value> lift_plain(py::handle operand, py::handle watch);

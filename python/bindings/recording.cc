@@ -1,6 +1,7 @@
 // The inputs of a trace.
 #include "array_interop.h"
 #include "recorder.h"
+#include "tensors.h"
 
 namespace tulle::python {
 
@@ -25,10 +26,14 @@ Value Recording::add(py::handle operand, Type type) {
   return value;
 }
 
-std::optional<Value> Recording::add_numpy(py::handle array) {
-  auto form = plain_numpy_form(array);
-  if (!form) return {};
-  return add(array, {Type::Kind::kArray, std::move(form->first), form->second});
+std::optional<Value> Recording::add_plain(py::handle array) {
+  if (auto form = plain_numpy_form(array))
+    return add(array, {Type::Kind::kArray, std::move(form->first), form->second});
+  const std::optional<DLTensor> tensor = TensorReader().describe(array);
+  const std::optional<DataType> dtype =
+      tensor ? runtime::from_dl_type(tensor->dtype) : std::nullopt;
+  if (!tensor || !dtype) return {};
+  return add(array, {Type::Kind::kArray, {tensor->shape, tensor->shape + tensor->ndim}, *dtype});
 }
 
 std::optional<Value> Recording::lift_plain(py::handle operand, py::handle watch) {
@@ -42,7 +47,7 @@ std::optional<Value> Recording::lift_plain(py::handle operand, py::handle watch)
   }
   std::optional<Value> value;
   if (!is_matrix) {
-    value = add_numpy(operand);
+    value = add_plain(operand);
     if (value && watch) watch.attr(note)(value->ref().position, operand);
   } else if (operand.attr(edges).is_none()) {
     operands();

@@ -26,7 +26,7 @@ def _is_instance(value: object, library: str, class_name: str) -> bool:
 
 
 @functools.lru_cache(maxsize=256)
-def _is_tensor_class(kind: type) -> bool:
+def is_tensor_class(kind: type) -> bool:
     """A step of training asks this some tens of times."""
     tensor = getattr(sys.modules.get("torch"), "Tensor", None)
     return isinstance(tensor, type) and issubclass(kind, tensor)
@@ -34,7 +34,7 @@ def _is_tensor_class(kind: type) -> bool:
 
 def is_torch(value: object) -> bool:
     kind: type = type(value)
-    return _is_tensor_class(kind)
+    return is_tensor_class(kind)
 
 
 def is_cupy(value: object) -> bool:
@@ -72,7 +72,8 @@ def numpy_dtype(name: str) -> np.dtype[Any]:
 
 
 def requires_gradient(value: Any) -> bool:
-    return is_torch(value) and bool(value.requires_grad)
+    kind: type = type(value)
+    return is_tensor_class(kind) and bool(value.requires_grad)
 
 
 def records_gradients() -> bool:

@@ -56,6 +56,8 @@ def test_the_host_gets_one_copy_when_it_asks(target):
     values = on_gpu(np.float32([4, 5, 6]))
     B = tulle.sparse(np.float32([[0, 1], [2, 3]]), target=target).with_values(values)
     values.copyfrom(np.zeros(3, "float32"))
+    with copying():
+        assert (B.indices.tolist(), B.indptr.tolist()) == ([1, 0, 1], [0, 1, 3])
     with copying(from_gpu=12):
         assert B.data.tolist() == [4, 5, 6]
         assert B.toarray().tolist() == B.to("llvm").toarray().tolist() == [[0, 4], [5, 6]]

@@ -15,6 +15,7 @@ from torch import nn  # noqa: E402
 from torch.fx.experimental.proxy_tensor import make_fx  # noqa: E402
 from torch.nn.utils import prune  # noqa: E402
 from torch.testing import assert_close  # noqa: E402
+from torch.utils._python_dispatch import TorchDispatchMode  # noqa: E402
 
 from pruned_models import IN, OUT, ROWS, pair  # noqa: E402
 from support import run_python  # noqa: E402
@@ -112,9 +113,80 @@ def test_training_follows_the_masked_layer():
             assert_close(layer(x), dense(x))
 
 
+def large_pair():
+    """Inference keeps so many values in the kernel's order."""
+    torch.manual_seed(0)
+    dense = nn.Linear(200, 180)
+    dense.weight.data *= torch.rand(180, 200) < 0.5
+    return dense, tulle.torch.SparseLinear.from_dense(dense), torch.randn(ROWS, 200)
+
+
+@pytest.mark.parametrize("make", [pair, large_pair])
+def test_a_call_does_not_depend_on_earlier_ones(make):
+    dense, layer, x = make()
+    for _ in range(2):
+        assert_same_gradients(layer, dense, x)
+        with torch.no_grad():
+            assert not layer(x).requires_grad
+        assert_close(layer(x), dense(x))
+        assert_close(layer(torch._neg_view(x)), dense(-x))
+        assert_close(layer(x.T.contiguous().T), dense(x))
+        with torch.autocast("cpu", torch.bfloat16):
+            assert layer(x).dtype == torch.bfloat16
+        with torch.device("meta"):
+            assert_close(layer(x), dense(x))
+        with tulle.reuse():
+            assert_close(layer(x), dense(x))
+        with pytest.raises(tulle.error.TypeError, match=r"input has torch\.float64"):
+            layer(x.double())
+        layer.requires_grad_(False)
+        assert not layer(x).requires_grad
+        found, expected = (torch.autograd.functional.vjp(m, x, dense(x)) for m in (layer, dense))
+        assert_close(found, expected)
+        layer.requires_grad_()
+
+
+def test_a_backward_pass_may_be_batched_or_traced():
+    dense, layer, x = pair()
+    x.requires_grad_()
+
+    def derivatives(model):
+        y = model(x)
+
+        def pull(dy):
+            return torch.autograd.grad(y, [x, model.bias], dy, retain_graph=True)
+
+        return (
+            torch.vmap(pull)(torch.stack([y.detach(), -y.detach()])),
+            make_fx(pull)(torch.ones_like(y))(y.detach()),
+            torch.autograd.functional.hessian(
+                lambda x: model(x).square().sum(), x[:1], vectorize=True
+            ),
+        )
+
+    assert_close(derivatives(layer), derivatives(dense))
+
+
+def test_a_dispatch_mode_sees_a_layer_that_has_run_before():
+    seen = []
+
+    class Listing(TorchDispatchMode):
+        def __torch_dispatch__(self, function, types, arguments=(), keywords=None):
+            seen.append(function.name())
+            return function(*arguments, **keywords or {})
+
+    dense, layer, x = pair()
+    layer(x)
+    with Listing():
+        y = layer(x)
+    assert "tulle::sparse_linear" in seen
+    assert_close(y, dense(x))
+
+
 @torch.no_grad()
-def test_no_edit_leaves_a_stale_result():
-    _, layer, x = pair()
+@pytest.mark.parametrize("make", [pair, large_pair])
+def test_no_edit_leaves_a_stale_result(make):
+    _, layer, x = make()
     edits = [
         lambda: layer.values.mul_(2),
         lambda: layer.values.data[0, -1:].add_(1),
@@ -128,7 +200,7 @@ def test_no_edit_leaves_a_stale_result():
         before = layer(x)
         edit()
         assert not torch.equal(layer(x), before)
-        assert_close(layer(x), layer.to_dense()(x))
+        assert_close(layer(x), layer.to_dense()(x), atol=1e-4, rtol=1e-5)
 
 
 @pytest.mark.parametrize(
@@ -386,6 +458,7 @@ def through_make_fx(mode):
 )
 def test_tracers_see_the_product_and_the_weight(trace):
     dense, layer, x = pair()
+    layer(x)
     traced = trace(Reader(layer), torch.ones(ROWS, IN))
     assert_close(traced(x), Reader(dense)(x))
     dense.weight.data *= 2

@@ -3,19 +3,23 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+import operator
+from collections.abc import Callable, Sequence
 from typing import Any, Literal, NamedTuple
 
 import torch
 
 from tulle import _arrays as arrays
 from tulle._jit.graph import Graph
-from tulle._jit.run import Place, run
+from tulle._jit.operands import leader
+from tulle._jit.run import Where, choose, run, run_dense, run_detached
 from tulle._matrix.live import LiveMatrix, View
 from tulle._matrix.matrix import SparseMatrix
 
 # An input or an output of the forward graph or that output's gradient, by position; or a number.
 Source = tuple[Literal["input", "output", "gradient", "number"], Any]
+
+_CONSTANTS = (int, float, SparseMatrix)
 
 
 class Backward(NamedTuple):
@@ -38,68 +42,124 @@ def backward_of(
     return Backward(*graph.backward(wanted, seeded))
 
 
-class _Call(NamedTuple):
-    """`graph` has dense outputs. `backward` is for the inputs `wanted`, from all the outputs."""
+def _picker(positions: list[int]) -> Callable[[tuple[Any, ...]], tuple[Any, ...]]:
+    """An `itemgetter` that gives a tuple for any number of positions."""
+    if len(positions) > 1:
+        return operator.itemgetter(*positions)
+    return operator.itemgetter(
+        slice(positions[0], positions[0] + 1 or None) if positions else slice(0)
+    )
 
-    graph: Graph
-    place: Place
-    wanted: tuple[int, ...]
-    backward: Backward
+
+class _Step:
+    """A graph, with what autograd needs of it when the inputs `wanted` require gradients."""
+
+    def __init__(self, graph: Graph, wanted: tuple[int, ...]) -> None:
+        self.dense, self.is_sparse, self.wanted = graph.densely(), any(graph.patterns), wanted
+        self.backward = backward = backward_of(self.dense, wanted)
+        inputs, outputs = graph.inputs, range(len(graph.outputs))
+        # The inputs that are no arrays.
+        self.constants = [i for i, spec in enumerate(inputs) if spec.kind != "array"]
+        # The arrays that the backward pass reads. An output counts from the end.
+        self.saved = [
+            which if kind == "input" else which - len(outputs)
+            for kind, which in backward.sources
+            if kind == "output" or (kind == "input" and which not in self.constants)
+        ]
+        self.pick_saved, self.pick_constants = _picker(self.saved), _picker(self.constants)
+        # The outputs that have no gradient.
+        self.fixed = [i for i in outputs if i not in backward.varying]
+
+
+_step_of = functools.lru_cache(maxsize=1024)(_Step)
+
+
+class Call:
+    """Runs a graph as `densely` gives it, on tensors, matrices and numbers.
+
+    It serves for any operands that are like the first, in the same mode and for the same target.
+    """
+
+    __slots__ = ("devices", "graph", "leader", "place", "step", "visibly")
+
+    def __init__(self, graph: Graph, operands: list[Any], where: Where = None) -> None:
+        # For a graph of one output: its backward pass in PyTorch's operators, which takes the
+        # saved inputs by position and the output's gradient, and gives those of the inputs.
+        self.visibly: Callable[[Call, dict[int, Any], Any], list[Any]] | None = None
+        self.place, model = choose(operands, where), leader(operands)
+        # Those of the inputs that require a gradient.
+        self.devices: dict[int, Any] = {}
+        for position, operand in enumerate(operands):
+            if operand is model:
+                self.leader = position
+            if isinstance(operand, torch.Tensor) and operand.requires_grad:
+                self.devices[position] = operand.device
+        is_recorded = self.devices and torch.is_grad_enabled()
+        self.step = _step_of(graph, (*self.devices,)) if is_recorded else None
+        self.graph = graph.densely() if self.step is None else self.step.dense
+
+    def bound(self, *first: Any) -> Callable[..., Sequence[Any]]:
+        """A function of the operands after `first`, which gives the outputs."""
+        return functools.partial(
+            _unrecorded if self.step is None else TulleFunction.apply, self, *first
+        )
+
+
+def _unrecorded(call: Call, *operands: Any) -> Sequence[Any]:
+    return run_dense(call.graph, [*operands], call.place, operands[call.leader])
+
+
+def _is_watched(gradient: Any) -> bool:
+    """Whether a tracer or `vmap` takes part in this backward pass, or may in the next one."""
+    return bool(
+        torch.is_grad_enabled()
+        or torch._C._len_torch_dispatch_stack()
+        or not torch._C._has_storage(gradient)
+    )
 
 
 class TulleFunction(torch.autograd.Function):  # type: ignore[misc]
     """Its backward pass is a graph like any other, and so has a gradient in turn."""
 
     @staticmethod
-    def forward(ctx: Any, call: _Call, *operands: Any) -> tuple[Any, ...]:
-        results = run(call.graph, list(map(arrays.detached, operands)), call.place)
-        known = {"input": operands, "output": results}
-        read = {(kind, i): known[kind][i] for kind, i in call.backward.sources if kind in known}
-        saved = {source: x for source, x in read.items() if isinstance(x, torch.Tensor)}
-        ctx.save_for_backward(*saved.values())
-        ctx.call, ctx.saved_sources = call, tuple(saved)
-        ctx.others = [None if isinstance(x, torch.Tensor) else x for x in operands]
-        ctx.devices = {i: operands[i].device for i in call.wanted}
+    def forward(ctx: Any, call: Any, *operands: Any) -> tuple[Any, ...]:
+        step = call.step
+        results = (*run_dense(call.graph, [*operands], call.place, operands[call.leader]),)
+        ctx.save_for_backward(*step.pick_saved(operands + results))
+        ctx.call = call, step.pick_constants(operands)
         ctx.set_materialize_grads(False)
-        varying = call.backward.varying
-        if len(varying) < len(results):
-            ctx.mark_non_differentiable(*(x for i, x in enumerate(results) if i not in varying))
-        return tuple(results)
+        if step.fixed:
+            ctx.mark_non_differentiable(*[results[i] for i in step.fixed])
+        return results
 
     @staticmethod
     def backward(ctx: Any, *gradients: Any) -> tuple[Any, ...]:
-        graph, place, wanted, backward = ctx.call
+        call, constants = ctx.call
+        step = call.step
+        backward = step.backward
         seeded = tuple([i for i in backward.varying if gradients[i] is not None])
         if seeded != backward.varying:
-            backward = backward_of(graph, wanted, seeded)
-        saved = dict(zip(ctx.saved_sources, ctx.saved_tensors, strict=True))
+            backward = backward_of(call.graph, step.wanted, seeded)
+        known = dict(
+            zip(step.saved + step.constants, (*ctx.saved_tensors, *constants), strict=True)
+        )
+        if call.visibly is not None and seeded and _is_watched(gradients[0]):
+            return None, *call.visibly(call, known, gradients[0])
 
         def fetch(kind: str, which: Any) -> Any:
             if kind == "gradient":
                 return arrays.differentiable(gradients[which], "a gradient")
             if kind == "number":
                 return which
-            return saved[kind, which] if (kind, which) in saved else ctx.others[which]
+            return known[which if kind == "input" else which - len(gradients)]
 
-        found: list[Any] = [None] * len(ctx.others)
+        found: list[Any] = [None] * len(ctx.needs_input_grad)
         if backward.targets:
-            results = run(backward.graph, [fetch(*x) for x in backward.sources], place)
+            runner = run if torch.is_grad_enabled() else run_detached
+            results = runner(backward.graph, [fetch(*x) for x in backward.sources], call.place)
             for position, result in zip(backward.targets, results, strict=True):
-                found[position] = result.to(ctx.devices[position])
-        return None, *found
-
-
-class PlainProduct(torch.autograd.Function):  # type: ignore[misc]
-    """A lone product with constant values. On a small graph, tracing it would take the longest."""
-
-    @staticmethod
-    def forward(ctx: Any, matrix: SparseMatrix, on_right: bool, dense: Any) -> Any:
-        ctx.matrix, ctx.on_right = matrix, on_right
-        return matrix._multiply_now(on_right, dense)
-
-    @staticmethod
-    def backward(ctx: Any, gradient: Any) -> tuple[Any, ...]:
-        return None, None, ctx.matrix.T._multiply(ctx.on_right, gradient)
+                found[1 + position] = result.to(call.devices[position])
+        return tuple(found)
 
 
 def as_tensor(array: Any) -> Any:
@@ -129,19 +189,12 @@ def sparse_results(results: Sequence[Any], graph: Graph, operands: Sequence[Any]
     ]
 
 
-def _record(graph: Graph, operands: Sequence[Any], place: Place) -> Sequence[Any]:
-    tensors = [x if isinstance(x, (int, float, SparseMatrix)) else as_tensor(x) for x in operands]
-    wanted = tuple([i for i, x in enumerate(tensors) if arrays.requires_gradient(x)])
-    call = _Call(graph, place, wanted, backward_of(graph, wanted))
-    results: Sequence[Any] = TulleFunction.apply(call, *tensors)
-    return results
-
-
-def run_recorded(graph: Graph, operands: Sequence[Any], place: Place) -> list[Any]:
+def run_recorded(graph: Graph, operands: list[Any], where: Where) -> list[Any]:
     """As `run`, where an operand requires a gradient. Sparse results hold their tensors."""
-    dense = graph.densely()
-    if torch.is_grad_enabled():
-        results = _record(dense, operands, place)
-    else:
-        results = run(dense, list(map(arrays.detached, operands)), place)
-    return sparse_results(results, graph, operands)
+    if not torch.is_grad_enabled():
+        return sparse_results(run_detached(graph.densely(), operands, where), graph, operands)
+    tensors = [x if isinstance(x, _CONSTANTS) else as_tensor(x) for x in operands]
+    call = Call(graph, tensors, where)
+    results = TulleFunction.apply(call, *tensors)
+    is_sparse = call.step is not None and call.step.is_sparse
+    return sparse_results(results, graph, operands) if is_sparse else [*results]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -19,10 +20,14 @@ _NAMES = {np.dtype(name): name for name in _expect.DATA_TYPES if name != "bfloat
 PLAIN = frozenset((np.ndarray, int, float))
 
 
+@functools.lru_cache(maxsize=256)
+def _is_array_class(kind: type) -> bool:
+    return hasattr(kind, "__dlpack__") and not issubclass(kind, np.generic)
+
+
 def is_array(value: object) -> bool:
-    if isinstance(value, np.ndarray):
-        return True
-    return hasattr(type(value), "__dlpack__") and not isinstance(value, np.generic)
+    kind: type = type(value)
+    return _is_array_class(kind)
 
 
 def readable(value: Any, where: str) -> Any:
@@ -61,8 +66,9 @@ def leader(operands: Sequence[Any]) -> Any:
     """The array whose library and device the results take: the first on a GPU, else the first."""
     first = None
     for operand in operands:
-        if (kind := type(operand)) is not np.ndarray:
-            if kind in PLAIN or not is_array(operand):
+        kind: type = type(operand)
+        if kind is not np.ndarray and not (arrays.is_tensor_class(kind) and operand.is_cpu):
+            if kind in PLAIN or not _is_array_class(kind):
                 continue
             if device_of(operand) != arrays.HOST:
                 return operand

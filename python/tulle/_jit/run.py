@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
-
-import numpy as np
 
 from tulle import _arrays as arrays
 from tulle import _core
@@ -39,7 +37,7 @@ def choose(operands: Sequence[Any], where: Where = None) -> Place:
     placed = [
         x._structure._native if isinstance(x, SparseMatrix) else device_of(x)
         for x in operands
-        if isinstance(x, SparseMatrix) or is_array(x)
+        if isinstance(x, SparseMatrix) or (is_array(x) and not (arrays.is_torch(x) and x.is_cpu))
     ]
     return Place(*_core.place_for(placed, where or "", _enclosing()))
 
@@ -53,19 +51,36 @@ def run(
     `is_plain` promises that all those arrays are NumPy's.
     """
     if not is_plain and any(map(arrays.requires_gradient, operands)):
-        from tulle._autograd.function import run_recorded  # That imports PyTorch.
+        return _recorder()(graph, operands, where)
+    return run_detached(graph, operands, where, is_plain)
 
-        return run_recorded(graph, operands, choose(operands, where))
+
+@functools.cache
+def _recorder() -> Callable[[Graph, list[Any], Where], list[Any]]:
+    from tulle._autograd.function import run_recorded  # That imports PyTorch.
+
+    return run_recorded
+
+
+def run_detached(
+    graph: Graph, operands: list[Any], where: Where, is_plain: bool = False
+) -> list[Any]:
+    """As `run`, but autograd sees nothing of it."""
     if (interceptor := context.interceptor.get()) is not None:
-        return interceptor(graph, operands, choose(operands, where))
+        return interceptor(graph, [*map(arrays.detached, operands)], choose(operands, where))
     return execute(graph, operands, where, is_plain)
+
+
+def run_dense(graph: Graph, operands: list[Any], place: Place, model: Any) -> list[Any]:
+    """As `run_detached`, where all outputs are dense and the `leader` is known."""
+    if context.interceptor.get() is not None:
+        return run_detached(graph, operands, place)
+    return _core.run_graph(graph, operands, place, "", model, empty_like)
 
 
 def execute(graph: Graph, operands: list[Any], where: Where, is_plain: bool = False) -> list[Any]:
     model = None if is_plain else leader(operands)
-    is_numpys = model is None or type(model) is np.ndarray
-    allocate = None if is_numpys else functools.partial(empty_like, model)
-    results = _core.run_graph(graph, operands, where or "", _enclosing(), allocate)
+    results = _core.run_graph(graph, operands, where or "", _enclosing(), model, empty_like)
     for position, result in enumerate(results):
         if type(result) is _core.Matrix:
             results[position] = _matrix(result, operands, graph.patterns[position])

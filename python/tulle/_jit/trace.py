@@ -34,7 +34,7 @@ _core.name_graph_classes(Spec, Traced, SparseMatrix)
 class Trace(_core.Recorder):
     """One call of a function: the graph so far, and the operand for each of its inputs.
 
-    Its base lifts NumPy's arrays, numbers and plain matrices, and asks this class about the rest.
+    Its base lifts plain arrays, numbers and matrices, and asks this class about the rest.
     """
 
     __slots__ = ("_known", "_origins", "has_edges", "is_open")

@@ -51,7 +51,7 @@ def _with_numbers(matrix: _core.Matrix, numbers: NDArray[Any]) -> _core.Matrix:
 def _grouped(keys: NDArray[Any], count: int) -> list[NDArray[Any]]:
     """The positions of the keys in stable order, and where each key starts. A transpose sorts."""
     by_key = _pattern(keys, np.arange(len(keys) + 1), count).transposed()
-    return [np.asarray(array) for array in by_key.csr_arrays()[1:]]
+    return [np.asarray(array) for array in by_key.index_arrays()]
 
 
 class _Side:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 import numbers
+import sys
 import weakref
 from typing import Any, NoReturn
 
@@ -197,7 +198,9 @@ class SparseMatrix(Arithmetic):
         """A copy, because PyTorch writes through any view, even of a read-only array."""
         derived = self._derived
         if ("shown", position) not in derived:
-            derived["shown", position] = _core.unshared(self._native.csr_arrays()[position])
+            native = self._native
+            own = native.index_arrays()[position - 1] if position else native.csr_arrays()[0]
+            derived["shown", position] = _core.unshared(own)
         return np.asarray(derived["shown", position])
 
     @property
@@ -306,9 +309,8 @@ class SparseMatrix(Arithmetic):
 
     def torch_values(self) -> Any:
         """`data` as a PyTorch tensor, through which gradients flow back to what it was made of."""
-        native = self._native
-        values = native.csr_arrays()[0]
-        return importlib.import_module("torch").from_dlpack(values.copyto(native.device))
+        values = self._native.placed_data()
+        return importlib.import_module("torch").from_dlpack(values.copyto(values.ctx))
 
     def detach(self) -> SparseMatrix:
         """The matrix with its present values, which neither change nor take gradients."""
@@ -359,11 +361,9 @@ class SparseMatrix(Arithmetic):
         )
         if is_watched or context.trace.get() is not None or context.interceptor.get() is not None:
             return _matmul(dense, self) if on_right else _matmul(self, dense)
-        if type(dense) is np.ndarray or not self._takes_gradient(dense):
+        if type(dense) is np.ndarray or not arrays.needs_gradient(dense):
             return self._multiply_now(on_right, dense)
-        from tulle._autograd.function import PlainProduct  # That imports PyTorch.
-
-        return PlainProduct.apply(self, on_right, dense)
+        return sys.modules["tulle.ops"]._with_gradient(self, on_right, dense)
 
     def _multiply_now(
         self,
@@ -387,6 +387,11 @@ class SparseMatrix(Arithmetic):
             if out is None and beta == 0:
                 out = native.numpy_result(on_right, dense)
             if type(out) is np.ndarray:
+                native.multiply(on_right, (dense, out, alpha, beta), options)
+                return out
+        elif out is None and type(alpha) in _NUMBERS and type(beta) is int and beta == 0:
+            out = native.tensor_result(on_right, dense)
+            if out is not None:
                 native.multiply(on_right, (dense, out, alpha, beta), options)
                 return out
         if isinstance(dense, SparseMatrix):

@@ -44,7 +44,7 @@ def save(matrix: SparseMatrix) -> dict[str, Any]:
         "version": VERSION,
         "shape": matrix.shape,
         "dtype": native.dtype,
-        "index_dtype": native.csr_arrays()[1].dtype,
+        "index_dtype": native.index_arrays()[0].dtype,
         "data": data,
         "indices": indices,
         "indptr": indptr,

@@ -91,6 +91,7 @@ from tulle.ops._pooling import (
     max_pool2d_backward,
 )
 from tulle.ops._products import dot, matmul
+from tulle.ops._products import with_gradient as _with_gradient  # noqa: F401
 from tulle.ops._recurrent import lstm, lstm_backward
 from tulle.ops._reductions import all, any, argmax, argmin, max, mean, min, prod, std, sum, var
 from tulle.ops._scaling import scale_columns, scale_rows

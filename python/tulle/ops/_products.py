@@ -131,6 +131,17 @@ def _takes_gradient(a: Any, b: Any) -> bool:
     return True
 
 
+@traceable
+def with_gradient(matrix: SparseMatrix, on_right: bool, dense: Any) -> Any:
+    """The operator @, for a tensor that requires a gradient."""
+    where = matrix_product.DENSE
+    if arrays.is_torch_sparse(dense):
+        raise matrix_product.two_sparse_factors("matmul")
+    if not dense.is_cpu:
+        matrix_product.check_device(matrix._native, arrays.device_of(dense, where), where)
+    return apply("matmul", dense, matrix) if on_right else apply("matmul", matrix, dense)
+
+
 def matmul(
     a: Any,
     b: Any,

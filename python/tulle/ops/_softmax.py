@@ -36,7 +36,7 @@ def _has_entries_of(x: Traced, matrix: Traced) -> bool:
     (a, a_turned), (b, b_turned) = x._pattern, matrix._pattern
     return a_turned == b_turned and (
         a._native.shares_pattern(b._native)
-        or all(map(np.array_equal, a._native.csr_arrays()[1:], b._native.csr_arrays()[1:]))
+        or all(map(np.array_equal, a._native.index_arrays(), b._native.index_arrays()))
     )
 
 

@@ -7,9 +7,10 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.compiler import is_dynamo_compiling
 
 from tulle import _expect, error
-from tulle.torch import _links, _operators, _optimisers, _state, _views, _weights
+from tulle.torch import _links, _operators, _optimisers, _products, _state, _views, _weights
 from tulle.torch._patterns import Pattern, as_parameter
 
 _PICKLE_VERSION = 2
@@ -140,30 +141,46 @@ class SparseLinear(nn.Module):  # type: ignore[misc]
         return bool(self.values.shape == self._pattern.shape != (1, self.nnz))
 
     def _checked_values(self) -> Tensor:
+        return self._counted_values().flatten()
+
+    def _counted_values(self) -> Tensor:
         values = self.values
         if values.numel() != self.nnz:
             raise error.ValueError(
                 f"SparseLinear: values must have shape (1, {self.nnz}), one for each entry, "
                 f"but has {tuple(values.shape)}"
             )
-        return values.flatten()
+        return values
 
     def forward(self, input: Tensor) -> Tensor:
-        self._check_input(input, self.values.device)
+        # A call like an earlier one has passed the checks below.
+        if not is_dynamo_compiling():
+            parts = self._parameters
+            # A module finds its parameters slowly, but a pruned bias is none of them.
+            values, bias = parts["weight"], parts["bias"] if "bias" in parts else self.bias  # noqa: SIM401
+            tensors = (input, values) if bias is None else (input, values, bias)
+            if (product := _products.known(self._pattern, tensors)) is not None:
+                return product(*tensors)[0]
+        device = self.values.device
+        self._check_input(input, device)
         if self._is_lent_dense():
             return nn.functional.linear(input, self.values, self.bias)
-        x, values, bias = _autocast(input.device.type, input, self._checked_values(), self.bias)
-        _check_type(values.dtype, "SparseLinear: the type of the values")
-        for name, tensor in (("input", x), ("bias", bias)):
-            if tensor is not None and tensor.dtype != values.dtype:
-                raise error.TypeError(
-                    f"SparseLinear: {name} has {tensor.dtype}, but the values have {values.dtype}"
-                )
-        leading, width, where = x.shape[:-1], self.out_features, self._pattern.arrays()
+        x, values, bias = _autocast(device, input, self._counted_values(), self.bias)
+        _check_types(x, values, bias)
+        if x.ndim == 2:
+            return self._multiply(x, values, bias)
+        leading = x.shape[:-1]
         rows = x.reshape(math.prod(leading), self.in_features)
+        return self._multiply(rows, values, bias).view(*leading, self.out_features)
+
+    def _multiply(self, x: Tensor, values: Tensor, bias: Tensor | None) -> Tensor:
+        tensors = tuple([each.contiguous() for each in (x, values, bias) if each is not None])
+        if not _operators.are_needed(tensors):
+            pattern = _products.of_pattern(self._pattern, x.device)
+            return pattern.multiply(tensors, None, _operators.gradients_of_call)
         is_training = values.requires_grad and torch.is_grad_enabled()
-        y = _operators.linear(rows, values, bias, *where, width, False, is_training)
-        return y.view(*leading, width)
+        where, width = self._pattern.arrays(), self.out_features
+        return _operators.linear(x, values.flatten(), bias, *where, width, False, is_training)
 
     def _check_input(self, x: Tensor, device: torch.device) -> None:
         if not isinstance(x, Tensor):
@@ -276,9 +293,20 @@ def _check_type(dtype: torch.dtype, where: str) -> None:
         )
 
 
-def _autocast(device: str, *tensors: Any) -> tuple[Any, ...]:
+def _check_types(x: Tensor, values: Tensor, bias: Tensor | None) -> None:
+    _check_type(dtype := values.dtype, "SparseLinear: the type of the values")
+    for name, tensor in (("input", x), ("bias", bias)):
+        if tensor is not None and tensor.dtype != dtype:
+            raise error.TypeError(
+                f"SparseLinear: {name} has {tensor.dtype}, but the values have {dtype}"
+            )
+
+
+def _autocast(place: torch.device, *tensors: Any) -> tuple[Any, ...]:
     """As for `nn.Linear`, which leaves float64 as it is."""
-    if device not in ("cpu", "cuda") or not torch.is_autocast_enabled(device):
+    if not torch._C._is_any_autocast_enabled():
+        return tensors
+    if (device := place.type) not in ("cpu", "cuda") or not torch.is_autocast_enabled(device):
         return tensors
     dtype, narrow = torch.get_autocast_dtype(device), (torch.float16, torch.bfloat16, torch.float32)
     return tuple(x.to(dtype) if x is not None and x.dtype in narrow else x for x in tensors)

@@ -1,4 +1,4 @@
-"""A layer's arithmetic as PyTorch operators, which autograd and `torch.compile` understand.
+"""A layer's arithmetic as PyTorch operators, for its tracers, compilers and transforms.
 
 W is the matrix of `values`, `indices` and `indptr`. Dense operands have two axes. Each gradient is
 made of these operators again, so it has a gradient too.
@@ -10,12 +10,25 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.utils._python_dispatch import _disable_current_modes
 
 from tulle import ops
+from tulle._autograd.function import Call
+from tulle._core import tensor_signature
 from tulle.ops._attention import entry_dots
 from tulle.torch._products import inspected
 
 Gradients = tuple[Tensor | None, ...]
+
+
+def are_needed(tensors: tuple[Tensor, ...]) -> bool:
+    """False if only autograd has to see a call. An operator costs more than a small product."""
+    return bool(
+        torch.compiler.is_compiling()
+        or torch._C._len_torch_dispatch_stack()
+        or torch._C._are_functorch_transforms_active()
+        or tensor_signature(tensors) is None
+    )
 
 
 def _compact(tensor: Tensor) -> Tensor:
@@ -38,11 +51,8 @@ def _linear(
     """
     shape = (x.shape[1], width) if transposed else (width, x.shape[1])
     pattern = inspected(indices, indptr, shape, x.device)
-    x, values = _compact(x), _compact(values)
-    biases = () if bias is None else (_compact(bias),)
-    if is_training or transposed or not x.is_cpu or x.numel() * width * values.numel() == 0:
-        return pattern.multiply(transposed, x, values, *biases)
-    return pattern.arranged(values).multiply(x, *biases)
+    tensors = tuple([_compact(each) for each in (x, values, bias) if each is not None])
+    return pattern.multiply(tensors, (transposed, is_training))
 
 
 def _sampled(dy: Tensor, x: Tensor, indices: Tensor, indptr: Tensor) -> Tensor:
@@ -82,6 +92,25 @@ def _linear_backward(ctx: Any, dy: Tensor) -> Gradients:
     if ctx.needs_input_grad[2]:
         dbias = column_sums(dy)
     return dx, dvalues, dbias, None, None, None, None, None
+
+
+def gradients_of_call(call: Call, saved: dict[int, Any], dy: Tensor) -> list[Tensor | None]:
+    """The same for a product that has run without these operators."""
+    _, x_spec, values_spec, *bias = call.graph.inputs
+    notes = saved[0]._derived
+    if "index tensors" not in notes:
+        with _disable_current_modes():
+            arrays = saved[0].indices, saved[0].indptr
+            notes["index tensors"] = [torch.tensor(array, device="cpu") for array in arrays]
+    where = notes["index tensors"]
+    dx = dvalues = dbias = None
+    if 1 in call.devices:
+        dx = linear(dy, saved[2].flatten(), None, *where, x_spec.shape[1], True, True)
+    if 2 in call.devices:
+        dvalues = sampled(dy, saved[1], *where).view(values_spec.shape)
+    if 3 in call.devices:
+        dbias = column_sums(dy)
+    return [None, dx, dvalues, *[dbias] * len(bias)]
 
 
 def _save_sampled(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:

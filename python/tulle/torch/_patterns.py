@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor, nn
@@ -12,6 +12,9 @@ from tulle import error
 from tulle._matrix.from_any import sparse
 from tulle._matrix.matrix import SparseMatrix
 
+if TYPE_CHECKING:
+    from tulle.torch._products import Inspected
+
 _FAKE = torch._C._TorchDispatchModeKey.FAKE
 
 
@@ -20,6 +23,8 @@ class Pattern:
 
     def __init__(self, indices: Tensor, indptr: Tensor, shape: tuple[int, int]) -> None:
         self.shape, self.nnz = shape, len(indices)
+        # With the versions of the two tensors, and the device.
+        self.last_inspection: tuple[tuple[int, int], torch.device, Inspected] | None = None
         dtype = torch.int32 if max(self.nnz, shape[1]) < 1 << 31 else torch.int64
         with torch.inference_mode(False):  # Or a backward pass could not save them.
             self.indices = indices.to("cpu", dtype, copy=True)
