@@ -12,11 +12,9 @@ from tulle import (
     _core,
     _pickled_names,  # noqa: F401
     compat,
-    contrib,
     error,
     expr,
     linalg,
-    make,
     module,
     mpi,
     ndarray,
@@ -24,7 +22,6 @@ from tulle import (
     schedule,
     target,
     tensor,
-    testing,
     topi,
 )
 from tulle import ndarray as nd
@@ -92,8 +89,9 @@ from tulle._te.scalars import (
     var,
 )
 from tulle._tuning import tuning
+from tulle.compat._names import cl, contrib, float32, int8, int32, make, testing
 from tulle.error import Error
-from tulle.ndarray import cl, context, cpu, gpu
+from tulle.ndarray import context, cpu, gpu
 from tulle.schedule import create_schedule
 
 if _typing.TYPE_CHECKING:
@@ -108,10 +106,6 @@ else:
 
 
 __version__ = _core.version
-
-float32 = "float32"
-int8 = "int8"
-int32 = "int32"
 
 __all__ = [
     "Error",

@@ -11,7 +11,7 @@ from tulle._core import Context, NDArray
 from tulle._expect import DataType
 from tulle._te import coerce
 
-__all__ = ["Context", "NDArray", "array", "cl", "context", "cpu", "empty", "from_dlpack", "gpu"]
+__all__ = ["Context", "NDArray", "array", "context", "cpu", "empty", "from_dlpack", "gpu"]
 
 # NVIDIA's wheels put their libraries where the dynamic linker does not look.
 for _folder in sys.path:
@@ -32,11 +32,6 @@ def cpu(dev_id: int = 0) -> Context:
 def gpu(dev_id: int = 0) -> Context:
     """A CUDA device."""
     return context("gpu", dev_id)
-
-
-def cl(dev_id: int = 0) -> Context:
-    """An OpenCL device. Tulle has no such target, so it never exists."""
-    return context("cl", dev_id)
 
 
 def array(arr: object, ctx: Context | None = None) -> NDArray:

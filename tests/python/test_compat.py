@@ -205,6 +205,19 @@ def test_install_gives_the_same_modules():
     assert "another package named tvm" in run_python("-c", script)
 
 
+def test_each_path_can_be_the_first_import():
+    script = """
+        import tulle.contrib.sparse, pickle, tulle.make, tulle.testing, tulle.topi.testing
+        from tulle.topi.util import get_const_int
+        from tulle.ndarray import cl
+        assert pickle.loads(b"ctulle.contrib.sparse\\narray\\n.") is tulle.contrib.sparse.array
+        schedule = tulle.topi.generic.schedule_dense
+        assert pickle.loads(pickle.dumps(schedule)) is schedule
+        print(get_const_int(tulle.const(3)), cl is tulle.cl)
+    """
+    assert run_python("-c", script) == "3 True"
+
+
 def test_importing_tulle_imports_no_heavy_package():
     code = "import sys, tulle; print({'scipy', 'torch', 'ml_dtypes'} & sys.modules.keys())"
     assert run_python("-c", code) == "set()"

@@ -2,6 +2,7 @@
 
 import importlib
 import importlib.util
+import inspect
 import pkgutil
 import re
 import subprocess
@@ -18,9 +19,13 @@ HAS_TORCH = importlib.util.find_spec("torch") is not None
 
 def public_modules(package):
     yield package
-    for found in pkgutil.iter_modules(getattr(package, "__path__", [])):
-        if found.name[0] != "_" and (HAS_TORCH or found.name != "torch"):
-            yield from public_modules(importlib.import_module(f"{package.__name__}.{found.name}"))
+    names = {found.name for found in pkgutil.iter_modules(getattr(package, "__path__", []))}
+    for name in names:
+        if name[0] != "_" and (HAS_TORCH or name != "torch"):
+            yield from public_modules(importlib.import_module(f"{package.__name__}.{name}"))
+    for name in set(package.__all__) - names:
+        if inspect.ismodule(member := getattr(package, name)):
+            yield from public_modules(member)
 
 
 def test_the_manual_has_every_public_name():

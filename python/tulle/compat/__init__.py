@@ -1,6 +1,7 @@
 """Runs scripts written for TVM 0.6.
 
-Call `install()` before the script's imports, or run `python -m tulle.compat script.py`.
+Call `install()` before the script's imports, or run `python -m tulle.compat script.py`. The private
+modules hold what Tulle has only for such scripts, and `_names` gives them their public paths.
 """
 
 from __future__ import annotations

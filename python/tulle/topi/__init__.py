@@ -1,6 +1,6 @@
 """Tulle's operators and their default schedules."""
 
-from tulle.topi import generic, nn, sparse, testing, util
+from tulle.topi import generic, nn, sparse
 from tulle.topi._elementwise import (
     abs,
     acos,
@@ -159,10 +159,8 @@ __all__ = [
     "take",
     "tan",
     "tanh",
-    "testing",
     "transpose",
     "trunc",
-    "util",
     "variance",
     "where",
 ]

@@ -9,7 +9,6 @@ from tulle.tensor import Tensor, _tensor
 from tulle.topi._elementwise import cast
 from tulle.topi._transform import reshape, transpose
 from tulle.topi.nn.util import _Padding, _pair, get_pad_tuple
-from tulle.topi.util import get_const_tuple
 
 _Pair = int | Sequence[int]
 _Type = _expect.DataType | None
@@ -38,7 +37,7 @@ def _convolve(
     """Without `groups` it is depthwise, and the filter has a channel and a multiplier."""
     x = _arranged(data, layout, "NCHW", f"{user}: the input")
     w = _arranged(weight, "OIHW" if layout == "NCHW" else "HWIO", "OIHW", f"{user}: the filter")
-    lengths = [n for n in get_const_tuple(w.shape) if isinstance(n, int)]
+    lengths = [int(n) for size in w.shape if (n := size._handle.number()) is not None]
     if len(lengths) != 4:
         raise error.ValueError(f"{user}: the filter's shape must be constant")
     kernel = lengths[2:]

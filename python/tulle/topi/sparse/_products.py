@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from tulle import _core, _expect, error
 from tulle._te import coerce
-from tulle.contrib.sparse import CSRPlaceholderOp
+from tulle.compat._contrib.sparse import CSRPlaceholderOp
 from tulle.target import _chosen
 from tulle.tensor import Tensor, _tensor
 from tulle.topi.sparse.formats import _compressed_rows
