@@ -254,3 +254,23 @@ def test_no_grad_inside_a_jit_function_stops_the_gradient():
     function(expected, dense)[0].backward()
     assert_close(x.grad, expected.grad)
     assert_close(values.grad, dense.grad[STORED])
+
+
+@pytest.mark.llvm
+def test_an_update_under_no_grad_keeps_the_former_gradient():
+    def function(x):
+        y = x * 1
+        with torch.no_grad():
+            y *= 2
+        return (y * x).sum()
+
+    ours, theirs = leaf(X), leaf(X)
+    tulle.jit(function)(ours).backward()
+    function(theirs).backward()
+    assert_close(ours.grad, theirs.grad)
+
+
+@pytest.mark.llvm
+def test_no_grad_does_not_decide_whether_a_result_is_sparse():
+    A, zero = tulle.sparse(DENSE), torch.tensor(0.0, requires_grad=True)
+    assert isinstance(tulle.jit(torch.no_grad()(lambda: A + zero))(), tulle.SparseMatrix)

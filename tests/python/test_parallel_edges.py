@@ -198,3 +198,12 @@ def test_an_edge_index_that_wraps_a_tensor():
     expected = np.zeros((NODES, NODES))
     np.add.at(expected, tuple(EDGES.flip(0).numpy()), 1)
     np.testing.assert_array_equal(tulle.from_edges(EdgeIndex(), NODES).toarray(), expected)
+
+
+@pytest.mark.llvm
+@pytest.mark.parametrize("is_first", [True, False])
+def test_a_sparse_row_scales_each_edge(is_first):
+    G = tulle.from_edges(np.array([[0, 0, 2], [1, 1, 1]]), 3)
+    row = tulle.sparse(np.array([[2.0, 0, 3]]))
+    largest = ops.matmul(row * G if is_first else G * row, np.array([5.0, 7, 1]), reduce="max")
+    assert largest.tolist() == [0, 10, 0]

@@ -134,3 +134,14 @@ def test_matrix_without_entries_takes_no_values(rng, target):
     W = tulle.sparse(np.zeros((5, 4), "float32"), target=target)
     actual = tulle.jit(lambda x, v: x @ W.with_values(v))(whole(rng, (3, 5)), whole(rng, 0))
     np.testing.assert_array_equal(actual, np.zeros((3, 4), "float32"))
+
+
+@pytest.mark.llvm
+def test_a_batch_that_is_merged_as_an_inner_axis_stays_free(rng, tmp_path):
+    w = pruned(rng, 50, 40).toarray()
+
+    def merged(matrix):
+        return lambda x: x.swapaxes(0, 1).reshape(-1, 40) @ matrix.T
+
+    example, others = whole(rng, (8, 5, 40)), [(batch, 5, 40) for batch in (0, 1, 21)]
+    check_exported(tmp_path, merged(tulle.sparse(w)), merged(w), "llvm", example, others)

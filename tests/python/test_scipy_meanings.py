@@ -200,3 +200,13 @@ def test_a_mean_does_not_overflow_where_its_sum_would(target, dtype):
     given = tulle.jit(lambda v: ops.matmul(matrix.with_values(v).T, x, reduce="mean"))
     for result in (ops.matmul(matrix, x, reduce="mean"), given(matrix.data)):
         np.testing.assert_allclose(result, x, rtol=1e-6)
+
+
+@pytest.mark.llvm
+@pytest.mark.parametrize(("dtype", "tiny"), [("float16", 1e-8), ("float32", 1e-50)])
+def test_a_number_that_rounds_to_zero_counts_as_zero(dtype, tiny):
+    dense = np.array([[1, 0], [0, 2]], dtype)
+    A = tulle.sparse(dense)
+    np.testing.assert_array_equal(A >= tiny, dense >= tiny)
+    np.testing.assert_array_equal(A == tiny, dense == tiny)  # noqa: SIM300
+    assert (A + tiny).nnz == 2

@@ -99,3 +99,9 @@ def test_random_chains_of_shapes():
         for shape in SHAPES[:3]:
             x = rng.integers(-9, 9, shape)
             np.testing.assert_array_equal(tulle.jit(function)(x), function(x))
+
+
+def test_many_parts_are_joined_with_constant_lengths(rng):
+    """Proofs about a sum of so many variables would take minutes."""
+    parts = [random_array(rng, (40 + i, 4)) for i in range(300)]
+    np.testing.assert_array_equal(ops.concatenate(parts), np.concatenate(parts))

@@ -40,8 +40,6 @@ runtime::Module compile(const std::vector<Value>& arguments, const std::vector<V
   const Graph graph = builder.graph(outputs);
   if (std::any_of(outputs.begin(), outputs.end(), std::mem_fn(&Value::is_sparse)))
     throw TypeError(options.name, " returns a sparse matrix, but a module gives arrays");
-  if (std::ptrdiff_t(operands.size()) != graph.input_count())
-    throw TypeError("the graph has ", graph.input_count(), " inputs, but got ", operands.size());
   // The arguments, and then the arrays that become constants.
   std::vector<int> order;
   const auto is_listed = [&](int input) { return std::count(order.begin(), order.end(), input); };
@@ -56,6 +54,7 @@ runtime::Module compile(const std::vector<Value>& arguments, const std::vector<V
     const int d = checked_axis("compile", axis, value.rank());
     free.push_back({input, d, name, typical.value_or(value.type().shape[d])});
   }
+  check_operands(graph, operands, free);
 
   const Sketch sketch = sketch_for_module(graph, free, builder.state().read_lengths);
   const Place place = place_for(operands, options.target);

@@ -77,8 +77,9 @@ Draft::Draft() {
 
 Ref Draft::add_input(Type type) {
   const size_t rank = type.shape.size();
-  bool is_possible = type.is_matrix() ? rank == 2 && type.entries >= 0
-                                      : rank == 0 || type.kind == Type::Kind::kArray;
+  bool is_possible = type.is_matrix()
+                         ? rank == 2 && type.entries >= 0
+                         : rank <= (type.kind == Type::Kind::kArray ? runtime::kMaxRank : 0);
   for (const int64_t length : type.shape) is_possible &= length >= 0;
   if (!is_possible || type.dtype != type.dtype.element().stored())
     throw ValueError("input ", inputs_.size(), " has a type that no value can have");

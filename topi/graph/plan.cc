@@ -24,23 +24,15 @@ std::optional<Graph> flattened(const Graph& graph) {
     input.shape = {std::accumulate(shape.begin(), shape.end(), int64_t{1}, std::multiplies())};
   }
   if (shape.empty()) return {};
-  const std::vector<bool> live = draft.live(graph.outputs());
   std::vector<Node> nodes;
-  std::vector<int> places;
-  const auto moved = [&](std::vector<Ref> refs) {
-    for (Ref& ref : refs) ref.node = ref.is_input() ? ref.node : places[ref.node];
-    return refs;
-  };
-  for (const auto& [node, op, inference, pattern] : draft.nodes()) {
-    const bool is_live = live[places.size()];
-    if (is_live && !op->is_elementwise) return {};
-    places.push_back(static_cast<int>(nodes.size()));
-    if (is_live) nodes.push_back({node.name, moved(node.operands), node.attributes});
+  for (const Draft::Entry& entry : draft.nodes()) {
+    if (!entry.op->is_elementwise) return {};
+    nodes.push_back(entry.node);
   }
-  return Graph(inputs, nodes, moved(graph.outputs()));
+  return Graph(inputs, nodes, graph.outputs());
 }
 
-bool fits(const Type& type, const Lent& operand) {
+bool fits(const Type& type, const Lent& operand, const std::vector<int>& free_axes) {
   if (const SparseMatrix* matrix = operand.matrix) {
     return type.is_matrix() && type.shape[0] == matrix->rows() &&
            type.shape[1] == matrix->columns() && type.entries == matrix->entries() &&
@@ -48,8 +40,12 @@ bool fits(const Type& type, const Lent& operand) {
   }
   if (operand.value.kind() != runtime::Value::Kind::kArray) return type.kind == Type::Kind::kNumber;
   const DLTensor& array = runtime::checked_array(operand.value, "an operand");
-  return type.kind == Type::Kind::kArray && runtime::from_dl_type(array.dtype) == type.dtype &&
-         std::equal(type.shape.begin(), type.shape.end(), array.shape, array.shape + array.ndim);
+  bool agrees = type.kind == Type::Kind::kArray && std::ptrdiff_t(type.shape.size()) == array.ndim;
+  for (int axis = 0; agrees && axis < array.ndim; ++axis) {
+    agrees = array.shape[axis] == type.shape[axis] ||
+             std::count(free_axes.begin(), free_axes.end(), axis) != 0;
+  }
+  return agrees && runtime::from_dl_type(array.dtype) == type.dtype;
 }
 
 }  // namespace
@@ -72,12 +68,17 @@ std::optional<Order> order_of(const DLTensor& array) {
   return runtime::is_plain(turned) ? std::optional(order) : std::nullopt;
 }
 
-void check_operands(const Graph& graph, const std::vector<Lent>& operands) {
+void check_operands(const Graph& graph, const std::vector<Lent>& operands,
+                    const std::vector<NamedAxis>& free) {
   if (std::ptrdiff_t(operands.size()) != graph.input_count())
     throw TypeError("the graph has ", graph.input_count(), " inputs, but got ", operands.size());
   for (int input = 0; input < graph.input_count(); ++input) {
-    if (!fits(graph.type({Ref::kInput, input}), operands[input]))
-      throw ValueError("operand ", input + 1, " no longer has the shape and type that were traced");
+    std::vector<int> free_axes;
+    for (const NamedAxis& each : free) {
+      if (each.input == input) free_axes.push_back(each.axis);
+    }
+    if (!fits(graph.type({Ref::kInput, input}), operands[input], free_axes))
+      throw ValueError("operand ", input + 1, " does not have the shape and type that were traced");
   }
 }
 

@@ -9,8 +9,10 @@ namespace tulle::topi::graph {
 /// How an array that is not row-major lies in memory. Absent if it has gaps, or is not aligned.
 std::optional<Order> order_of(const DLTensor& array);
 
-/// Throws unless there is an operand of the right kind for each input.
-void check_operands(const Graph& graph, const std::vector<Lent>& operands);
+/// Throws unless there is an operand of the right type for each input. It may have any length on
+/// the `free` axes.
+void check_operands(const Graph& graph, const std::vector<Lent>& operands,
+                    const std::vector<NamedAxis>& free = {});
 
 /// A sketch, and what it asks of the matrices.
 class Plan {

@@ -8,6 +8,10 @@
 namespace tulle::topi::graph {
 namespace {
 
+// Of the variables in one length. Proofs about longer sums, as of many arrays joined, take too
+// long.
+constexpr size_t kMostTerms = 8;
+
 /// Follows the lengths of the inputs through the nodes.
 class Sketcher {
  public:
@@ -113,7 +117,9 @@ class Sketcher {
       Lengths& shape = shapes_[result];
       for (const int64_t length : lengths_of(graph_.type(result))) {
         shape.push_back({sizes[shape.size()], length});
-        if (length < Sizes::kLeastFree) sizes_.fix(shape.back());
+        const bool is_unwieldy = sizes_.variables_in(shape.back().size).size() > kMostTerms;
+        if (length < Sizes::kLeastFree || (is_unwieldy && sizes_.is_checked()))
+          sizes_.fix(shape.back());
       }
       ++result.position;
     }

@@ -148,8 +148,6 @@ def write(path: Any, name: str, follow: Follow, target: str | None) -> None:
     outputs = trace.outputs(follow(trace))
     if not outputs:
         raise error.ValueError(f"export: {name} returns no array")
-    if any(output._spec.kind == "matrix" for output in outputs):
-        raise error.TypeError(f"export: {name} returns a sparse matrix, but a module gives arrays")
     graph, operands = trace.graph(outputs), list(map(detached, trace.operands))
     example = _Example(
         name, follow, graph, operands, trace.arguments, choose(operands, target).target

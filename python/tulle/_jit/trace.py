@@ -150,11 +150,13 @@ class Trace(_core.Recorder):
         A matrix whose parallel edges have new values is followed by the list of those.
         """
         outputs = []
-        for x in filter(_is_computed, trees.leaves(result)):
-            outputs.append(value := self.lift(x, "a result"))
-            if _has_new_terms(value):
-                outputs.append(value._edges.terms)  # type: ignore[union-attr]
-        self._known.clear()
+        try:
+            for x in filter(_is_computed, trees.leaves(result)):
+                outputs.append(value := self.lift(x, "a result"))
+                if _has_new_terms(value):
+                    outputs.append(value._edges.terms)  # type: ignore[union-attr]
+        finally:
+            self._known.clear()
         return outputs
 
     def evaluate(self, result: Any, target: str | None = None) -> Any:

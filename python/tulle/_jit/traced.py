@@ -96,8 +96,11 @@ def _in_place(name: str) -> Method:
         own, new = self._spec, result._spec
         if not own.shape or own[:2] != new[:2] or dtypes.kind(own.dtype) < dtypes.kind(new.dtype):
             return result
+        result = result if new == own else result.astype(own.dtype)
+        if self._trace.heeds_no_grad and self._trace._stops_gradients():
+            result = self._trace.record("detach", (result, self))
         memory.is_overwritten = True
-        self._become(result if new == own else result.astype(own.dtype))
+        self._become(result)
         self._memory = Memory(is_the_callers=False)
         return self
 
@@ -173,6 +176,8 @@ class Traced(_core.Recorded, Arithmetic):
         result: Traced = self._trace.lift(self, "copy")._twin()
         result._memory = Memory(is_the_callers=False)
         return result
+
+    __copy__ = copy
 
     def _shared_memory(self) -> Memory:
         if self._memory is None:

@@ -126,6 +126,14 @@ def follow_elementwise(result: Traced, operands: Sequence[Any]) -> None:
     _, (pattern, entries), _ = result._node
     name, at_entries, attributes = entries._node
     others = [x for x in matrices if not are_alike(x, matrix)]
+    if (
+        any(x._spec.shape != result._spec.shape for x in others)
+        and len(others) == 1
+        and not others[0]._edges
+    ):
+        # A sparse row or column multiplies as a dense one, and then masks the product.
+        follow_elementwise(pattern, (matrix, None))
+        return follow_elementwise(result, (None, pattern, None))
     is_joined = pattern._ref != matrices[0]._ref and not _is_detached(pattern)
     if (
         is_joined

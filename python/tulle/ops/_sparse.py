@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import Any
 
-from tulle import error
 from tulle._jit.trace import current, traceable
 from tulle._jit.traced import Traced
 
@@ -23,11 +22,4 @@ def to_dense(x: Any) -> Any:
 
 @traceable
 def with_values(matrix: Any, data: Any) -> Any:
-    trace = current()
-    pattern, values = trace.lift(matrix, "with_values"), dense(data, "with_values")
-    if values._spec.shape != (pattern._spec.entries,):
-        raise error.ValueError(
-            f"with_values: data must have shape ({pattern._spec.entries},), one value for each "
-            f"stored entry, but has shape {values._spec.shape}"
-        )
-    return trace.record("with_values", [pattern, values])
+    return current().record("with_values", [matrix, dense(data, "with_values")])

@@ -122,6 +122,8 @@ TEST(Graph, MistakesThrow) {
   EXPECT_THROW(compile({x}, {w * 2}), TypeError);
   EXPECT_THROW(compile({x * 2}, {x}), ValueError);
   EXPECT_THROW(run({}), ValueError);
+  const Value misfit = builder.input({Type::Kind::kMatrix, {2, 2}, kDouble, 3}, weight());
+  EXPECT_THROW(compile({}, {sum(misfit)}), ValueError);
 }
 
 TEST(Promotion, HalvesOfTwoKindsMeetInFloat32) {

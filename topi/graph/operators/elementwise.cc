@@ -6,8 +6,10 @@
 #include <cmath>
 #include <limits>
 
+#include "graph/draft.h"
 #include "graph/operators/entrywise.h"
 #include "graph/operators/parts.h"
+#include "shapes.h"
 
 namespace tulle::topi::graph {
 namespace {
@@ -166,6 +168,12 @@ Results define_constant_power(const Call& call) {
 Results define_gelu(const Call& call) {
   const int how = choice(call["approximate"], {"none", "tanh"}, "gelu: approximate");
   return floating(how == 0 ? "gelu" : "gelu_tanh", {call.x()});
+}
+
+Results define_detach(const Call& call) {
+  if (call.count() > 1 && !same_shape(sizes_of(call.operands[0]), call.x(1).shape()))
+    throw ValueError("detach: the two operands must have one shape");
+  return std::visit([](const auto& x) { return Results(x); }, call.operands[0]);
 }
 
 // Gradients.
@@ -357,21 +365,20 @@ void add_elementwise(Table& table) {
   const auto define_astype = [](const Call& call) {
     return in_type(call["dtype"].dtype(), call.x());
   };
-  const auto define_detach = [](const Call& call) {
-    return std::visit([](const auto& x) { return Results(x); }, call.operands[0]);
-  };
   constexpr auto kExpand = expand<0, false>;
-  table.insert(table.end(),
-               {{"astype", "d", "dtype", nullptr, define_astype, {passed}, kExpand},
-                {"gelu", "d", "approximate", nullptr, define_gelu, {of_gelu}, kExpand},
-                {"constant_power",
-                 "d",
-                 "exponent dtype",
-                 nullptr,
-                 define_constant_power,
-                 {of_constant_power}},
-                // It stops gradients, as for the steps that a function takes under torch.no_grad().
-                {"detach", "a", "", nullptr, define_detach, {nullptr}}});
+  table.insert(
+      table.end(),
+      {{"astype", "d", "dtype", nullptr, define_astype, {passed}, kExpand},
+       {"gelu", "d", "approximate", nullptr, define_gelu, {of_gelu}, kExpand},
+       {"constant_power",
+        "d",
+        "exponent dtype",
+        nullptr,
+        define_constant_power,
+        {of_constant_power}},
+       // It stops gradients, as for the steps that a function takes under torch.no_grad().
+       // After an update in place, they go on to the second operand, which is the former value.
+       {"detach", "a|d", "", broadcast_operands, define_detach, {nullptr, passed}}});
   for (size_t i = first; i < table.size(); ++i) table[i].is_elementwise = true;
 }
 

@@ -6,6 +6,7 @@
 #include "graph/operators/parts.h"
 #include "graph/spelling.h"
 #include "kernels/recent.h"
+#include "tulle/sparse/convert.h"
 #include "tulle/te/values.h"
 
 namespace tulle::topi::graph {
@@ -37,6 +38,15 @@ bool acts_on_entries(const std::string& name, const Values& operands) {
                          "right_shift", "leaky_relu"});
 }
 
+/// As a kernel has it. A small number may become zero.
+Number rounded(const Number& number, DataType dtype) {
+  if (!dtype.is_float()) return number;
+  const runtime::NDArray wide = runtime::NDArray::empty({1}, DataType::floating(64));
+  *wide.data<double>() = number.as_float();
+  const runtime::NDArray own = sparse::convert_values(wide, dtype, sparse::Overflow::kInfinity);
+  return *sparse::convert_values(own, wide.dtype()).data<double>();
+}
+
 /// Whether the operator's definition gives zero for these numbers.
 bool gives_zero(const std::string& name, const Values& operands, const std::vector<Number>& numbers,
                 const Attributes& attributes) {
@@ -54,7 +64,8 @@ bool gives_zero(const std::string& name, const Values& operands, const std::vect
     op.check(std::vector(operands.size(), &dense), attributes);
     std::vector<Defined> constants;
     for (size_t i = 0; i < operands.size(); ++i) {
-      const Expr value = number_constant(operands[i].dtype(), numbers[i]);
+      const Expr value =
+          number_constant(operands[i].dtype(), rounded(numbers[i], operands[i].dtype()));
       constants.emplace_back(compute(Shape(), [&](const std::vector<Expr>&) { return value; }));
     }
     return is_zero_formula(std::get<Tensor>(op.define({name, constants, attributes, {}, {}})[0]));
@@ -65,9 +76,11 @@ bool gives_zero(const std::string& name, const Values& operands, const std::vect
 bool keeps_zero(const std::string& name, const Values& operands, const Attributes& attributes) {
   std::vector<std::optional<Number>> known;
   for (const Value& x : operands) {
-    const bool is_asked = x.ref().is_input() && x.rank() == 0;
+    Ref ref = x.ref();
+    if (x.node() != nullptr && x.node()->name == "detach") ref = x.node()->operands[0];
+    const bool is_asked = ref.is_input() && x.rank() == 0;
     known.push_back(x.is_sparse() ? Number(0)
-                    : is_asked    ? x.builder().known_number(x.ref().position)
+                    : is_asked    ? x.builder().known_number(ref.position)
                                   : std::nullopt);
   }
   const auto is_zero = [](const std::optional<Number>& x) { return x && x->as_float() == 0; };

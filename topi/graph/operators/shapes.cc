@@ -69,7 +69,7 @@ void relate_run(Sizing& node, const Lengths& from, Lengths& to, const Length* op
                [](const Length& length) { return length.value != 1; });
   if (node.are_stored[0] && merged.size() == 2) {
     if (is_last && node.sizes.is_checked()) return;
-  } else {
+  } else if (node.sizes.is_checked()) {
     for (size_t i = 1; i < merged.size(); ++i) node.sizes.fix(merged[i]);
   }
   node.equal(count_of(from), count_of(to));
