@@ -479,6 +479,29 @@ def test_a_compiled_write_to_the_weight_raises(write):
     assert_close(layer(x), dense(x))
 
 
+@pytest.mark.parametrize(
+    "trace",
+    [
+        lambda model, x: torch.export.export(model, (x,)),
+        lambda model, x: make_fx(model)(x),
+        through_make_fx("fake"),
+    ],
+)
+def test_a_traced_write_to_the_weight_raises(trace):
+    dense, layer, x = pair()
+    for write in WRITES[:-1]:
+
+        class Writer(nn.Sequential):
+            def forward(self, x, write=write):
+                with torch.no_grad():
+                    write(self[0])
+                return self[0](x)
+
+        with pytest.raises(tulle.error.ValueError, match="cannot write to weight"):
+            trace(Writer(layer), x)
+    assert_close(layer(x), dense(x))
+
+
 def test_an_exported_program_runs_in_another_process(tmp_path):
     dense, layer, x = pair()
     rows = ({0: torch.export.Dim("rows")},)

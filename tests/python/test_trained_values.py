@@ -12,6 +12,8 @@ from tulle import ops
 
 torch = pytest.importorskip("torch")
 
+from torch.fx.experimental.proxy_tensor import make_fx  # noqa: E402
+
 # One edge reaches each node, or with PARALLEL, two edges reach the first.
 LOOPS, PARALLEL = [[0, 1, 2], [0, 1, 2]], [[0, 0, 1], [0, 0, 1]]
 
@@ -132,3 +134,35 @@ def test_no_view_reaches_a_matrixs_own_memory():
     np.testing.assert_array_equal(matrix.toarray(), dense)
     np.testing.assert_array_equal(matrix.to_scipy("csc").toarray(), dense)
     np.testing.assert_array_equal(matrix @ np.eye(3), dense)
+
+
+class Holder(torch.nn.Module):
+    def __init__(self, make):
+        super().__init__()
+        self.pattern, self.values = tulle.sparse(torch.eye(3)), torch.nn.Parameter(torch.ones(3))
+        self.held = make and make(self.pattern.with_values(self.values))
+
+    def forward(self, x):
+        return (self.pattern.with_values(self.values) if self.held is None else self.held) @ x
+
+
+@pytest.mark.parametrize("make", [lambda W: W, lambda W: W * 1])
+def test_functional_call_refuses_a_matrix_that_would_miss_its_parameters(make):
+    model, x, other = Holder(make), torch.ones(3), {"values": torch.full((3,), 2.0)}
+
+    def call(parameters):
+        return torch.func.functional_call(model, parameters, x)
+
+    for attempt in (call, make_fx(call), torch.compile(call, backend="aot_eager")):
+        with pytest.raises(tulle.error.ValueError, match="inside forward"):
+            attempt(other)
+    assert call(dict(model.named_parameters())).tolist() == model(x).tolist() == [1, 1, 1]
+    assert torch.func.functional_call(Holder(None), other, x).tolist() == [2, 2, 2]
+
+
+def test_a_trace_of_functional_call_with_the_modules_own_parameters_reaches_its_matrix():
+    model, x = Holder(lambda W: W), torch.ones(3)
+    traced = make_fx(lambda p, x: torch.func.functional_call(model, p, x), tracing_mode="fake")(
+        dict(model.named_parameters()), x
+    )
+    assert traced({"values": torch.full((3,), 2.0)}, x).tolist() == [2, 2, 2]

@@ -113,6 +113,9 @@ class LiveMatrix(SparseMatrix):
         return tensor
 
     def _check_origins(self) -> None:
+        staleness.check_in_place(self._tensor)
+        for origin in self._origins:
+            staleness.check_in_place(origin.tensor)
         if not is_recording():
             staleness.check_held(self._tensor)
             for origin in self._origins:

@@ -5,10 +5,12 @@ from __future__ import annotations
 import functools
 import sys
 import weakref
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from tulle import _arrays as arrays
 from tulle import _core, error
+from tulle._tracers.detect import is_compiling, is_recording
 
 # A longer way from a parameter has a step that saves a tensor, and so raises in PyTorch.
 _MOST_STEPS = 8
@@ -18,6 +20,16 @@ _MOST_READ = 4
 # By their id, the parameters that matrices hold, and those of them that a module has since dropped.
 _held: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
 _replaced: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
+
+
+class _Swap:
+    """The parameters in whose place a running `functional_call` has put other tensors."""
+
+    def __init__(self, displaced: list[Any]) -> None:
+        self.displaced = displaced
+
+
+_swaps: list[_Swap] = []
 
 
 def trained_owner(tensor: Any) -> Any:
@@ -34,10 +46,49 @@ def _note_replacement(module: Any, name: str, new: Any) -> None:
     _replaced.pop(id(new), None)
 
 
+def _displaces(new: Any, old: Any) -> bool:
+    if new is old:
+        return False
+    if is_compiling():
+        return True
+    if id(old) not in _held:
+        return False
+    if not is_recording():
+        return True
+    from tulle._tracers.recording import stand_in  # That imports this module.
+
+    return new is not stand_in(old)
+
+
+def _noting_displacement(call: Callable[..., Any]) -> Callable[..., Any]:
+    """`functional_call` swaps parameters without running any hook."""
+
+    @functools.wraps(call)
+    def noting(module: Any, parameters_and_buffers: Any, *rest: Any, **options: Any) -> Any:
+        own = module.named_parameters(remove_duplicate=False)
+        swap = _Swap([x for name, x in own if _displaces(parameters_and_buffers.get(name, x), x)])
+        _swaps.append(swap)
+        try:
+            return call(module, parameters_and_buffers, *rest, **options)
+        finally:
+            _swaps.remove(swap)
+
+    return noting
+
+
 @functools.cache
 def _watch_modules() -> None:
-    modules = sys.modules["torch"].nn.modules.module
-    modules.register_module_parameter_registration_hook(_note_replacement)
+    nn = sys.modules["torch"].nn
+    nn.modules.module.register_module_parameter_registration_hook(_note_replacement)
+    nn.utils.stateless._functional_call = _noting_displacement(nn.utils.stateless._functional_call)
+
+
+def check_in_place(tensor: Any) -> None:
+    if _swaps and any(x is tensor or x is tensor._base for s in _swaps for x in s.displaced):
+        raise error.ValueError(
+            "functional_call has put another tensor in place of the parameter behind this "
+            "SparseMatrix, which would not see it. Make the matrix inside forward."
+        )
 
 
 def hold(tensor: Any) -> None:

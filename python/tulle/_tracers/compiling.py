@@ -22,6 +22,7 @@ from torch.fx.experimental.symbolic_shapes import guard_scalar
 from tulle._matrix.edge_list import EdgeList, Edges
 from tulle._matrix.live import LiveMatrix, View
 from tulle._matrix.matrix import SparseMatrix
+from tulle._matrix.staleness import check_in_place
 from tulle._tracers.detect import FUNCTIONS
 
 # Dynamo hands `A @ x` to `__torch_function__` with its operands swapped. Its table of reflected
@@ -54,6 +55,7 @@ def _outline(value: Any, tensors: list[Any], objects: dict[str, Any]) -> Any:
         tensors.append(value if is_tensor else torch.as_tensor(value))
         return "tensor" if is_tensor else "ndarray", len(tensors) - 1
     if isinstance(value, LiveMatrix):
+        check_in_place(value._tensor)
         parts = (value._base, value._tensor, value._view, value._edges)
         return "live", _outline(parts, tensors, objects)
     if isinstance(value, (SparseMatrix, EdgeList)):

@@ -110,7 +110,7 @@ class _Call(NamedTuple):
                     break
 
 
-def _stand_in(tensor: Any) -> Any:
+def stand_in(tensor: Any) -> Any:
     """`torch.export` puts fakes in place of a module's parameters, but not in its matrices."""
     fakes, proxies = torch._guards.active_fake_mode(), get_proxy_mode()
     if fakes is None or proxies is None or type(tensor) is not torch.nn.Parameter:
@@ -124,7 +124,7 @@ def _tensor_and_constant(operand: Any, spec: Spec) -> tuple[Any, Any]:
     if spec.kind == "number":
         return None, operand
     if arrays.is_torch(operand):
-        return _stand_in(operand), None
+        return stand_in(operand), None
     with _disable_current_modes():
         return packed(operand) if spec.kind == "matrix" else (as_tensor(operand), None)
 

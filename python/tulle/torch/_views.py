@@ -7,6 +7,7 @@ a write reaches them or raises.
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -235,6 +236,18 @@ class _Spread(torch.autograd.Function):  # type: ignore[misc]
         return ctx.pattern.gathered(dense).view(ctx.shape), None
 
 
+def _written(name: str, args: Any, kwargs: Any) -> Any:
+    """The argument that a function of this name writes to, if any."""
+    is_in_place = name in _ASSIGNMENTS or (name.endswith("_") and not name.endswith("__"))
+    return args[0] if is_in_place and args else kwargs.get("tensor" if is_in_place else "out")
+
+
+def _traced_write() -> error.ValueError:
+    return error.ValueError(
+        "SparseLinear: a compiled or traced function cannot write to weight. Write to layer.values."
+    )
+
+
 class _Compiled(Tensor):  # type: ignore[misc]
     """`layer.weight` under `torch.compile`, where a write would reach only a temporary."""
 
@@ -251,24 +264,52 @@ class _Compiled(Tensor):  # type: ignore[misc]
         cls, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
         name, kwargs = func.__name__, kwargs or {}
-        is_in_place = name in _ASSIGNMENTS or (name.endswith("_") and not name.endswith("__"))
-        written = (
-            args[0] if is_in_place and args else kwargs.get("tensor" if is_in_place else "out")
-        )
-        if isinstance(written, _Compiled):
-            raise error.ValueError(
-                "SparseLinear: a compiled function cannot write to weight. Write to layer.values."
-            )
+        if isinstance(_written(name, args, kwargs), _Compiled):
+            raise _traced_write()
         with DisableTorchFunctionSubclass():
             result = func(*args, **kwargs)
             is_view = name in _VIEWING and type(result) is Tensor
             return result.as_subclass(_Compiled) if is_view else result
 
 
+class _Recorded(_Compiled):
+    """The same under `make_fx` and `torch.export`. They know a tensor by its identity, and it may
+    be of their own class, so `_guarded` mixes this one in."""
+
+    @classmethod
+    def __torch_function__(
+        cls, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        with DisableTorchFunctionSubclass():
+            written = tree_leaves(_written(func.__name__, args, kwargs := kwargs or {}))
+            if any(isinstance(x, _Recorded) for x in written):
+                raise _traced_write()
+            result = func(*args, **kwargs)
+            own = [x for x in tree_leaves((args, kwargs)) if isinstance(x, _Recorded)]
+            for leaf in tree_leaves(result):
+                has_memory = isinstance(leaf, Tensor) and leaf.layout == torch.strided
+                if has_memory and any(torch._C._is_alias_of(leaf, x) for x in own):
+                    _guarded(leaf)
+            return result
+
+
+@functools.cache
+def _with_guard(kind: type) -> type:
+    return kind if issubclass(kind, _Recorded) else type(kind.__name__, (_Recorded, kind), {})
+
+
+def _guarded(tensor: Tensor) -> Tensor:
+    kind: type = type(tensor)
+    tensor.__class__ = _with_guard(kind)
+    return tensor
+
+
 def weight(layer: SparseLinear) -> Tensor:
     if _is_traced(layer.values):
         dense = layer._pattern.dense(layer.values)
-        return dense.as_subclass(_Compiled) if torch.compiler.is_dynamo_compiling() else dense
+        if torch.compiler.is_dynamo_compiling():
+            return dense.as_subclass(_Compiled)
+        return dense if get_proxy_mode() is None else _guarded(dense)
     lazy = _Spread.apply(layer.values, layer._pattern)
     lazy._layer = layer
     return lazy
