@@ -125,9 +125,9 @@ class TulleFunction(torch.autograd.Function):  # type: ignore[misc]
     def forward(ctx: Any, call: Any, *operands: Any) -> tuple[Any, ...]:
         step = call.step
         results = (*run_dense(call.graph, [*operands], call.place, operands[call.leader]),)
-        ctx.save_for_backward(*step.pick_saved(operands + results))
+        # All that `save_for_backward` and `set_materialize_grads` do, without the two calls.
+        ctx.to_save, ctx.materialize_grads = step.pick_saved(operands + results), False
         ctx.call = call, step.pick_constants(operands)
-        ctx.set_materialize_grads(False)
         if step.fixed:
             ctx.mark_non_differentiable(*[results[i] for i in step.fixed])
         return results

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, is_grad_enabled
 from torch._C import _are_functorch_transforms_active as _is_transformed
 from torch._C import _is_any_autocast_enabled as _is_autocasting
 from torch._C import _len_torch_dispatch_stack as _count_dispatch_modes
@@ -25,7 +25,7 @@ from tulle._autograd.function import Call
 from tulle._core import tensor_signature
 from tulle._jit.trace import Trace, apply
 from tulle._matrix.matrix import SparseMatrix
-from tulle.target import current_target
+from tulle.target import _enclosing
 from tulle.torch import _patterns
 
 _MOST_PRODUCTS = 256
@@ -94,7 +94,7 @@ class _Arranged:
 
 
 def _key(tensors: tuple[Tensor, ...], form: Form) -> tuple[Hashable, ...]:
-    return tensor_signature(tensors), form, torch.is_grad_enabled(), current_target()
+    return tensor_signature(tensors), form, is_grad_enabled(), _enclosing.get()
 
 
 class Inspected:
