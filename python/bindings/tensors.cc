@@ -92,7 +92,8 @@ bool is_plain_tensor(py::handle object) {
 }
 
 bool is_recording() {
-  const py::handle detect = PyDict_GetItemString(PyImport_GetModuleDict(), "tulle._tracers.detect");
+  const py::handle detect =
+      PyDict_GetItemString(PyImport_GetModuleDict(), "tulle._dispatch.detect");
   return detect && detect.attr("is_recording")().cast<bool>();
 }
 

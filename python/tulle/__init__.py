@@ -9,6 +9,7 @@ import importlib as _importlib
 import typing as _typing
 
 from tulle import (
+    _assembly,  # noqa: F401
     _core,
     _pickled_names,  # noqa: F401
     compat,
@@ -25,10 +26,10 @@ from tulle import (
     topi,
 )
 from tulle import ndarray as nd
-from tulle._files.matrix_file import read, write
+from tulle._files.from_any import sparse
+from tulle._files.matrix_file import read
+from tulle._files.write import write
 from tulle._jit.function import jit
-from tulle._matrix.from_any import sparse
-from tulle._matrix.from_edges import from_edges
 from tulle._matrix.matrix import SparseMatrix
 from tulle._process import get_num_threads, set_num_threads, stats
 from tulle._reuse.block import reuse
@@ -92,6 +93,7 @@ from tulle._tuning import tuning
 from tulle.compat._names import cl, contrib, float32, int8, int32, make, testing
 from tulle.error import Error
 from tulle.ndarray import context, cpu, gpu
+from tulle.ops._edges import from_edges
 from tulle.schedule import create_schedule
 
 if _typing.TYPE_CHECKING:

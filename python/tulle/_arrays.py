@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from tulle import _core, _expect, error
-from tulle._tracers.detect import is_recording
+from tulle._dispatch.detect import is_recording
 
 HOST = _core.context("cpu", 0)
 

@@ -129,3 +129,10 @@ def choice(value: object, valid: tuple[str, ...], where: str) -> str:
     if result not in valid:
         raise error.ValueError(f"{where} must be {' or '.join(map(repr, valid))}, but is {value!r}")
     return result
+
+
+def pair(value: object, where: str) -> tuple[int, int]:
+    found = [integer(*item) for item in each(value, where)]
+    if len(found) not in (1, 2):
+        raise error.ValueError(f"{where} must be one or two numbers, but is {value}")
+    return found[0], found[-1]

@@ -2,15 +2,15 @@
 
 import sys
 
-from tulle._files import matrix_file
-from tulle._matrix import formats, from_any, from_edges, product
+from tulle._matrix import formats, product
 
+# Of the first three, a pickle can name only functions that the package itself has.
 sys.modules.update(
     {
-        "tulle._edges": from_edges,
-        "tulle._matrix_file": matrix_file,
+        **dict.fromkeys(
+            ["tulle._edges", "tulle._matrix_file", "tulle._sparse"], sys.modules["tulle"]
+        ),
         "tulle._matrix_formats": formats,
         "tulle._matrix_product": product,
-        "tulle._sparse": from_any,
     }
 )

@@ -207,6 +207,6 @@ def test_a_mean_does_not_overflow_where_its_sum_would(target, dtype):
 def test_a_number_that_rounds_to_zero_counts_as_zero(dtype, tiny):
     dense = np.array([[1, 0], [0, 2]], dtype)
     A = tulle.sparse(dense)
-    np.testing.assert_array_equal(A >= tiny, dense >= tiny)
-    np.testing.assert_array_equal(A == tiny, dense == tiny)  # noqa: SIM300
+    np.testing.assert_array_equal(ops.greater_equal(A, tiny), dense >= tiny)
+    np.testing.assert_array_equal(ops.equal(A, tiny), dense == tiny)
     assert (A + tiny).nnz == 2

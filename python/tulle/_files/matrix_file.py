@@ -12,9 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tulle import _arrays, _expect, error
-from tulle._files.replacing import replacing
 from tulle._files.stored import Stored
-from tulle._matrix.from_any import sparse
 from tulle._matrix.matrix import SparseMatrix
 
 Path = str | bytes | os.PathLike[str] | os.PathLike[bytes]
@@ -47,7 +45,7 @@ def _import_archive_libraries() -> None:
 
 
 @contextlib.contextmanager
-def _memory_reported(path: str, action: str) -> Iterator[None]:
+def memory_reported(path: str, action: str) -> Iterator[None]:
     try:
         _import_archive_libraries()
         yield
@@ -99,7 +97,7 @@ def to_matrix(path: str, stored: Stored, dtype: str | None) -> SparseMatrix:
 def read_arrays(path: Path, dtype: Any = None) -> MatrixFile:
     """As `read`, but gives plain arrays."""
     path, dtype = _expect.path(path, "read: path"), _dtype(dtype)
-    with _memory_reported(path, "read"):
+    with memory_reported(path, "read"):
         stored = _load(path, dtype)
         _, data, (indices, indptr), shape = stored.source
         if shape is None or not stored.is_canonical or dtype not in (None, data.dtype.name):
@@ -130,21 +128,5 @@ def read(
     Whatever is not understood in full raises `tulle.Error`, which names the line and the cause.
     """
     path, dtype = _expect.path(path, "read: path"), _dtype(dtype)
-    with _memory_reported(path, "read"):
+    with memory_reported(path, "read"):
         return to_matrix(path, _load(path, dtype, member, columns, max_unpacked_bytes), dtype)
-
-
-def write(path: Path, A: Any) -> None:
-    """Writes whatever `tulle.sparse` takes as .mtx, .mtx.gz or .npz, by the end of `path`.
-
-    Values survive exactly. An existing file keeps its permissions, and if writing fails, its
-    contents.
-    """
-    path = _expect.path(path, "write: path")
-    with _memory_reported(path, "write"):
-        from tulle._files import writing
-
-        writer = writing.writer_for(path)
-        matrix = A if isinstance(A, SparseMatrix) else sparse(A, prepare=False)
-        with replacing(path) as file:
-            writer(file, matrix)

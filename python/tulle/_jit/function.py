@@ -13,12 +13,13 @@ import numpy as np
 
 from tulle import _expect, error
 from tulle._arrays import records_gradients
-from tulle._jit import context, explain, export, trees
-from tulle._jit.blame import located
+from tulle._dispatch import above, context
+from tulle._dispatch.blame import located
+from tulle._dispatch.detect import is_compiling, is_recording
+from tulle._jit import explain, export, trees
 from tulle._jit.operands import is_array
 from tulle._jit.trace import Trace
 from tulle._jit.watch import Trusted, Watch
-from tulle._tracers.detect import is_compiling, is_recording
 from tulle.target import Target, _given
 
 
@@ -63,16 +64,12 @@ class Jitted:
 
     def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
         if is_compiling():
-            from tulle._tracers import compiling  # That imports PyTorch.
-
-            return compiling.call_jitted(self, arguments, keywords)
+            return above.compiling().call_jitted(self, arguments, keywords)
         if context.is_tracing():
             return self._function(*arguments, **keywords)
         if is_recording():
-            from tulle._tracers import recording  # That imports PyTorch.
-
             follow = functools.partial(self._follow, arguments=arguments, keywords=keywords)
-            return recording.evaluate(follow, self._target, repeats=False)
+            return above.recording().evaluate(follow, self._target, repeats=False)
         trace = Trace()
         return trace.evaluate(self._follow(trace, arguments, keywords), self._target)
 

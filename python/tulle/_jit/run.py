@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from tulle import _arrays as arrays
 from tulle import _core
-from tulle._jit import context
+from tulle._dispatch import above, context
 from tulle._jit.graph import Graph
 from tulle._jit.operands import device_of, empty_like, is_array, leader
 from tulle._matrix.matrix import SparseMatrix
@@ -51,15 +50,9 @@ def run(
     `is_plain` promises that all those arrays are NumPy's.
     """
     if not is_plain and any(map(arrays.requires_gradient, operands)):
-        return _recorder()(graph, operands, where)
+        results: list[Any] = above.autograd().run_recorded(graph, operands, where)
+        return results
     return run_detached(graph, operands, where, is_plain)
-
-
-@functools.cache
-def _recorder() -> Callable[[Graph, list[Any], Where], list[Any]]:
-    from tulle._autograd.function import run_recorded  # That imports PyTorch.
-
-    return run_recorded
 
 
 def run_detached(

@@ -12,8 +12,10 @@ import numpy as np
 from tulle import _arrays as arrays
 from tulle import _core, error
 from tulle._arrays import records_gradients, requires_gradient
-from tulle._jit import alignment, context, trees
-from tulle._jit.blame import located
+from tulle._dispatch import above, context
+from tulle._dispatch.blame import located
+from tulle._dispatch.detect import is_recording
+from tulle._jit import alignment, trees
 from tulle._jit.graph import INPUT, Graph, Ref, Spec
 from tulle._jit.operands import is_array, leader, readable, spec_of, traceable_array
 from tulle._jit.run import run
@@ -22,7 +24,6 @@ from tulle._matrix import staleness
 from tulle._matrix.live import LiveMatrix, watching
 from tulle._matrix.matrix import SparseMatrix
 from tulle._matrix.staleness import Origin
-from tulle._tracers.detect import is_recording
 
 P = ParamSpec("P")
 
@@ -234,10 +235,10 @@ def traceable(function: Callable[P, Any]) -> Callable[P, Any]:
         if (trace := context.trace.get()) is not None and trace.is_open:
             return function(*arguments, **keywords)
         if is_recording():
-            from tulle._tracers import recording  # That imports PyTorch.
-
-            given = trees.mapped(recording.as_number, (arguments, keywords))
-            return recording.evaluate(lambda x: x.follow(function, *given), None, repeats=True)
+            given = trees.mapped(above.recording().as_number, (arguments, keywords))
+            return above.recording().evaluate(
+                lambda x: x.follow(function, *given), None, repeats=True
+            )
         trace = Trace()
         return trace.evaluate(trace.follow(function, arguments, keywords))
 

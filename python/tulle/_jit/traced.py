@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import sys
 from collections.abc import Iterator
 from typing import Any, NoReturn
 
@@ -11,10 +10,11 @@ import numpy as np
 
 from tulle import _arrays as arrays
 from tulle import _core, error
-from tulle._jit import dtypes
-from tulle._jit.blame import located
+from tulle import _dtypes as dtypes
+from tulle._dispatch import above
+from tulle._dispatch.blame import located
+from tulle._dispatch.methods import Arithmetic, Method, both_ways, call, operator
 from tulle._jit.graph import INPUT
-from tulle._jit.methods import Arithmetic, Method, both_ways, call, operator
 
 # NumPy's names for what `tulle.ops` has under another.
 _SYNONYMS = {"amax": "max", "amin": "min", "around": "round", "rint": "round", "fabs": "abs"}
@@ -37,7 +37,7 @@ def unsupported(what: str) -> error.TypeError:
 
 def _call_for_numpy(name: str, arguments: Any, keywords: dict[str, Any]) -> Any:
     ours = _SYNONYMS.get(name, name)
-    if ours not in sys.modules["tulle.ops"].__all__:
+    if ours not in above.ops.__all__:
         raise unsupported(f"numpy.{name}")
     if name == "where" and len(arguments) != 3:
         raise unsupported("numpy.where with one argument, whose result has no fixed shape,")

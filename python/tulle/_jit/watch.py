@@ -15,8 +15,8 @@ import numpy as np
 
 from tulle import _arrays as arrays
 from tulle import _core, error
-from tulle._jit.blame import located
-from tulle._tracers.detect import is_recording
+from tulle._dispatch.blame import located
+from tulle._dispatch.detect import is_recording
 
 # Reading a larger array twice more at each call would cost more than many a kernel that uses it.
 _MOST_READ_ALWAYS = 1 << 16

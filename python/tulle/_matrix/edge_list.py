@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tulle import _core
-from tulle._jit.dtypes import number_type
+from tulle._dtypes import number_type
 
 if TYPE_CHECKING:
     from tulle._matrix.matrix import SparseMatrix

@@ -12,13 +12,14 @@ import numpy as np
 
 from tulle import _arrays as arrays
 from tulle import _core, error
-from tulle._jit import dtypes
-from tulle._jit.methods import both_ways
+from tulle import _dtypes as dtypes
+from tulle._dispatch import above
+from tulle._dispatch.detect import is_recording, visible
+from tulle._dispatch.methods import both_ways
 from tulle._matrix import product, staleness
 from tulle._matrix.edge_list import Edges
 from tulle._matrix.matrix import SparseMatrix
 from tulle._matrix.staleness import Origin
-from tulle._tracers.detect import is_recording, visible
 from tulle.target import Target
 
 _VALUES = "with_values: data"
@@ -48,7 +49,7 @@ class View(NamedTuple):
         """Of the tensor, or of the traced value that stands for it."""
         values = tensor if self.merger is None else self.merger @ tensor
         for dtype in self.conversions:
-            values = sys.modules["tulle.ops"].astype(values, dtype)
+            values = above.ops.astype(values, dtype)
         return values
 
 

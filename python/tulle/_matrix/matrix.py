@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import importlib
 import numbers
-import sys
 import weakref
 from typing import Any, NoReturn
 
@@ -13,15 +12,15 @@ from numpy.typing import NDArray
 
 from tulle import _arrays as arrays
 from tulle import _core, _expect, error
-from tulle._jit import context
-from tulle._jit.methods import Arithmetic, operator
+from tulle._dispatch import above, context
+from tulle._dispatch.detect import is_compiling, is_recording, visible
+from tulle._dispatch.methods import Arithmetic, operator
+from tulle._dispatch.tensor_operators import TorchFunction
 from tulle._matrix import edge_list, formats, product, sources, spgemm
 from tulle._matrix import state as matrix_state
 from tulle._matrix.edge_list import Edges
 from tulle._matrix.product import Explanation
 from tulle._matrix.sources import Shape, Source
-from tulle._tracers.detect import is_compiling, is_recording, visible
-from tulle._tracers.tensor_operators import TorchFunction
 from tulle.target import Target
 
 _NUMBERS = (int, float)
@@ -299,11 +298,8 @@ class SparseMatrix(Arithmetic):
         if context.is_traced(data):
             return _with_traced_values(self._structure, data)  # type: ignore[no-any-return]
         structure = self._structure
-        if arrays.is_torch(data):
-            from tulle._matrix.live import LiveMatrix, is_live  # That module imports this one.
-
-            if is_live(data):
-                return LiveMatrix(structure, data)
+        if arrays.is_torch(data) and above.live.is_live(data):
+            return above.live.LiveMatrix(structure, data)  # type: ignore[no-any-return]
         values, edges = arrays.shared(data, "with_values: data"), structure._derived.get("edges")
         return self._alike(structure._native.with_values(values), edges and edges.without_terms())
 
@@ -319,9 +315,7 @@ class SparseMatrix(Arithmetic):
     @visible
     def with_edge_values(self, values: Any) -> SparseMatrix:
         """As `with_values`, with a value for each edge that `from_edges` got, in that order."""
-        from tulle._matrix.from_edges import with_edge_values  # That module imports this one.
-
-        return with_edge_values(self, values, "with_edge_values: values")
+        return above.ops._with_edge_values(self, values, "with_edge_values: values")  # type: ignore[no-any-return]
 
     def explain(
         self, dense: Any, *, side: str = "left", extended: bool = False, schedule: str | None = None
@@ -363,7 +357,7 @@ class SparseMatrix(Arithmetic):
             return _matmul(dense, self) if on_right else _matmul(self, dense)
         if type(dense) is np.ndarray or not arrays.needs_gradient(dense):
             return self._multiply_now(on_right, dense)
-        return sys.modules["tulle.ops"]._with_gradient(self, on_right, dense)
+        return above.ops._with_gradient(self, on_right, dense)
 
     def _multiply_now(
         self,

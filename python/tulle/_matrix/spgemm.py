@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from tulle import _core, error
-from tulle._jit import dtypes
+from tulle import _dtypes as dtypes
 from tulle._matrix import product
 
 if TYPE_CHECKING:

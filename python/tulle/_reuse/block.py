@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 from tulle import _arrays as arrays
 from tulle import _core, error
 from tulle._arrays import HOST
-from tulle._jit import context, run
+from tulle._dispatch import context
+from tulle._jit import run
 from tulle._jit.graph import Graph, Spec
 from tulle._jit.operands import device_of, empty_like, leader
 from tulle._jit.run import Place
@@ -100,6 +101,7 @@ class Block:
             block = block._outer
         return block
 
+    note_copy = staticmethod(history.record_copy)
     note_alignment = staticmethod(history.record_alignment)
 
     def __call__(self, graph: Graph, operands: list[Any], place: Place) -> list[Any]:
@@ -111,6 +113,26 @@ class Block:
             summary, used, place, lambda: run.execute(graph, operands, place), leader(operands)
         )
         return self.run(job)
+
+    def multiply(
+        self,
+        matrix: SparseMatrix,
+        on_right: bool,
+        dense: Any,
+        out: Any,
+        alpha: Any = 1,
+        beta: Any = 0,
+        options: product.Options = product.USUAL,
+    ) -> Any:
+        """`alpha * product + beta * out` in this block. The matrix runs it by itself."""
+
+        def compute() -> list[Any]:
+            return [matrix._multiply_now(on_right, dense, out, alpha, beta, options)]
+
+        job = None
+        with contextlib.suppress(error.Error):  # The product words its own refusals.
+            job = _product_job(matrix, on_right, dense, out, (alpha, beta), options, compute)
+        return (self.run(job) if job and self.is_open else compute())[0]
 
     def run(self, job: _Job) -> list[Any]:
         origins = [
@@ -196,26 +218,6 @@ def current() -> Block | None:
     """The innermost block of this thread or task."""
     found = context.interceptor.get()
     return found if isinstance(found, Block) else None
-
-
-def multiply(
-    matrix: SparseMatrix,
-    on_right: bool,
-    dense: Any,
-    out: Any,
-    alpha: Any = 1,
-    beta: Any = 0,
-    options: product.Options = product.USUAL,
-) -> Any:
-    """`alpha * product + beta * out` in the current block. The matrix runs it by itself."""
-
-    def compute() -> list[Any]:
-        return [matrix._multiply_now(on_right, dense, out, alpha, beta, options)]
-
-    block, job = current(), None
-    with contextlib.suppress(error.Error):  # The product words its own refusals.
-        job = _product_job(matrix, on_right, dense, out, (alpha, beta), options, compute)
-    return (block.run(job) if job and block and block.is_open else compute())[0]
 
 
 @contextlib.contextmanager

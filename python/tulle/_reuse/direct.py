@@ -8,8 +8,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tulle import _arrays as arrays
+from tulle._dtypes import number_type
 from tulle._jit.alignment import Join
-from tulle._jit.dtypes import number_type
 from tulle._jit.graph import INPUT, Attributes, Listing, Node, Ref, Spec
 from tulle._matrix.product import Options
 

@@ -19,11 +19,11 @@ from torch._dynamo.symbolic_convert import InstructionTranslator
 from torch._dynamo.variables.builtin import BUILTIN_TO_TENSOR_RFN_MAP
 from torch.fx.experimental.symbolic_shapes import guard_scalar
 
+from tulle._dispatch.detect import FUNCTIONS
 from tulle._matrix.edge_list import EdgeList, Edges
 from tulle._matrix.live import LiveMatrix, View
 from tulle._matrix.matrix import SparseMatrix
 from tulle._matrix.staleness import check_in_place
-from tulle._tracers.detect import FUNCTIONS
 
 # Dynamo hands `A @ x` to `__torch_function__` with its operands swapped. Its table of reflected
 # operators lacks this one, so the call would look just like `x @ A`.

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tulle import _expect, error
-from tulle.topi.nn.util import _Padding, _pair, get_pad_tuple
+from tulle.topi.nn.util import _Padding, get_pad_tuple
 
 __all__ = [
     "conv2d_nchw_python",
@@ -54,7 +54,9 @@ def conv2d_nchw_python(
         raise error.ValueError(
             f"{user}: {groups} group(s) of filters {w_np.shape} do not fit images {a_np.shape}"
         )
-    down, across = (_positive(step, f"{user}: stride") for step in _pair(stride, f"{user}: stride"))
+    down, across = (
+        _positive(step, f"{user}: stride") for step in _expect.pair(stride, f"{user}: stride")
+    )
     top, left, bottom, right = get_pad_tuple(padding, kernel)
     padded = np.pad(a_np.astype(np.float64), [(0, 0), (0, 0), (top, bottom), (left, right)])
     if kernel[0] > padded.shape[2] or kernel[1] > padded.shape[3]:
@@ -83,8 +85,10 @@ def pool_grad_nchw(
     user = "pool_grad_nchw"
     _expect.choice(pool_type, ("max", "avg"), f"{user}: pool_type")
     batch, channels, height, width = _of_rank(a_np, 4, f"{user}: a_np").shape
-    kernel = _pair(pool_size, f"{user}: pool_size")
-    down, across = (_positive(s, f"{user}: strides") for s in _pair(strides, f"{user}: strides"))
+    kernel = _expect.pair(pool_size, f"{user}: pool_size")
+    down, across = (
+        _positive(s, f"{user}: strides") for s in _expect.pair(strides, f"{user}: strides")
+    )
     top, left, bottom, right = get_pad_tuple(padding, kernel)
     rows = _window_count(top + height + bottom, kernel[0], down, ceil_mode)
     columns = _window_count(left + width + right, kernel[1], across, ceil_mode)

@@ -10,14 +10,15 @@ import numpy as np
 
 from tulle import _arrays as arrays
 from tulle import _core, _expect, error
-from tulle._jit import context, dtypes
+from tulle import _dtypes as dtypes
+from tulle._dispatch import context
+from tulle._dispatch.detect import is_recording, visible
 from tulle._jit.graph import Spec
 from tulle._jit.operands import device_of, empty_like, moved, readable, spec_of
 from tulle._jit.run import choose
 from tulle._jit.trace import current, traceable
 from tulle._jit.traced import Traced, leaked, unsupported
 from tulle._matrix.matrix import SparseMatrix
-from tulle._tracers.detect import is_recording, visible
 from tulle.ops._elementwise import astype
 
 _REDUCTIONS = ("dot", "sum", "nrm1", "nrm2")

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from tulle import _arrays as arrays
 from tulle import _core, _expect, _progress, error
-from tulle._matrix.from_any import sparse
+from tulle._files.from_any import sparse
 from tulle._matrix.matrix import SparseMatrix
 from tulle.mpi._matrix import DistributedMatrix
 from tulle.mpi._system import joint_solve

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from tulle import _core, _expect
-from tulle._jit import context
+from tulle._dispatch import context
 from tulle._matrix import spgemm
 from tulle._matrix.matrix import SparseMatrix
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from tulle import _arrays as arrays
 from tulle import _expect, error
-from tulle._matrix.from_any import sparse
+from tulle._files.from_any import sparse
 from tulle._matrix.sources import place
 from tulle.mpi._blocks import Rows, cut
 from tulle.mpi._group import Group

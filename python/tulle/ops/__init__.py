@@ -3,7 +3,7 @@
 Each runs at once on arrays and sparse matrices, or is traced inside `tulle.jit`.
 """
 
-from tulle._tracers.detect import publish as _publish
+from tulle._dispatch.detect import publish as _publish
 from tulle.ops._attention import attention, sddmm
 from tulle.ops._convolutions import (
     conv1d,
@@ -13,6 +13,7 @@ from tulle.ops._convolutions import (
     conv2d_backward_data,
     conv2d_backward_filter,
 )
+from tulle.ops._edges import with_edge_values as _with_edge_values  # noqa: F401
 from tulle.ops._elementwise import (
     abs,
     add,

@@ -6,8 +6,8 @@ import math
 import numbers
 from typing import Any
 
+from tulle import _dtypes as dtypes
 from tulle import _expect
-from tulle._jit import dtypes
 from tulle._jit.trace import apply, current, traceable
 from tulle._jit.traced import Traced
 from tulle._matrix.matrix import SparseMatrix

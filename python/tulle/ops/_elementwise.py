@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from tulle import _arrays as arrays
+from tulle import _dtypes as dtypes
 from tulle import _expect
-from tulle._jit import dtypes
 from tulle._jit.trace import NUMBERS, current, traceable
 from tulle.ops import _parallel
 from tulle.ops._joins import merging

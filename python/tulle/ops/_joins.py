@@ -7,7 +7,8 @@ from collections.abc import Callable
 from typing import Any
 
 from tulle import _core
-from tulle._jit import context, dtypes
+from tulle import _dtypes as dtypes
+from tulle._dispatch import context
 from tulle._matrix.edge_list import MERGED
 from tulle._matrix.matrix import SparseMatrix
 from tulle.target import current_target

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from tulle import _dtypes as dtypes
 from tulle import _expect, error
-from tulle._jit import dtypes
 from tulle._jit.trace import current, traceable
 from tulle._jit.traced import Traced
 from tulle.ops import _sparse

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from tulle import _dtypes as dtypes
 from tulle import error
-from tulle._jit import dtypes
 from tulle._jit.trace import apply, current
 from tulle._jit.traced import Traced
 from tulle._matrix.edge_list import MERGED, Edges, PartName
@@ -133,7 +133,8 @@ def follow_elementwise(result: Traced, operands: Sequence[Any]) -> None:
     ):
         # A sparse row or column multiplies as a dense one, and then masks the product.
         follow_elementwise(pattern, (matrix, None))
-        return follow_elementwise(result, (None, pattern, None))
+        follow_elementwise(result, (None, pattern, None))
+        return
     is_joined = pattern._ref != matrices[0]._ref and not _is_detached(pattern)
     if (
         is_joined

@@ -12,7 +12,6 @@ from typing import Any
 from tulle import _expect, error
 from tulle._jit.trace import apply, traceable
 from tulle.ops import _shapes, _sparse
-from tulle.topi.nn.util import _pair
 
 Lengths = int | Sequence[int]
 
@@ -38,9 +37,9 @@ def _sliding(
     ceil_mode: bool,
     count_include_pad: bool = True,
 ) -> Any:
-    size = _pair(kernel_size, f"{user}: kernel_size")
-    step = size if stride is None else _pair(stride, f"{user}: stride")
-    sides = _pair(padding, f"{user}: padding")
+    size = _expect.pair(kernel_size, f"{user}: kernel_size")
+    step = size if stride is None else _expect.pair(stride, f"{user}: stride")
+    sides = _expect.pair(padding, f"{user}: padding")
     if min(size) < 1:
         raise error.ValueError(f"{user}: kernel_size must be positive, but is {kernel_size}")
     if any(2 * side > length for side, length in zip(sides, size, strict=True)):
@@ -53,7 +52,7 @@ def _sliding(
 
 
 def _adaptive(user: str, output_size: Lengths, *operands: Any) -> Any:
-    return _pool(user, (_pair(output_size, f"{user}: output_size"),), *operands)
+    return _pool(user, (_expect.pair(output_size, f"{user}: output_size"),), *operands)
 
 
 @traceable

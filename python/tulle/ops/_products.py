@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 
 from tulle import _arrays as arrays
+from tulle import _dtypes as dtypes
 from tulle import _expect, error
-from tulle._jit import context, dtypes
+from tulle._dispatch import context, detect
+from tulle._dispatch.detect import compiled_call, is_compiling, is_recording
 from tulle._jit.trace import apply, current, traceable
 from tulle._jit.traced import Traced, unsupported
 from tulle._matrix import product as matrix_product
@@ -16,9 +18,6 @@ from tulle._matrix import spgemm
 from tulle._matrix.live import LiveMatrix, watching
 from tulle._matrix.matrix import SparseMatrix
 from tulle._matrix.product import USUAL, Options
-from tulle._reuse import block, history
-from tulle._tracers import detect
-from tulle._tracers.detect import compiled_call, is_compiling, is_recording
 from tulle.ops import _elementwise, _parallel
 
 _REDUCTIONS = ("sum", "mean", "max", "min")
@@ -114,7 +113,7 @@ def _product_into(
     result = _product(a, b, alpha, beta, out, options, reduce)
     arrays.note_written(out)
     arrays.view(result, "matmul: the result").copyto(arrays.view(out, "matmul: out"))
-    history.record_copy(result, out)
+    context.note_copy(result, out)
     return out
 
 
@@ -188,10 +187,10 @@ def matmul(
     is_traced = context.is_tracing()
     # A scaled product never becomes a graph, as which it might give other bits.
     is_scaled = out is not None or type(alpha) is not int or alpha != 1
-    is_plain = context.interceptor.get() is None
+    block = context.interceptor.get()
     is_recorded = out is None and not is_traced and (is_recording() or _takes_gradient(a, b))
-    if is_sum and not (is_traced or is_recorded) and (is_scaled or is_plain):
-        multiply = SparseMatrix._multiply_now if is_plain else block.multiply
+    if is_sum and not (is_traced or is_recorded) and (is_scaled or block is None):
+        multiply = SparseMatrix._multiply_now if block is None else block.multiply
         if isinstance(a, SparseMatrix):
             return multiply(a, False, b, out, alpha, beta, options)
         if isinstance(b, SparseMatrix):

@@ -15,10 +15,9 @@ import numpy as np
 
 from tulle import _arrays as arrays
 from tulle import _expect, error
-from tulle._jit import context
+from tulle._dispatch import context
 from tulle._jit.trace import apply, current, traceable
 from tulle._jit.traced import Traced, unsupported
-from tulle._reuse import history
 from tulle.ops import _axes, _parallel
 from tulle.ops._shapes import broadcast_to
 
@@ -136,7 +135,7 @@ def _apply(
         raise error.TypeError(f"{where} must be {source.dtype}, but is {destination.dtype}")
     arrays.note_written(out)
     source.copyto(destination)
-    history.record_copy(result, out)
+    context.note_copy(result, out)
     return out
 
 

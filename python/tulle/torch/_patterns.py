@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch._subclasses.fake_tensor import fake_tensor_tls
 
 from tulle import error
-from tulle._matrix.from_any import sparse
+from tulle._files.from_any import sparse
 from tulle._matrix.matrix import SparseMatrix
 
 if TYPE_CHECKING:

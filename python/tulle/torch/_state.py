@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from tulle import _expect, error
-from tulle._matrix.from_any import sparse
+from tulle._files.from_any import sparse
 from tulle.torch import _patterns
 from tulle.torch._patterns import Pattern
 

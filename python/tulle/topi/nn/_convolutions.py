@@ -8,7 +8,7 @@ from tulle import _core, _expect, error
 from tulle.tensor import Tensor, _tensor
 from tulle.topi._elementwise import cast
 from tulle.topi._transform import reshape, transpose
-from tulle.topi.nn.util import _Padding, _pair, get_pad_tuple
+from tulle.topi.nn.util import _Padding, get_pad_tuple
 
 _Pair = int | Sequence[int]
 _Type = _expect.DataType | None
@@ -45,7 +45,10 @@ def _convolve(
         w = w if layout == "NCHW" else transpose(w, (1, 0, 2, 3))
         groups = int(w.shape[0])
         w = reshape(w, (lengths[0] * lengths[1], 1, *kernel))
-    strides, dilations = _pair(stride, f"{user}: stride"), _pair(dilation, f"{user}: dilation")
+    strides, dilations = (
+        _expect.pair(stride, f"{user}: stride"),
+        _expect.pair(dilation, f"{user}: dilation"),
+    )
     spans = [(n - 1) * d + 1 for n, d in zip(kernel, dilations, strict=True)]
     sides = get_pad_tuple(padding, [max(span, 1) for span in spans])
     axes = list(zip(strides, sides[:2], sides[2:], dilations, strict=True))

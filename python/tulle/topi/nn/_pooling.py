@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from tulle import _core, _expect
 from tulle.tensor import Tensor, _tensor
-from tulle.topi.nn.util import _Padding, _pair, get_pad_tuple
+from tulle.topi.nn.util import _Padding, get_pad_tuple
 
 _Lengths = int | Sequence[int]
 
@@ -25,11 +25,11 @@ def _sliding(
     count_include_pad: bool,
 ) -> _core.Pooling:
     user = kind[0]
-    size = _pair(kernel, f"{user}: kernel")
+    size = _expect.pair(kernel, f"{user}: kernel")
     sides = get_pad_tuple(padding, size)
     return _core.Pooling(
         *kind,
-        (size, _pair(stride, f"{user}: stride"), sides[:2], sides[2:]),
+        (size, _expect.pair(stride, f"{user}: stride"), sides[:2], sides[2:]),
         "padded" if _expect.flag(ceil_mode, f"{user}: ceil_mode") else "dropped",
         _expect.flag(count_include_pad, f"{user}: count_include_pad"),
     )
@@ -79,6 +79,6 @@ def adaptive_pool(
     data: Tensor, output_size: _Lengths, pool_type: str, layout: str = "NCHW"
 ) -> Tensor:
     """Window i of n runs from ⌊i · length / n⌋ up to ⌈(i + 1) · length / n⌉."""
-    size = _pair(output_size, "adaptive_pool: output_size")
+    size = _expect.pair(output_size, "adaptive_pool: output_size")
     pooling = _core.Pooling(*_kind("adaptive_pool", pool_type, layout), size)
     return Tensor(_core.pool(_tensor(data, "adaptive_pool: data"), pooling))

@@ -17,17 +17,10 @@ def get_pad_tuple(padding: _Padding, kernel: Sequence[int]) -> tuple[int, int, i
     if isinstance(padding, str):
         if _expect.choice(padding, ("VALID", "SAME"), where) == "VALID":
             return 0, 0, 0, 0
-        height, width = _pair(kernel, "get_pad_tuple: kernel")
+        height, width = _expect.pair(kernel, "get_pad_tuple: kernel")
         return height // 2, width // 2, (height - 1) // 2, (width - 1) // 2
     sides = [_expect.integer(*item) for item in _expect.each(padding, where)]
     if len(sides) not in (1, 2, 4) or min(sides) < 0:
         raise error.ValueError(f"{where} must be 1, 2 or 4 numbers from 0 up, but is {padding}")
     top, left, bottom, right = sides * (4 // len(sides))
     return top, left, bottom, right
-
-
-def _pair(value: object, where: str) -> tuple[int, int]:
-    numbers = [_expect.integer(*item) for item in _expect.each(value, where)]
-    if len(numbers) not in (1, 2):
-        raise error.ValueError(f"{where} must be one or two numbers, but is {value}")
-    return numbers[0], numbers[-1]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tulle import _core, _expect, error, ndarray
-from tulle._matrix.from_any import sparse
+from tulle._files.from_any import sparse
 from tulle._matrix.matrix import SparseMatrix
 from tulle._te import coerce
 from tulle._te.coerce import Size

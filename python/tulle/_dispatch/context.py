@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
 class Interceptor(Protocol):
     def __call__(self, graph: Graph, operands: list[Any], place: Place) -> list[Any]: ...
+    def multiply(self, *arguments: Any) -> Any: ...
+    def note_copy(self, source: Any, copy: Any) -> None: ...
     def note_alignment(self, first: Any, second: Any, join: Join, both: list[Any]) -> None: ...
 
 
@@ -28,6 +30,12 @@ def is_tracing() -> bool:
     """A task that was started while a function was traced may outlive the trace."""
     found = trace.get()
     return found is not None and found.is_open
+
+
+def note_copy(source: Any, copy: Any) -> None:
+    """Of a result into `out`, which then has its lineage."""
+    if (found := interceptor.get()) is not None:
+        found.note_copy(source, copy)
 
 
 def is_traced(value: object) -> bool:

@@ -5,13 +5,13 @@ from __future__ import annotations
 import functools
 import inspect
 import numbers
-import sys
 from collections.abc import Callable
 from typing import Any
 
 from tulle import error
-from tulle._jit.blame import located
-from tulle._tracers.detect import compiled_call, is_compiling, register
+from tulle._dispatch import above
+from tulle._dispatch.blame import located
+from tulle._dispatch.detect import compiled_call, is_compiling, register
 
 Method = Callable[..., Any]
 
@@ -19,7 +19,7 @@ Method = Callable[..., Any]
 @functools.cache
 def _find(name: str) -> tuple[Method, list[str], int]:
     """A function, its parameters, and how many of them are in the same places as NumPy's."""
-    function = getattr(sys.modules["tulle.ops"], name)  # That imports the classes with methods.
+    function = getattr(above.ops, name)
     function = getattr(function, "__wrapped__", function)  # Without the check for a compiler.
     parameters = list(inspect.signature(function).parameters)
     # Where ours have keepdims, NumPy's have dtype or out.
@@ -54,8 +54,8 @@ def operator(name: str) -> Method:
 def both_ways(name: str) -> tuple[Method, Method]:
     """The method of a binary operator, and the reflected one."""
     return (
-        lambda self, other: getattr(sys.modules["tulle.ops"], name)(self, other),
-        lambda self, other: getattr(sys.modules["tulle.ops"], name)(other, self),
+        lambda self, other: getattr(above.ops, name)(self, other),
+        lambda self, other: getattr(above.ops, name)(other, self),
     )
 
 

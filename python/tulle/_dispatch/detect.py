@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 from tulle._core import Recorded
+from tulle._dispatch import above
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -24,9 +25,7 @@ def is_recording() -> bool:
     if not hasattr(torch, "compiler"):  # It is absent, or still being imported.
         return False
     if torch._C._len_torch_dispatch_stack() or torch._C._len_torch_function_stack():
-        from tulle._tracers import recording  # That imports PyTorch.
-
-        return recording.is_active()
+        return bool(above.recording().is_active())
     return bool(torch._C._is_tracing())
 
 
@@ -37,9 +36,7 @@ def is_compiling() -> bool:
 
 
 def compiled_call(name: str, arguments: Any, keywords: Any) -> Any:
-    from tulle._tracers import compiling  # That imports PyTorch.
-
-    return compiling.call(name, arguments, keywords)
+    return above.compiling().call(name, arguments, keywords)
 
 
 def register(function: Callable[..., Any]) -> str:

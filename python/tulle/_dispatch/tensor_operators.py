@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-import importlib
 import sys
 from typing import Any
+
+from tulle._dispatch import above
 
 # By PyTorch's name, the function of `tulle.ops`.
 _DIRECT = {
@@ -38,7 +39,7 @@ def _dispatch(cls: type, function: Any, types: Any, arguments: Any, keywords: An
     if function.__name__ not in _METHODS or len(arguments) != 2 or keywords:
         return NotImplemented
     name, step = _METHODS[function.__name__]
-    return getattr(sys.modules["tulle.ops"], name)(*arguments[::step])
+    return getattr(above.ops, name)(*arguments[::step])
 
 
 class TorchFunction(classmethod):  # type: ignore[type-arg]
@@ -50,5 +51,5 @@ class TorchFunction(classmethod):  # type: ignore[type-arg]
     def __get__(self, instance: Any, owner: Any = None) -> Any:
         # The compiler looks this up first, and `compiling` must be in place before it goes on.
         if "torch._dynamo" in sys.modules and "tulle._tracers.compiling" not in sys.modules:
-            importlib.import_module("tulle._tracers.compiling")
+            above.compiling()
         return super().__get__(instance, owner)

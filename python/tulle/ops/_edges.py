@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 
 from tulle import _arrays as arrays
-from tulle import _core, _expect, error, ops
-from tulle._jit import context
-from tulle._jit.dtypes import number_type
+from tulle import _core, _expect, error
+from tulle._dispatch import context
+from tulle._dtypes import number_type
 from tulle._matrix import sources as sparse_sources
 from tulle._matrix.edge_list import EdgeList, Edges
 from tulle._matrix.live import LiveMatrix, View, is_live
 from tulle._matrix.matrix import SparseMatrix
+from tulle.ops._elementwise import astype
 from tulle.target import Target
 
 
@@ -34,7 +35,7 @@ def with_edge_values(matrix: SparseMatrix, values: Any, where: str) -> SparseMat
         )
     dtype = arrays.dtype_name(values.dtype, f"{where}: its dtype")
     if dtype == "bool":
-        values, dtype = ops.astype(values, "float32"), "float32"
+        values, dtype = astype(values, "float32"), "float32"
     are_parallel = len(edges.rows) > structure.nnz
     merger = edges.part("merger", is_turned, structure)
     if is_live(values):

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from tulle import _arrays, _core, _expect, error
+from tulle._files.matrix_file import read_arrays
 from tulle._matrix import sources
 from tulle._matrix.matrix import SparseMatrix
 from tulle._matrix.sources import Shape, Source
@@ -17,8 +18,6 @@ from tulle.target import Target
 def _from_file(
     path: Any, shape: Shape | None, dtype: str | None, target: object, prepare: bool
 ) -> SparseMatrix:
-    from tulle._files.matrix_file import read_arrays  # That module imports this one.
-
     file = read_arrays(path, dtype)
     rows, columns = file.shape
     indptr = file.indptr
