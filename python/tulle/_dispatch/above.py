@@ -1,4 +1,4 @@
-"""What lower layers call in higher ones, as `A + B` calls `ops.add`. `tulle._assembly` sets each."""
+"""What lower layers call in higher ones, as `A + B` calls `ops.add`. `_assembly` sets each."""
 
 from collections.abc import Callable
 from typing import Any

@@ -97,7 +97,7 @@ class SparseMatrix(Arithmetic):
 
     @property
     def _parallel_edges(self) -> Edges | None:
-        edges: Edges | None = self._derived["edges"] if "edges" in self._derived else self._edges
+        edges = self._edges
         return edges if edges is not None and edges.are_parallel else None
 
     def _kept_with(self, partner: SparseMatrix) -> dict[Any, Any]:
