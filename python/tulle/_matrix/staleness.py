@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from tulle import _arrays as arrays
 from tulle import _core, error
-from tulle._tracers.detect import is_compiling, is_recording
+from tulle._dispatch.detect import is_compiling, is_recording
 
 # A longer way from a parameter has a step that saves a tensor, and so raises in PyTorch.
 _MOST_STEPS = 8
