@@ -90,7 +90,7 @@ Ref Draft::add_input(Type type) {
 }
 
 int Draft::add_node(const Operator& op, std::vector<Ref> operands, const Attributes& attributes) {
-  thread_local Recent<std::shared_ptr<const Inference>> inferences(4096);
+  thread_local Recent<std::shared_ptr<const Inference>> inferences(8192);
   std::string question;
   question.reserve(128);
   spell(question, std::string_view(op.name));

@@ -54,7 +54,7 @@ runtime::Function find_or_build_recent(const Target& target, const KernelKey& ke
   };
   struct Table {
     std::mutex mutex;
-    Recent<std::shared_ptr<Slot>> slots{512};
+    Recent<std::shared_ptr<Slot>> slots{1024};
   };
   Table& table = *made_once([] { return std::make_unique<Table>(); });
   const ProcessGuard guard;

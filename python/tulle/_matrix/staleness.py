@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from tulle import _arrays as arrays
 from tulle import _core, error
+from tulle._dispatch import above
 from tulle._dispatch.detect import is_compiling, is_recording
 
 # A longer way from a parameter has a step that saves a tensor, and so raises in PyTorch.
@@ -55,9 +56,7 @@ def _displaces(new: Any, old: Any) -> bool:
         return False
     if not is_recording():
         return True
-    from tulle._tracers.recording import stand_in  # That imports this module.
-
-    return new is not stand_in(old)
+    return new is not above.recording().stand_in(old)
 
 
 def _noting_displacement(call: Callable[..., Any]) -> Callable[..., Any]:
