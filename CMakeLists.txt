@@ -57,8 +57,8 @@ if(NOT TULLE_RUNTIME_ONLY)
   if(NOT TULLE_SANITIZE)
     # These pass over every entry of a new matrix, or run in every call.
     set_property(SOURCE src/sparse/convert_compress.cc APPEND PROPERTY COMPILE_OPTIONS -O3)
-    set_property(SOURCE topi/formats/panels.cc topi/formats/sliced.cc topi/matrix/matmul.cc
-      topi/graph/builder.cc topi/graph/draft.cc topi/graph/run.cc
+    set_property(SOURCE topi/formats/panels/inspect.cc topi/formats/sliced/inspect.cc
+      topi/matrix/matmul.cc topi/graph/builder.cc topi/graph/draft.cc topi/graph/run.cc
       topi/structure/spgemm/spgemm.cc APPEND PROPERTY COMPILE_OPTIONS -O2)
   endif()
 

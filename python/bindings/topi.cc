@@ -10,7 +10,7 @@ namespace tulle::python {
 namespace {
 
 using topi::CompressedRows;
-using topi::ShapedMatrix;
+using topi::SparseOperand;
 using Bias = const std::optional<Tensor>&;
 
 const Registration registration(Layer::kTopi, [](py::module_& core) {
@@ -25,15 +25,15 @@ const Registration registration(Layer::kTopi, [](py::module_& core) {
         return std::tuple(entries.axes, entries.column, entries.value);
       });
 
-  py::class_<ShapedMatrix>(core, "ShapedMatrix").def(py::init<CompressedRows, Expr, Expr>());
+  py::class_<SparseOperand>(core, "SparseOperand").def(py::init<CompressedRows, Expr, Expr>());
 
   core.def("sparse_dense", &topi::sparse_dense);
   core.def("spmm", &topi::spmm);
   core.def("csrmm", &topi::csrmm);
   core.def("csrmv", &topi::csrmv);
-  core.def("dense", py::overload_cast<const Tensor&, const ShapedMatrix&, Bias, const Target&>(
+  core.def("dense", py::overload_cast<const Tensor&, const SparseOperand&, Bias, const Target&>(
                         &topi::dense));
-  core.def("dense", py::overload_cast<const ShapedMatrix&, const Tensor&, Bias, const Target&>(
+  core.def("dense", py::overload_cast<const SparseOperand&, const Tensor&, Bias, const Target&>(
                         &topi::dense));
   core.def("sparse_add", &topi::sparse_add);
   core.def("sparse_to_dense", &topi::sparse_to_dense);

@@ -1,4 +1,4 @@
-"""Rejects an #include that points the wrong way between the layers of CMakeLists.txt."""
+"""Rejects an #include that points the wrong way between layers, or between topi's folders."""
 
 import argparse
 import re
@@ -23,6 +23,23 @@ _CONFINED = {
     "xxhash.h": ("src", "topi"),
     "pybind11/": ("python",),
     "Python.h": ("python",),
+}
+
+# topi's folders from the bottom up, each with the public headers that it implements. Files outside
+# any folder come first. The launcher, in kernels, schedules what it builds.
+_TOPI = {
+    "": "promotion.h",
+    "schedule": "schedules.h",
+    "kernels": "",
+    "formats": "formats.h layouts.h request.h",
+    "ops": """aggregation.h attention.h convolution.h dense.h elementwise.h operand.h padding.h
+        pooling.h recurrent.h reductions.h scans.h softmax.h sparse.h sparse_convolution.h
+        sparse_to_dense.h transform.h""",
+    "matrix": "matrix.h prepared.h tuning.h",
+    "structure": "algebra.h conversions.h spgemm.h",
+    "blas1": "blas1.h",
+    "solvers": "solvers.h",
+    "graph": "graph",
 }
 
 
@@ -51,6 +68,23 @@ def read_layers(root: Path) -> list[Layer]:
     return [*layers.values(), Layer("python", Path("python"), frozenset(layers), True)]
 
 
+def topi_folder(file: Path) -> str | None:
+    """That of a file of the layer topi, if the order has a place for it."""
+    if file.is_relative_to(_PUBLIC):
+        name = file.relative_to(_PUBLIC / "topi").parts[0]
+        return next((folder for folder, headers in _TOPI.items() if name in headers.split()), None)
+    folder = file.parts[1] if len(file.parts) > 2 else ""
+    return folder if folder in _TOPI else None
+
+
+def objection_in_topi(file: Path, included: Path) -> str | None:
+    own, other = topi_folder(file), topi_folder(included)
+    order = list(_TOPI)
+    if own is None or other is None or order.index(other) <= order.index(own):
+        return None
+    return f"topi/{other} lies above topi/{own}"
+
+
 def objection(file: Path, layer: Layer, include: Include, layers: list[Layer]) -> str | None:
     if include.file is None:
         for prefix, folders in _CONFINED.items():
@@ -61,7 +95,7 @@ def objection(file: Path, layer: Layer, include: Include, layers: list[Layer]) -
     if is_private and file.is_relative_to(_PUBLIC):
         return "a public header may include only public headers"
     if layer.owns(include.file):
-        return None
+        return objection_in_topi(file, include.file) if layer.name == "topi" else None
     if not any(other.owns(include.file) for other in layers if other.name in layer.uses):
         return f"{layer.name} may use only {', '.join(sorted(layer.uses)) or 'itself'}"
     if is_private and layer.public_headers_only:
@@ -78,6 +112,8 @@ def violations(root: Path) -> Iterator[str]:
         if layer is None:
             yield f"{file}: belongs to no layer of CMakeLists.txt"
             continue
+        if layer.name == "topi" and topi_folder(file) is None:
+            yield f"{file}: has no place in the order of topi's folders, in {Path(__file__).name}"
         for include in includes(file, root):
             if reason := objection(file, layer, include, layers):
                 yield f"{file}:{include.line}: includes {include.name}, but {reason}"

@@ -8,7 +8,13 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[2]
-HEADERS = ["src/ir/nodes.h", "src/te/stage.h", "include/tulle/te/tensor.h"]
+HEADERS = [
+    "src/ir/nodes.h",
+    "src/te/stage.h",
+    "include/tulle/te/tensor.h",
+    "topi/formats/format.h",
+    "include/tulle/topi/matrix.h",
+]
 
 
 def check(root, file, directive):
@@ -26,6 +32,8 @@ def check(root, file, directive):
         ("src/driver/a.cc", '"ir/nodes.h"'),
         ("topi/schedule/a.cc", '"tulle/te/tensor.h"'),
         ("src/codegen/llvm/a.cc", "<llvm/IR/Module.h>"),
+        ("topi/ops/a.cc", '"formats/format.h"'),
+        ("topi/graph/operators/a.cc", '"tulle/topi/matrix.h"'),
     ],
 )
 def test_accepts_an_include_that_points_down(tmp_path, file, directive):
@@ -43,6 +51,9 @@ def test_accepts_an_include_that_points_down(tmp_path, file, directive):
         ("include/tulle/te/a.h", '"te/stage.h"', "may include only public headers"),
         ("include/tulle/te/a.h", "<dmlc/logging.h>", "only src and topi may see it"),
         ("src/driver/a.cc", "<llvm/IR/Module.h>", "only src/codegen/llvm may see it"),
+        ("topi/schedule/cpu/a.cc", '"formats/format.h"', "formats lies above topi/schedule"),
+        ("topi/ops/a.cc", '"tulle/topi/matrix.h"', "matrix lies above topi/ops"),
+        ("include/tulle/topi/dense.h", '"tulle/topi/matrix.h"', "matrix lies above topi/ops"),
     ],
 )
 def test_rejects_an_include_that_points_the_wrong_way(tmp_path, file, directive, reason):
@@ -50,3 +61,10 @@ def test_rejects_an_include_that_points_the_wrong_way(tmp_path, file, directive,
     assert result.returncode == 1
     assert result.stdout.startswith(f"{file}:1: ")
     assert reason in result.stdout
+
+
+@pytest.mark.parametrize("file", ["topi/new/a.cc", "include/tulle/topi/new.h"])
+def test_rejects_a_part_of_topi_that_has_no_place_in_its_order(tmp_path, file):
+    result = check(tmp_path, file, "<vector>")
+    assert result.returncode == 1
+    assert result.stdout.startswith(f"{file}: has no place")

@@ -195,7 +195,7 @@ def test_full_blocks_need_no_mask_whatever_the_sizes(rng, target, form):
 
 def test_sorted_rows_are_longest_first():
     inspection = formats.inspect(np.array([[0, 1, 0], [0, 0, 0], [2, 3, 4], [5, 0, 0]]), "sorted")
-    expected = [[2, 3, 4, 1, 5], [0, 1, 2, 1, 0], [0, 3, 4, 5, 5], [1, 3, 0, 2]]
+    expected = [[2, 3, 4, 1, 5], [0, 1, 2, 1, 0], [0, 3, 4, 5, 5], [1, 3, 0, 2], [2, 0, 3, 1]]
     assert [array.asnumpy().tolist() for array in inspection.arrays()] == expected
 
 

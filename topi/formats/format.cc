@@ -1,33 +1,14 @@
 #include "formats/format.h"
 
 #include "tulle/base/error.h"
+#include "tulle/base/process.h"
 
-namespace tulle::topi::layouts {
+namespace tulle::topi::formats {
 
-Expr ProductOperands::width() const {
-  return dense.rank() == 1 ? 1 : dense.shape()[transposed ? 0 : 1];
-}
-
-Expr ProductOperands::factor(const Expr& k, const Expr& j) const {
-  return cast(sum_type(), dense.rank() == 1 ? dense(k) : transposed ? dense(j, k) : dense(k, j));
-}
-
-Product ProductOperands::by_rows() const {
-  Product product{{matrix.values, matrix.structure[0], matrix.structure[1], "product"},
-                  dense,
-                  transposed,
-                  transposed};
-  product.choices = choices;
-  return product;
-}
-
-Tensor ProductOperands::result(const std::function<Expr(const Expr&, const Expr&)>& element,
-                               std::any note) const {
-  std::vector<Axis> axes = make_axes({matrix.rows, width()}, {"row", "j"});
-  const Expr value = element(axes[0], dense.rank() == 1 ? Expr(0) : axes[1]);
-  if (dense.rank() == 1) axes.pop_back();
-  if (transposed) std::swap(axes[0], axes[1]);
-  return compute(axes, {value}, {"product", "product", std::move(note)})[0];
+const std::vector<Format>& all_formats() {
+  return made_once([] {
+    return std::vector{bsr(), segments(), sliced(), sorted(), csr(), panels(), binned(), filter()};
+  });
 }
 
 int shift_of(const Layout& layout, const char* name) {
@@ -59,4 +40,4 @@ std::vector<Tensor> placeholders_like(const Inspection& inspection,
   return tensors;
 }
 
-}  // namespace tulle::topi::layouts
+}  // namespace tulle::topi::formats

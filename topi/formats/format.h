@@ -1,39 +1,21 @@
-// What each format of layouts.h provides.
+// What each format provides. A format is one folder, and one line in each of the two lists of them:
+// below, and in `all_formats`.
 #pragma once
 
 #include <algorithm>
+#include <optional>
 #include <vector>
 
-#include "ops/product.h"
-#include "tulle/topi/layouts.h"
+#include "formats/folding.h"
+#include "formats/survey.h"
 
-namespace tulle::topi::layouts {
+namespace tulle::topi::formats {
 
 struct ParameterRange {
   const char* name;
   int64_t fallback;
   int64_t least;
   int64_t most;
-};
-
-/// The arguments of `product`, whose ranks and lengths have been checked.
-struct ProductOperands {
-  const LaidOutMatrix& matrix;
-  const Tensor& dense;
-  bool transposed;
-  const Target& target;
-  const Choices& choices;
-
-  DataType sum_type() const { return topi::sum_type(matrix.values.dtype(), dense.dtype()); }
-  int64_t parameter(const char* name) const { return matrix.layout.parameters.at(name); }
-  /// 1 for a vector.
-  Expr width() const;
-  /// What the matrix's column `k` multiplies for the result's column `j`, in `sum_type`.
-  Expr factor(const Expr& k, const Expr& j) const;
-  /// The product of a format whose first two structure arrays are `indices` and `indptr`.
-  Product by_rows() const;
-  /// The product in its final layout, from its `element(row, j)`.
-  Tensor result(const std::function<Expr(const Expr&, const Expr&)>& element, std::any note) const;
 };
 
 struct Format {
@@ -43,7 +25,12 @@ struct Format {
   Inspection (*inspect)(const sparse::Pattern& pattern, const Layout& layout);
   /// Fills in the values and structure of `matrix`.
   void (*declare)(const Inspection& inspection, DataType dtype, LaidOutMatrix& matrix);
-  Tensor (*product)(const ProductOperands& operands);
+  /// Defines the stages, of which the last carries the format's LoopNest.
+  Tensor (*fold)(const Folding& folding);
+  /// Its plan, if it suits the product better than plain CSR does.
+  std::optional<Plan> (*claim)(const Survey& survey) = nullptr;
+  /// The plans that tuning is to try against `first`, which may be in any format.
+  std::vector<Plan> (*rivals)(const Survey& survey, const Plan& first) = nullptr;
 };
 
 Format csr();
@@ -53,6 +40,10 @@ Format sorted();
 Format binned();
 Format panels();
 Format sliced();
+Format filter();
+
+/// In the order in which they may claim a product.
+const std::vector<Format>& all_formats();
 
 /// The base-2 logarithm of a parameter. Throws ValueError unless that is whole.
 int shift_of(const Layout& layout, const char* name);
@@ -82,4 +73,4 @@ runtime::NDArray array_of(const std::vector<Integer>& elements, runtime::Shape s
   return array;
 }
 
-}  // namespace tulle::topi::layouts
+}  // namespace tulle::topi::formats

@@ -1,17 +1,16 @@
-// What all formats share: finding one, its parameters, and the checks of a product's operands.
+// What all formats share: finding one, its parameters, and the checks of a fold's operands.
 #include "tulle/topi/layouts.h"
 
 #include <algorithm>
 
 #include "expect.h"
 #include "formats/format.h"
-#include "tulle/base/process.h"
 #include "tulle/sparse/convert.h"
 
 namespace tulle::topi {
 namespace {
 
-using layouts::Format;
+using formats::Format;
 using runtime::NDArray;
 
 /// The element of `all` that has this name. `what` starts the error.
@@ -27,11 +26,7 @@ const Named& find_named(const std::vector<Named>& all, const std::string& name,
 }
 
 const Format& format_of(const Layout& layout) {
-  const auto& formats = made_once([] {
-    return std::vector{layouts::csr(),    layouts::bsr(),    layouts::segments(), layouts::panels(),
-                       layouts::sliced(), layouts::sorted(), layouts::binned()};
-  });
-  return find_named(formats, layout.format, "there is no format");
+  return find_named(formats::all_formats(), layout.format, "there is no format");
 }
 
 }  // namespace
@@ -40,14 +35,14 @@ Inspection inspect(const sparse::Pattern& pattern, const Layout& layout) {
   const Format& format = format_of(layout);
   Layout complete = layout;
   for (const auto& [name, value] : layout.parameters) {
-    const layouts::ParameterRange& range = find_named(
+    const formats::ParameterRange& range = find_named(
         format.parameters, name, concat("the format ", format.name, " has no parameter"));
     if (value < range.least || value > range.most) {
       throw ValueError("the parameter ", name, " of the format ", format.name, " is ", value,
                        " (valid: ", range.least, "..", range.most, ")");
     }
   }
-  for (const layouts::ParameterRange& range : format.parameters)
+  for (const formats::ParameterRange& range : format.parameters)
     complete.parameters.emplace(range.name, range.fallback);
   return format.inspect(pattern, complete);
 }
@@ -76,12 +71,33 @@ LaidOutMatrix declare(const Inspection& inspection, DataType dtype, const Expr& 
   return matrix;
 }
 
+Tensor fold(const LaidOutMatrix& matrix, const Fold& fold, const Target& target,
+            const Choices& choices) {
+  if (fold.batch_axes < 0 || (fold.lag && fold.batch_axes != 1)) {
+    throw ValueError(fold.name, ": batch_axes must be ", fold.lag ? "1 in a step" : "at least 0",
+                     ", but is ", fold.batch_axes);
+  }
+  const formats::Folding folding{fold, matrix, target, choices};
+  if (fold.dense_transposed || fold.result_transposed || !folding.is_vector())
+    expect_rank(fold.name, "the dense operand", fold.dense, fold.batch_axes + 2);
+  expect_equal(fold.name, "the number of the matrix's columns", matrix.columns,
+               "the matching length of the dense operand", folding.depth());
+  return format_of(matrix.layout).fold(folding);
+}
+
 Tensor product(const LaidOutMatrix& matrix, const Tensor& dense, bool transposed,
                const Target& target, const Choices& choices) {
-  if (transposed || dense.rank() != 1) expect_rank("product", "the dense operand", dense, 2);
-  expect_equal("product", "the number of the matrix's columns", matrix.columns,
-               "the matching length of the dense operand", dense.shape()[transposed ? 1 : 0]);
-  return format_of(matrix.layout).product({matrix, dense, transposed, target, choices});
+  return fold(matrix, {dense, transposed, transposed}, target, choices);
+}
+
+DataType product_type(DataType matrix, DataType dense) {
+  const DataType type = (constant(matrix, 1) * constant(dense, 1)).type();
+  return !type.is_float() && type.bits < 32 ? DataType::signed_int(32) : type;
+}
+
+DataType sum_type(DataType matrix, DataType dense) {
+  const DataType type = product_type(matrix, dense);
+  return type.bits < 32 ? DataType::floating(32) : type;
 }
 
 }  // namespace tulle::topi

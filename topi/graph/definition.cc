@@ -61,7 +61,7 @@ Defined Definition::define_input(int position, const Sketch::Input& input, const
       }
     }
     sources_[position] =
-        std::make_shared<MatrixSource>(Shape{sizes[0], sizes[1]}, sizes[2], dtype, std::move(own));
+        std::make_shared<InputMatrix>(Shape{sizes[0], sizes[1]}, sizes[2], dtype, std::move(own));
     return SparseOperand(sources_[position]);
   }
   if (kind == Type::Kind::kNumber) {

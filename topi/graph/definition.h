@@ -43,7 +43,7 @@ class Definition {
                        const std::optional<runtime::Value>& number);
 
   std::vector<std::optional<tulle::Argument>> arguments_;
-  std::map<int, std::shared_ptr<MatrixSource>> sources_;
+  std::map<int, std::shared_ptr<InputMatrix>> sources_;
   std::vector<Tensor> outputs_;
 };
 

@@ -55,7 +55,7 @@ Inference infer(const Operator& op, const std::vector<const Type*>& types,
 Defined stand_in(const Type& type, const Shape& sizes) {
   if (!type.is_matrix()) return placeholder(sizes, type.dtype, "operand");
   return SparseOperand(
-      std::make_shared<MatrixSource>(Shape{sizes[0], sizes[1]}, sizes[2], type.dtype));
+      std::make_shared<InputMatrix>(Shape{sizes[0], sizes[1]}, sizes[2], type.dtype));
 }
 
 Shape sizes_of(const Defined& value) {

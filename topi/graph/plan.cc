@@ -96,7 +96,7 @@ Plan::Plan(Sketch sketch, const std::vector<int64_t>& values, const std::string&
   };
   demands_ = Definition(sketch_, target_, nullptr).demands();
   for (auto& [input, demand] : demands_) {
-    auto* product = std::get_if<ProductDemand>(&demand);
+    auto* product = std::get_if<LayoutDemand>(&demand);
     if (product == nullptr) continue;
     for (const Expr& size : product->dense_shape) {
       product->request.dense_shape.push_back(
@@ -129,12 +129,12 @@ Parts Plan::parts(const std::vector<Lent>& operands, const Place& place, bool ru
   for (const auto& [input, demand] : demands_) {
     const SparseMatrix& matrix =
         Derived::placed(*operands[input].matrix, place.target, place.device);
-    if (const auto* array = std::get_if<ArrayRequest>(&demand)) {
+    if (const auto* array = std::get_if<MatrixArray>(&demand)) {
       parts.answers.emplace_back(
           &Derived::array(matrix, *array, runs ? place.device : runtime::Device::cpu()));
       continue;
     }
-    const auto& [request, shape, shrinking] = std::get<ProductDemand>(demand);
+    const auto& [request, shape, shrinking] = std::get<LayoutDemand>(demand);
     ProductRequest own = request;
     own.may_tune = runs;
     parts.answers.emplace_back(std::in_place_type<PreparedProduct>,

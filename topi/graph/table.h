@@ -4,8 +4,8 @@
 #include <functional>
 #include <map>
 
+#include "graph/input_matrix.h"
 #include "graph/sizes.h"
-#include "graph/sparse_operand.h"
 #include "tulle/base/error.h"
 #include "tulle/topi/graph/ops.h"
 #include "tulle/topi/promotion.h"

@@ -8,10 +8,6 @@
 
 namespace tulle::topi {
 
-Expr capacity(const CompressedRows& matrix) {
-  return min(matrix.positions(), matrix.indices().shape()[0]);
-}
-
 DataType index_type_for(const std::vector<Expr>& sizes) {
   int64_t largest = 0;
   for (const Expr& size : sizes)
@@ -56,16 +52,6 @@ Expr checked_column(StmtBuilder& builder, const Tensor& indices, const Expr& pos
   return column;
 }
 
-void require_well_formed(StmtBuilder& builder, const CompressedRows& matrix, const Expr& at,
-                         const Expr& columns, const std::vector<Operand>& limit) {
-  const Tensor& indptr = matrix.indptr();
-  const Expr rows = matrix.block_rows();
-  const Expr entries = capacity(matrix);
-  builder.when(at < rows, [&] { checked_row(builder, indptr, at, entries); });
-  builder.when(at < entries && to_index(indptr(0)) <= at && at < to_index(indptr(rows)),
-               [&] { checked_column(builder, matrix.indices(), at, columns, limit); });
-}
-
 Expr first_reached(StmtBuilder& builder, const Expr& count, const Expr& steps,
                    const std::function<Expr(const Expr&)>& reached) {
   // The answer is built from its highest bit down.
@@ -76,13 +62,6 @@ Expr first_reached(StmtBuilder& builder, const Expr& count, const Expr& steps,
     builder.when(probe <= count && !reached(probe - 1), [&] { passed.set(probe); });
   });
   return builder.let("found", passed.index());
-}
-
-Expr row_of(StmtBuilder& builder, const CompressedRows& matrix, const Expr& position,
-            const Expr& steps) {
-  return first_reached(builder, matrix.block_rows(), steps, [&](const Expr& row) {
-    return position < to_index(matrix.indptr()(row + 1));
-  });
 }
 
 }  // namespace tulle::topi

@@ -5,12 +5,8 @@
 #include <vector>
 
 #include "tulle/te/extern.h"
-#include "tulle/topi/formats.h"
 
 namespace tulle::topi {
-
-/// The positions that both data and indices have.
-Expr capacity(const CompressedRows& matrix);
 
 /// sparse::index_type for sizes that may be variables. It leaves room for twice each, since
 /// cuSPARSE 12.6 overflows close to the end of the range.
@@ -32,18 +28,9 @@ std::pair<Expr, Expr> checked_row(StmtBuilder& builder, const Tensor& indptr, co
 Expr checked_column(StmtBuilder& builder, const Tensor& indices, const Expr& position,
                     const Expr& columns, std::vector<Operand> limit = {});
 
-/// Checks the two offsets of row `at`, and the coordinate at position `at` if the offsets use it,
-/// where these exist. `at` from 0 to max(rows, capacity) covers the matrix.
-void require_well_formed(StmtBuilder& builder, const CompressedRows& matrix, const Expr& at,
-                         const Expr& columns, const std::vector<Operand>& limit = {});
-
 /// The first of 0..`count` - 1 for which `reached` holds, or else `count`, by bisection in `steps`
 /// steps: at least digit_count(count, 1). Once true, `reached` must stay so.
 Expr first_reached(StmtBuilder& builder, const Expr& count, const Expr& steps,
                    const std::function<Expr(const Expr&)>& reached);
-
-/// The block row that holds `position`, which the offsets must use. `steps` is as above.
-Expr row_of(StmtBuilder& builder, const CompressedRows& matrix, const Expr& position,
-            const Expr& steps);
 
 }  // namespace tulle::topi

@@ -60,7 +60,6 @@ class Contents {
   std::vector<LayoutMemory> memory() const;
 
   /// What Derived has made of the values.
-  Memo<std::string, runtime::NDArray> derived_arrays;
   Memo<std::string, SparseMatrix> derived_matrices;
 
  private:

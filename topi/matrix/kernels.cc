@@ -1,6 +1,6 @@
 #include "matrix/kernels.h"
 
-#include "ops/extended.h"
+#include "ops/matrix_product.h"
 #include "tulle/base/error.h"
 
 namespace tulle::topi::matrix {
@@ -66,29 +66,35 @@ auto fields(const ProductForm& form) {
                     dense_type, result_type, epilogue);
 }
 
-Shape dense_shape(const ProductForm& form) {
-  const Expr& columns = form.matrix.columns;
-  if (!form.widths) return {columns};
-  const auto [least, most, step] = *form.widths;
-  const Expr width = least == most ? Expr(least) : step == 1 ? var("n") : var("steps") * step;
-  return form.transposed ? Shape{width, columns} : Shape{columns, width};
+Expr width_of(const ProductForm& form) {
+  const auto [least, most, step] = form.widths.value_or(Widths{1, 1});
+  return least == most ? Expr(least) : step == 1 ? var("n") : var("steps") * step;
+}
+
+/// Of the dense operand or of the result, with the `length` that the matrix gives it.
+Shape operand_shape(const ProductForm& form, const Expr& width, const Expr& length) {
+  if (!form.widths) return {length};
+  return form.transposed ? Shape{width, length} : Shape{length, width};
 }
 
 Kernel define_form(const Target& given, const ProductForm& form) {
   Target target = given;
   if (!form.calls_libraries) target.libs.clear();
   const LaidOutMatrix& matrix = form.matrix;
-  const Tensor dense = placeholder(dense_shape(form), form.dense_type, "x");
-  const Tensor sums = product(matrix, dense, form.transposed, target, form.choices);
-  const DataType real = form.extended ? DataType::floating(64) : sums.dtype();
+  const Expr width = width_of(form);
+  const Tensor dense =
+      placeholder(operand_shape(form, width, matrix.columns), form.dense_type, "x");
+  const DataType real =
+      form.extended ? DataType::floating(64) : sum_type(matrix.values.dtype(), form.dense_type);
   const Expr alpha = var("alpha", real.is_float() ? real : DataType::index());
   const Expr beta = var("beta", alpha.type());
-  const Tensor previous = placeholder(sums.shape(), form.result_type, "previous");
+  const Tensor previous =
+      placeholder(operand_shape(form, width, matrix.rows), form.result_type, "previous");
   Scaling scaling;
   if (form.epilogue != Epilogue::kNone) scaling.alpha = alpha;
   if (form.epilogue == Epilogue::kBlend) scaling = {alpha, beta, previous};
-  const Tensor result = form.extended ? extended_sums(sums, scaling, form.result_type, {})
-                                      : scaled_sums(sums, scaling, form.result_type);
+  const Tensor result = matrix_product({matrix, target, form.choices}, dense, form.transposed,
+                                       scaling, form.result_type, form.extended);
 
   std::vector<Argument> arguments{dense, result, matrix.values};
   arguments.insert(arguments.end(), matrix.structure.begin(), matrix.structure.end());

@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "formats/planner.h"
 #include "kernels/launcher.h"
-#include "schedule/planner.h"
 
 namespace tulle::topi::matrix {
 

@@ -3,8 +3,8 @@
 
 #include "kernels/arrays.h"
 #include "matrix/contents.h"
+#include "matrix/nonzeros.h"
 #include "matrix/operands.h"
-#include "structure/algebra/nonzeros.h"
 #include "tulle/base/error.h"
 #include "tulle/runtime/operands.h"
 
@@ -101,7 +101,7 @@ SparseMatrix SparseMatrix::from_dense(const NDArray& dense, const MatrixOptions&
       !dense.device().is_cpu() && unchecked_target(options.target.value_or("cuda")).is_cuda();
   const DataType dtype = dtype_for(dense, options.dtype);
   sparse::Compressed compressed = stays_on_gpu && dense.rank() == 2 && dense.size() > 0
-                                      ? algebra::nonzeros(dense)
+                                      ? matrix::nonzeros(dense)
                                       : sparse::compress_dense(dense, dtype);
   compressed.data = converted(compressed.data, dtype);
   return {contents_of(compressed, dense, dense.device(), options), false};

@@ -4,8 +4,7 @@
 #include "matrix/contents.h"
 #include "matrix/operands.h"
 #include "matrix/tuning.h"
-#include "ops/batched_product.h"
-#include "ops/extended.h"
+#include "ops/matrix_product.h"
 
 namespace tulle::topi {
 
@@ -31,10 +30,13 @@ PreparedProduct::PreparedProduct(const SparseMatrix& matrix, const ProductReques
   int64_t width = 0;
   if (__builtin_mul_overflow(calls.count, calls.width, &width)) width = INT64_MAX;
   const bool is_transposed = request.side == Side::kRight && width > 1;
-  const Job job{value_type_, request.dense_type, is_transposed, class_of_width(width)};
+  Job job{value_type_, request.dense_type, is_transposed, class_of_width(width)};
+  job.work = request.work;
   const matrix::Task task{with_options(job, request.options), result_type_};
-  selection_ = &contents.structure(runs_transposed_)
-                    .selected(contents.request(runs_transposed_, task, width), request.may_tune);
+  const matrix::Structure& structure = contents.structure(runs_transposed_);
+  selection_ = request.layout ? &structure.fixed(*request.layout, task)
+                              : &structure.selected(contents.request(runs_transposed_, task, width),
+                                                    request.may_tune);
 }
 
 std::string PreparedProduct::recipe() const {
@@ -86,10 +88,6 @@ PreparedProduct::Definition PreparedProduct::define(const Tensor& dense,
     throw TypeError("matmul: the product was prepared for an operand of ", request_.dense_type,
                     ", but got ", dense.dtype());
   }
-  if (values.has_value() != request_.takes_values) {
-    throw ValueError("matmul: the product was prepared ", values ? "without" : "for",
-                     " given values, but got ", values ? "some" : "none");
-  }
   const bool on_right = request_.side == Side::kRight;
   const int axis = std::max(dense.rank() - (on_right ? 1 : 2), 0);
   const Expr& columns = dense.shape()[axis];
@@ -97,8 +95,20 @@ PreparedProduct::Definition PreparedProduct::define(const Tensor& dense,
                request_.dense_shape[axis]);
   if (rows.defined()) expect_equal("matmul", "rows", rows, "the matrix's number", this->rows());
 
-  LaidOutMatrix laid_out = declare(selection_->inspection, value_type_,
-                                   rows.defined() ? rows : Expr(this->rows()), columns);
+  const auto [planned, arguments] =
+      lay_out(values, rows.defined() ? rows : Expr(this->rows()), columns);
+  return {matrix_product(planned, dense, on_right && dense.rank() > 1, scaling, result_type_,
+                         request_.options.extended),
+          arguments};
+}
+
+PreparedProduct::Declaration PreparedProduct::lay_out(const std::optional<Tensor>& values,
+                                                      const Expr& rows, const Expr& columns) const {
+  if (values.has_value() != request_.takes_values) {
+    throw ValueError("matmul: the product was prepared ", values ? "without" : "for",
+                     " given values, but got ", values ? "some" : "none");
+  }
+  LaidOutMatrix laid_out = declare(selection_->inspection, value_type_, rows, columns);
   std::vector<Tensor> arguments = laid_out.structure;
   Tensor first = laid_out.values;
   if (values) {
@@ -106,16 +116,8 @@ PreparedProduct::Definition PreparedProduct::define(const Tensor& dense,
     laid_out.values = arrange(*values, first);
   }
   if (has_first_argument()) arguments.insert(arguments.begin(), first);
-
-  const Job job = with_options({value_type_, dense.dtype()}, request_.options);
-  const Tensor sums = batched_product(laid_out, dense, on_right && dense.rank() > 1,
-                                      matrix::target_for(job, target()), selection_->plan.choices);
-  if (!job.extended) return {scaled_sums(sums, scaling, result_type_), arguments};
-  const Tensor precise = extended_sums(sums, scaling, result_type_, {dense, laid_out.values});
-  // A stage that does not accumulate, so that another extended product reads this one rounded.
-  return {compute(
-              sums.shape(), [&](const std::vector<Expr>& at) { return precise(at); }, "product"),
-          arguments};
+  const Job job = with_options({value_type_, request_.dense_type}, request_.options);
+  return {{laid_out, matrix::target_for(job, target()), selection_->plan.choices}, arguments};
 }
 
 std::vector<NDArray> PreparedProduct::operands() const {

@@ -27,6 +27,12 @@ NDArray placed_on(runtime::Device device, const NDArray& array) {
   return there;
 }
 
+NDArray counted(int64_t count, DataType dtype) {
+  const NDArray numbers = NDArray::empty({count}, DataType::signed_int(64));
+  std::iota(numbers.data<int64_t>(), numbers.data<int64_t>() + count, int64_t{1});
+  return numbers.dtype() == dtype ? numbers : sparse::convert_values(numbers, dtype);
+}
+
 NDArray read_only(const NDArray& array) {
   if (array.access() == runtime::Access::kReadOnly) return array;
   return NDArray::borrow(array.tensor(), std::make_shared<NDArray>(array),
@@ -87,7 +93,7 @@ const Selection& Structure::selected(const Request& request, bool may_run) const
   const Selections& selections =
       selections_.get({setting.target, setting.device, setting.prepare, job.matrix_type,
                        job.dense_type, request.task.result_type, job.transposed, job.widths.least,
-                       job.widths.most, job.widths.step, job.nest, job.extended},
+                       job.widths.most, job.widths.step, job.schedule, job.extended, job.work},
                       [] { return Selections(); });
   const Selection* current = selections.current.load();
   if (current != nullptr && current->epoch.load() == plan_epoch()) return *current;
@@ -108,6 +114,16 @@ const Selection& Structure::select(const Selections& selections, const Request& 
     selections.current = &selection;
   }
   return selection;
+}
+
+const Selection& Structure::fixed(const Layout& layout, const Task& task) const {
+  const KernelKey key(layout.format, layout.parameters, task.job.matrix_type, task.job.dense_type,
+                      task.result_type);
+  return fixed_.get(key.bytes(), [&] {
+    const Plan plan{layout};
+    const Inspection& inspection = inspected(layout);
+    return Selection{plan, inspection, recipe_of(inspection, plan, task), 0, {}};
+  });
 }
 
 const Prepared& Structure::prepared(const Request& request) const {
@@ -153,9 +169,7 @@ const NDArray& StructurePair::entry_numbers(bool from, bool to,
                                             const Inspection& inspection) const {
   return entry_numbers_.get({from, &inspection}, [&] {
     const sparse::Pattern& pattern = side(from).pattern();
-    const NDArray counted = NDArray::empty({pattern.entries()}, DataType::signed_int(64));
-    std::iota(counted.data<int64_t>(), counted.data<int64_t>() + counted.size(), int64_t{1});
-    const NDArray numbers = sparse::convert_values(counted, pattern.indptr.dtype());
+    const NDArray numbers = counted(pattern.entries(), pattern.indptr.dtype());
     return arrange_values(inspection, from == to ? numbers : turned(numbers, from));
   });
 }

@@ -7,6 +7,7 @@
 
 #include "kernels/memo.h"
 #include "matrix/kernels.h"
+#include "ops/matrix_source.h"
 #include "tulle/sparse/convert.h"
 
 namespace tulle::topi::matrix {
@@ -71,7 +72,9 @@ class Structure {
   /// Plans and inspects at the first call, and again when tuning may have changed the answer.
   /// Without `may_run`, no search comes first.
   const Selection& selected(const Request& request, bool may_run) const;
-  /// The same, compiled and on the device.
+  /// For a layout that no planner has chosen.
+  const Selection& fixed(const Layout& layout, const Task& task) const;
+  /// What `selected` gives, compiled and on the device.
   const Prepared& prepared(const Request& request) const;
 
   /// One of an inspection's arrays on a device, where it is kept.
@@ -80,11 +83,11 @@ class Structure {
   void keep(const runtime::NDArray& array, const runtime::NDArray& copy) const;
 
   /// What Derived has made of the pattern.
-  Memo<std::string, std::vector<runtime::NDArray>> derived;
+  Memo<MatrixArray, runtime::NDArray> derived;
 
  private:
   using TaskKey = std::tuple<const Target*, runtime::Device, bool, DataType, DataType, DataType,
-                             bool, int64_t, int64_t, int64_t, Nest, bool>;
+                             bool, int64_t, int64_t, int64_t, NamedSchedule, bool, Work>;
 
   /// A thread may still run an earlier choice, so every plan that was ever selected stays.
   struct Selections {
@@ -101,6 +104,7 @@ class Structure {
   /// By the host array, so that layouts which use the CSR arrays share one copy.
   Memo<std::pair<const DLTensor*, runtime::Device>, runtime::NDArray> placed_;
   Memo<TaskKey, Selections> selections_;
+  Memo<std::string, Selection> fixed_;
 };
 
 /// A pattern and, once it is needed, its transpose.
@@ -129,6 +133,9 @@ class StructurePair {
   Memo<std::monostate, Mirror> mirror_;
   Memo<std::pair<bool, const Inspection*>, runtime::NDArray> entry_numbers_;
 };
+
+/// 1, 2, 3 and so on up to `count`.
+runtime::NDArray counted(int64_t count, DataType dtype);
 
 /// Another handle, through which nobody can write.
 runtime::NDArray read_only(const runtime::NDArray& array);

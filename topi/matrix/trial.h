@@ -3,7 +3,7 @@
 
 #include <functional>
 
-#include "schedule/planner.h"
+#include "formats/planner.h"
 
 namespace tulle::topi::matrix {
 

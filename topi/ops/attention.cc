@@ -64,16 +64,17 @@ Expr dot(const Tensor& q, const Expr& row, const Tensor& k, const Expr& column, 
   return sum(wide(q(with_first(element, row))) * wide(k(with_first(element, column))), {r});
 }
 
-Tensor rounded(const Tensor& sums, DataType type, const char* name, const Anchor& nest) {
-  return compute(sums.shape(), [&](Values at) { return cast(type, sums(at)); }, {name, "", nest});
+Tensor rounded(const Tensor& sums, DataType type, const char* name, const SharedNest& nest) {
+  return compute(
+      sums.shape(), [&](Values at) { return cast(type, sums(at)); }, with_nest(name, nest));
 }
 
-/// The stages of attention. A subscript `head` is a line, and its head if there are several.
+/// The stages of attention. A subscript `head` is a row, and its head if there are several.
 class AttentionStages {
  public:
   explicit AttentionStages(const Attention& operands)
       : x_(operands),
-        heads_(with_first(all_but_last(x_.q.shape()), x_.lines.count())),
+        heads_(with_first(all_but_last(x_.q.shape()), x_.a.length(0))),
         shape_(followed_by(heads_, x_.v.shape().back())),
         dots_(for_each_position("attention.dots",
                                 [&](Values head, const Expr& position) {
@@ -81,29 +82,25 @@ class AttentionStages {
                                 })),
         scores_(for_each_position("attention.scores", [&](Values head, const Expr& position) {
           const Expr product = dots_(followed_by(head, position));
-          return cast(product.type(), x_.values(x_.lines.entry(position))) * product *
+          return cast(product.type(), x_.a.values()(x_.a.entry_at(position))) * product *
                  cast(product.type(), x_.scale(Subscripts()));
         })) {}
 
-  /// A line's scores are read three times, so each costs a single lane of one exponential.
+  /// A row's scores are read three times, so each costs a single lane of one exponential.
   Tensor from_kept_scores() const {
-    const Tensor greatest = for_each_head("attention.max", [&](Values head, const Axis& p) {
-      return greatest_number(score(head, p), {p});
-    });
+    const Tensor greatest = for_each_head("attention.max", scores_, greatest_number());
     const Tensor weights = for_each_position("attention.exp", [&](Values head, const Expr& p) {
       return math("exp", {score(head, p) - greatest(head)});
     });
-    const Tensor total = for_each_head("attention.total", [&](Values head, const Axis& p) {
-      return sum(weights(followed_by(head, p)), {p});
-    });
+    const Tensor total = for_each_head("attention.total", weights);
     const auto weighted = [&](Values at) {
-      const Axis p = x_.lines.positions(at[0]);
-      return sum(weights(followed_by(all_but_last(at), p)) * value(at, p), {p});
+      return x_.a.fold_row(at[0], [&](const Expr& p) {
+        return weights(followed_by(all_but_last(at), p)) * value(at, p);
+      });
     };
     const Tensor sums = compute(shape_, weighted, "attention.sums");
-    return finished(
-        [&](Values at) { return mean(sums(at), total(all_but_last(at))); },
-        graph::nest_of_kept_scores(x_.lines, {dots_, scores_, greatest, weights, total, sums}));
+    return finished([&](Values at) { return mean(sums(at), total(all_but_last(at))); },
+                    nest_of_kept_scores(x_.a, {dots_, scores_, greatest, weights, total, sums}));
   }
 
   /// Each score is read once. The state is the greatest so far, and two sums that are scaled by it.
@@ -123,22 +120,26 @@ class AttentionStages {
         }};
     const std::vector<Axis> axes = make_axes(shape_);
     const Subscripts own(axes.begin(), axes.end());
-    const Axis p = x_.lines.positions(own[0]);
-    const Subscripts terms{score(all_but_last(own), p), constant(dots_.dtype(), 1), value(own, p)};
-    const std::vector<Tensor> state = compute(axes, reduce(merge, terms, {p}), "attention.state");
+    const auto terms = [&](const Expr& p) {
+      return Subscripts{score(all_but_last(own), p), constant(dots_.dtype(), 1), value(own, p)};
+    };
+    const std::vector<Tensor> state =
+        compute(axes, x_.a.fold_row(own[0], terms, merge), "attention.state");
     const auto result = [&](Values at) {
       // As in softmax, an infinite maximum gives NaN.
       const Expr total = state[1](at);
       return mean(state[2](at), select(total == 0, total, total + (state[0](at) - state[0](at))));
     };
-    return finished(result, graph::nest_of_running_scores(dots_, scores_, state[0]));
+    return finished(result, nest_of_running_scores(dots_, scores_, state[0]));
   }
 
  private:
-  /// The greatest score has the weight 1, so only an empty line's total is less.
+  /// The greatest score has the weight 1, so only an empty row's total is less.
   static Expr mean(const Expr& sum, const Expr& total) { return sum * (1 / max(total, 1)); }
 
-  Expr neighbour(const Expr& position) const { return x_.neighbours(x_.lines.entry(position)); }
+  Expr neighbour(const Expr& position) const {
+    return x_.a.coordinates(1)(x_.a.entry_at(position));
+  }
 
   Expr value(Values at, const Expr& position) const {
     return wide(x_.v(with_first(at, neighbour(position))));
@@ -151,18 +152,24 @@ class AttentionStages {
   Tensor for_each_position(const char* name,
                            const std::function<Expr(Values, const Expr&)>& element) const {
     return compute(
-        followed_by(heads_, x_.lines.entries),
+        followed_by(heads_, x_.a.entries()),
         [&](Values at) { return element(all_but_last(at), at.back()); }, name);
   }
 
-  Tensor for_each_head(const char* name,
-                       const std::function<Expr(Values, const Axis&)>& element) const {
-    return compute(heads_, [&](Values at) { return element(at, x_.lines.positions(at[0])); }, name);
+  /// The reduction, or else the sum, of a stage from for_each_position.
+  Tensor for_each_head(const char* name, const Tensor& terms,
+                       const std::optional<Reducer>& reducer = {}) const {
+    const auto total = [&](Values head) {
+      return x_.a.fold_row(
+          head[0], [&](const Expr& p) { return terms(followed_by(head, p)); }, reducer);
+    };
+    return compute(heads_, total, name);
   }
 
-  Tensor finished(const std::function<Expr(Values)>& element, const Anchor& nest) const {
-    return compute(shape_, [&](Values at) { return cast(x_.q.dtype(), element(at)); },
-                   {"attention", "", nest});
+  Tensor finished(const std::function<Expr(Values)>& element, const SharedNest& nest) const {
+    return compute(
+        shape_, [&](Values at) { return cast(x_.q.dtype(), element(at)); },
+        with_nest("attention", nest));
   }
 
   const Attention& x_;
@@ -175,34 +182,34 @@ class AttentionStages {
 
 }  // namespace
 
-Tensor entry_dots(const Tensor& rows, const Tensor& columns, const Tensor& q, const Tensor& k) {
+Tensor entry_dots(const SparseOperand& a, const Tensor& q, const Tensor& k) {
   constexpr const char* kUser = "sddmm";
   expect_keys(kUser, q, k);
-  expect_rank(kUser, "rows", rows, 1);
+  const Tensor rows = a.coordinates(0);
+  const Tensor columns = a.coordinates(1);
   const Tensor dots = compute(
       with_first(all_but_last(q.shape()), rows.shape()[0]),
       [&](Values at) { return dot(q, rows(at[0]), k, columns(at[0]), at); }, "sddmm.dots");
-  return rounded(dots, q.dtype(), kUser, graph::nest_of_dots(dots));
+  return rounded(dots, q.dtype(), kUser, nest_of_dots(dots));
 }
 
-Tensor weighted_neighbours(const Lines& lines, const Tensor& neighbours, const Tensor& weights,
-                           const Tensor& x) {
+Tensor weighted_neighbours(const SparseOperand& a, const Tensor& weights, const Tensor& x) {
   constexpr const char* kUser = "weighted_neighbours";
   expect_features(kUser, "x", x);
   expect_type(kUser, "weights", weights, x.dtype());
   expect_rank(kUser, "weights", weights, x.rank() - 1);
-  expect_same(kUser, "the number of weights", weights.shape()[0], "that of entries", lines.entries);
+  expect_same(kUser, "the number of weights", weights.shape()[0], "that of entries", a.entries());
   if (x.rank() == 3)
     expect_same(kUser, "the number of heads", weights.shape()[1], "that of x", x.shape()[1]);
   const auto weighted = [&](Values at) {
-    const Axis p = lines.positions(at[0]);
-    const Expr entry = lines.entry(p);
-    return sum(wide(weights(with_first(all_but_last(at), entry))) *
-                   wide(x(with_first(at, neighbours(entry)))),
-               {p});
+    return a.fold_row(at[0], [&](const Expr& position) {
+      const Expr entry = a.entry_at(position);
+      return wide(weights(with_first(all_but_last(at), entry))) *
+             wide(x(with_first(at, a.coordinates(1)(entry))));
+    });
   };
-  const Tensor sums = compute(with_first(x.shape(), lines.count()), weighted, "neighbours.sums");
-  return rounded(sums, x.dtype(), kUser, graph::nest_of_neighbours(lines, sums));
+  const Tensor sums = compute(with_first(x.shape(), a.length(0)), weighted, "neighbours.sums");
+  return rounded(sums, x.dtype(), kUser, nest_of_neighbours(a, sums));
 }
 
 Tensor attention(const Attention& operands, const Target& target) {

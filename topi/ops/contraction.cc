@@ -1,7 +1,9 @@
-#include "ops/contraction.h"
+// Dense matrix products.
+#include "schedule/contraction.h"
 
 #include <algorithm>
 
+#include "schedule/loop_nest.h"
 #include "shapes.h"
 #include "tulle/topi/dense.h"
 
@@ -29,17 +31,16 @@ ContractionOperand define_operand(const Shape& batch, const Shape& matrix,
           adjacent == std::vector{tensor.rank() - 2}};
 }
 
-Anchor anchor_for(const ContractionOperands& operands) {
-  const auto place = [operands](Schedule& schedule, const FusedGroup& group, const Target& target) {
-    const Stage sums = schedule[schedule.cache_write(group.product, "local")[0]];
-    if (group.product != group.result) schedule[group.product].compute_inline();
-    if (target.is_cuda()) {
-      cuda::schedule_contraction(schedule, schedule[group.result], sums, operands);
+SharedNest nest_for(const ContractionOperands& operands) {
+  return make_nest({operands.left.tensor, operands.right.tensor}, [=](const Placing& placing) {
+    Schedule& schedule = placing.schedule;
+    const Stage sums = schedule[schedule.cache_write(placing.group.product, "local")[0]];
+    if (placing.target.is_cuda()) {
+      cuda::schedule_contraction(schedule, placing.result(), sums, operands);
     } else {
-      cpu::schedule_contraction(schedule, schedule[group.result], sums, operands, target);
+      cpu::schedule_contraction(schedule, placing.result(), sums, operands, placing.target);
     }
-  };
-  return {{operands.left.tensor, operands.right.tensor}, place};
+  });
 }
 
 /// The length of the pieces into which a long depth is cut, or 0. Pieces keep the sums accurate and
@@ -76,8 +77,8 @@ Tensor contract(const Contraction& contraction, const std::string& name) {
   const Shape shape = joined(batch, matrix);
   const int64_t length = piece_length(contraction);
   if (length == 0) {
-    return compute(shape, [&](Values at) { return terms(at, 0, depth); },
-                   {name, "", anchor_for(operands)});
+    return compute(
+        shape, [&](Values at) { return terms(at, 0, depth); }, with_nest(name, nest_for(operands)));
   }
 
   const Expr count = ceil_div(depth, length);
@@ -86,7 +87,7 @@ Tensor contract(const Contraction& contraction, const std::string& name) {
     return terms(at, begin, min(begin + length, depth));
   };
   const Tensor pieces = compute(joined(joined(batch, {count}), matrix), one_piece,
-                                {name + ".pieces", "", anchor_for(operands)});
+                                with_nest(name + ".pieces", nest_for(operands)));
   const auto all_pieces = [&](std::vector<Expr> at) {
     const Axis piece = reduce_axis(0, count, "piece");
     at.insert(at.end() - 2, piece);

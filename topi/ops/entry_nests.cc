@@ -5,25 +5,23 @@
 #include "schedule/cpu/schedules.h"
 #include "schedule/powers_of_two.h"
 
-namespace tulle::topi::graph {
+namespace tulle::topi {
 namespace {
 
-// Half the registers of AVX2 hold a line's sums.
+// Half the registers of AVX2 hold a row's sums.
 constexpr int64_t kTileVectors = 8;
-// What starting and finishing a line costs, in entries.
-constexpr int64_t kLineCost = 4;
+// What starting and finishing a row costs, in entries.
+constexpr int64_t kRowCost = 4;
 constexpr int64_t kEntriesPerTask = 512;
 constexpr int64_t kBlockThreads = 128;
 constexpr int64_t kMostSumsOfThread = 4;
 
-using Nest = std::function<void(Schedule&, Stage result, const Target&)>;
+using Loops = std::function<void(Schedule&, Stage result, const Target&)>;
 
-Anchor anchor(std::vector<Tensor> stages, const Nest& nest) {
-  return {std::move(stages),
-          [=](Schedule& schedule, const FusedGroup& group, const Target& target) {
-            if (group.product != group.result) schedule[group.product].compute_inline();
-            nest(schedule, schedule[group.result], target);
-          }};
+SharedNest nest_with(std::vector<Tensor> stages, const Loops& loops) {
+  return make_nest(std::move(stages), [=](const Placing& placing) {
+    loops(placing.schedule, placing.result(), placing.target);
+  });
 }
 
 int64_t lanes_of(const Stage& stage, const Target& target) {
@@ -63,30 +61,31 @@ Axis deal_to_groups(Stage result, const std::vector<Axis>& axes, int64_t threads
   return group;
 }
 
-/// Shares the lines among threads by their entries, each of which is `work` vector operations.
+/// Shares the rows among threads by their entries, each of which is `work` vector operations.
 /// Returns the innermost loop of the first `rank` axes.
-Axis deal_lines(Stage result, const Lines& lines, size_t rank, const Expr& work) {
+Axis deal_rows(Stage result, const SparseOperand& matrix, size_t rank, const Expr& work) {
   const std::vector<Axis> axes = result.op().axes();
-  const auto cost_before = [&](const Expr& line) {
-    return to_index(lines.offsets(line)) + kLineCost * line;
+  const auto cost_before = [&](const Expr& row) {
+    return to_index(matrix.offsets()(row)) + kRowCost * row;
   };
   // More parts than threads, since cache misses make equal work take unequal time.
   const Expr threads = cpu::threads_for(work);
-  const auto [part, line] =
+  const auto [part, row] =
       result.balance(axes[0], cost_before(axes[0]), select(threads == 1, 1, 8 * threads));
   result.parallel(part);
-  return rank == 1 ? line : axes[rank - 1];
+  return rank == 1 ? row : axes[rank - 1];
 }
 
-/// The vector operations of one pass over the entries, for each element of a line of `result`.
-Expr work_of(const Stage& result, const Lines& lines, const Target& target) {
+/// The vector operations of one pass over the entries, for each element of a row of `result`.
+Expr work_of(const Stage& result, const SparseOperand& matrix, const Target& target) {
   const Shape& shape = result.op().outputs()[0].shape();
   Expr elements = 1;
   for (size_t d = 1; d < shape.size(); ++d) elements = elements * shape[d];
-  return (lines.entries + kLineCost * lines.count()) * ceil_div(elements, lanes_of(result, target));
+  return (matrix.entries() + kRowCost * matrix.length(0)) *
+         ceil_div(elements, lanes_of(result, target));
 }
 
-/// A tile of sums stays in registers while a line's entries stream past.
+/// A tile of sums stays in registers while a row's entries stream past.
 void tile_width(Stage result, Stage sums, const Target& target) {
   const Axis width = result.op().axes().back();
   const auto [tile, j] = result.split(width, kTileVectors * lanes_of(sums, target), Tail::kHalve);
@@ -95,8 +94,8 @@ void tile_width(Stage result, Stage sums, const Target& target) {
   sums.compute_at(result, tile).reorder({sums.op().reduce_axes()[0], own}).vectorize(own);
 }
 
-/// A warp for each line and head, and a few adjacent sums for each thread.
-void warp_for_each_line(Stage result, Stage sums) {
+/// A warp for each row and head, and a few adjacent sums for each thread.
+void warp_for_each_row(Stage result, Stage sums) {
   std::vector<Axis> axes = result.op().axes();
   const Axis width = axes.back();
   axes.pop_back();
@@ -112,8 +111,8 @@ void warp_for_each_line(Stage result, Stage sums) {
 
 }  // namespace
 
-Anchor nest_of_dots(const Tensor& dots) {
-  return anchor({dots}, [=](Schedule& schedule, Stage result, const Target& target) {
+SharedNest nest_of_dots(const Tensor& dots) {
+  return nest_with({dots}, [=](Schedule& schedule, Stage result, const Target& target) {
     const std::vector<Axis> axes = result.op().axes();
     Stage sums = schedule[dots];
     if (target.is_cuda()) {
@@ -127,34 +126,34 @@ Anchor nest_of_dots(const Tensor& dots) {
   });
 }
 
-Anchor nest_of_totals(const Lines& lines, const Tensor& totals) {
-  return anchor({totals}, [=](Schedule& schedule, Stage result, const Target& target) {
+SharedNest nest_of_totals(const SparseOperand& matrix, const Tensor& totals) {
+  return nest_with({totals}, [=](Schedule& schedule, Stage result, const Target& target) {
     const std::vector<Axis> axes = result.op().axes();
     Stage stage = schedule[totals];
     if (target.is_cuda()) {
       stage.compute_at(result, deal_to_groups(result, axes, Target::kWarpSize));
       return reduce_in_threads(stage, Target::kWarpSize);
     }
-    stage.compute_at(result, deal_lines(result, lines, 1, work_of(result, lines, target)));
+    stage.compute_at(result, deal_rows(result, matrix, 1, work_of(result, matrix, target)));
     if (axes.size() == 1) return reduce_in_lanes(stage, 4);
     const Axis head = stage.op().axes().back();
     stage.reorder({stage.op().reduce_axes()[0], head}).vectorize(head);
   });
 }
 
-Anchor nest_of_neighbours(const Lines& lines, const Tensor& sums) {
-  return anchor({sums}, [=](Schedule& schedule, const Stage& result, const Target& target) {
-    if (target.is_cuda()) return warp_for_each_line(result, schedule[sums]);
-    deal_lines(result, lines, 1, work_of(result, lines, target));
+SharedNest nest_of_neighbours(const SparseOperand& matrix, const Tensor& sums) {
+  return nest_with({sums}, [=](Schedule& schedule, const Stage& result, const Target& target) {
+    if (target.is_cuda()) return warp_for_each_row(result, schedule[sums]);
+    deal_rows(result, matrix, 1, work_of(result, matrix, target));
     tile_width(result, schedule[sums], target);
   });
 }
 
-Anchor nest_of_kept_scores(const Lines& lines, const KeptScores& stages) {
+SharedNest nest_of_kept_scores(const SparseOperand& matrix, const KeptScores& stages) {
   const auto nest = [=](Schedule& schedule, const Stage& result, const Target& target) {
     const int64_t lanes = lanes_of(schedule[stages.sums], target);
     const Axis head =
-        deal_lines(result, lines, stages.sums.rank() - 1, 2 * work_of(result, lines, target));
+        deal_rows(result, matrix, stages.sums.rank() - 1, 2 * work_of(result, matrix, target));
     tile_width(result, schedule[stages.sums], target);
     const Stage scores = schedule[stages.scores].compute_at(result, head);
     dot_in_lanes(schedule[stages.dots].compute_at(scores, scores.op().axes().back()), target);
@@ -163,20 +162,21 @@ Anchor nest_of_kept_scores(const Lines& lines, const KeptScores& stages) {
     weights.vectorize(weights.op().axes().back());
     reduce_in_lanes(schedule[stages.total].compute_at(result, head), lanes);
   };
-  return anchor(
+  return nest_with(
       {stages.dots, stages.scores, stages.greatest, stages.weights, stages.total, stages.sums},
       nest);
 }
 
-Anchor nest_of_running_scores(const Tensor& dots, const Tensor& scores, const Tensor& state) {
-  return anchor({dots, scores, state}, [=](Schedule& schedule, const Stage& result, const Target&) {
-    warp_for_each_line(result, schedule[state]);
-    const Tensor shared = schedule.cache_write(dots, "warp")[0];
-    schedule[dots].compute_inline();
-    for (const Tensor& stage : {shared, scores})
-      schedule[stage].compute_at(schedule[state], state.op().reduce_axes()[0]);
-    reduce_in_threads(schedule[shared], Target::kWarpSize);
-  });
+SharedNest nest_of_running_scores(const Tensor& dots, const Tensor& scores, const Tensor& state) {
+  return nest_with({dots, scores, state},
+                   [=](Schedule& schedule, const Stage& result, const Target&) {
+                     warp_for_each_row(result, schedule[state]);
+                     const Tensor shared = schedule.cache_write(dots, "warp")[0];
+                     schedule[dots].compute_inline();
+                     for (const Tensor& stage : {shared, scores})
+                       schedule[stage].compute_at(schedule[state], state.op().reduce_axes()[0]);
+                     reduce_in_threads(schedule[shared], Target::kWarpSize);
+                   });
 }
 
-}  // namespace tulle::topi::graph
+}  // namespace tulle::topi

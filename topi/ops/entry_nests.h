@@ -2,21 +2,21 @@
 // that finishes the given ones.
 #pragma once
 
-#include "schedule/fusion.h"
-#include "tulle/topi/lines.h"
+#include "schedule/loop_nest.h"
+#include "tulle/topi/operand.h"
 
-namespace tulle::topi::graph {
+namespace tulle::topi {
 
 /// `dots` is [entries, heads...], and sums over the width.
-Anchor nest_of_dots(const Tensor& dots);
+SharedNest nest_of_dots(const Tensor& dots);
 
-/// `totals` is [lines, heads...], and reduces over a line's positions.
-Anchor nest_of_totals(const Lines& lines, const Tensor& totals);
+/// `totals` is [rows, heads...], and reduces over a row's positions.
+SharedNest nest_of_totals(const SparseOperand& matrix, const Tensor& totals);
 
-/// `sums` is [lines, heads..., width], and reduces over a line's positions.
-Anchor nest_of_neighbours(const Lines& lines, const Tensor& sums);
+/// `sums` is [rows, heads..., width], and reduces over a row's positions.
+SharedNest nest_of_neighbours(const SparseOperand& matrix, const Tensor& sums);
 
-/// `dots`, `scores` and `weights` are [lines, heads..., positions], of which a line reads only its
+/// `dots`, `scores` and `weights` are [rows, heads..., positions], of which a row reads only its
 /// own.
 struct KeptScores {
   Tensor dots;
@@ -27,10 +27,10 @@ struct KeptScores {
   Tensor sums;
 };
 
-/// For a CPU: all stages run for one line and head at a time.
-Anchor nest_of_kept_scores(const Lines& lines, const KeptScores& stages);
+/// For a CPU: all stages run for one row and head at a time.
+SharedNest nest_of_kept_scores(const SparseOperand& matrix, const KeptScores& stages);
 
 /// For a GPU: a warp works out each of `dots` together, and then adds its score to `state`.
-Anchor nest_of_running_scores(const Tensor& dots, const Tensor& scores, const Tensor& state);
+SharedNest nest_of_running_scores(const Tensor& dots, const Tensor& scores, const Tensor& state);
 
-}  // namespace tulle::topi::graph
+}  // namespace tulle::topi

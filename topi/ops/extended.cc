@@ -2,15 +2,10 @@
 
 #include <algorithm>
 
+#include "schedule/loop_nest.h"
+
 namespace tulle::topi {
 namespace {
-
-/// The note on the result of extended_sums.
-struct ExtendedSums {
-  /// The other stages that accumulate.
-  std::vector<Tensor> stages;
-  Summation method;
-};
 
 bool has(const std::vector<Tensor>& tensors, const Tensor& tensor) {
   return std::find(tensors.begin(), tensors.end(), tensor) != tensors.end();
@@ -54,16 +49,6 @@ Tensor extended_sums(const Tensor& sums, const Scaling& scaling, DataType type,
   ExtendedSums note{{}, sums.dtype().bits == 64 ? Summation::kCompensated : Summation::kWidened};
   find_sums(sums, operands, note.stages);
   return finish(sums, scaling, DataType::floating(64), type, {"extended", "", note});
-}
-
-void accumulate_extended_sums(Schedule& schedule) {
-  for (Stage& stage : schedule.stages()) {
-    const auto* note = std::any_cast<ExtendedSums>(&stage.op().label().note);
-    if (note == nullptr) continue;
-    stage.accumulate(DataType::floating(64), note->method);
-    for (const Tensor& sums : note->stages)
-      schedule[sums].accumulate(DataType::floating(64), note->method);
-  }
 }
 
 }  // namespace tulle::topi

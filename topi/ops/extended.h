@@ -3,8 +3,7 @@
 
 #include <vector>
 
-#include "tulle/te/schedule.h"
-#include "tulle/topi/prepared.h"
+#include "tulle/topi/request.h"
 
 namespace tulle::topi {
 
@@ -15,8 +14,5 @@ Tensor scaled_sums(const Tensor& sums, const Scaling& scaling, DataType type);
 /// precision of the floating `sums`.
 Tensor extended_sums(const Tensor& sums, const Scaling& scaling, DataType type,
                      const std::vector<Tensor>& operands);
-
-/// Calls Stage::accumulate for each result of extended_sums, before any stage is split off.
-void accumulate_extended_sums(Schedule& schedule);
 
 }  // namespace tulle::topi

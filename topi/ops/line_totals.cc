@@ -11,23 +11,27 @@ namespace {
 
 using Values = const std::vector<Expr>&;
 
-Tensor line_totals(const EntriesOfLines& entries, const Tensor& x, const std::string& name,
-                   const std::function<Expr(const Expr&, const std::vector<Axis>&)>& total) {
-  const Lines& lines = entries.lines;
+/// The reduction of `x` in `type`, or else its sum.
+Tensor line_totals(const SparseOperand& pattern, const Tensor& x, const std::string& name,
+                   DataType type, const std::optional<Reducer>& reducer = {}) {
   if (x.rank() != 1) expect_rank(name, "the values", x, 2);
-  expect_same(name, "the number of values", x.shape()[0], "that of entries", lines.entries);
+  expect_same(name, "the number of values", x.shape()[0], "that of entries", pattern.entries());
   Shape shape = x.shape();
-  shape[0] = lines.count();
-  const auto of_line = [&](std::vector<Expr> at) {
-    const Axis position = lines.positions(at[0]);
-    at[0] = lines.entry(position);
-    return total(x(at), {position});
+  shape[0] = pattern.length(0);
+  const auto of_row = [&](Values row) {
+    const auto term = [&](const Expr& position) {
+      std::vector<Expr> at = row;
+      at[0] = pattern.entry_at(position);
+      return cast(type, x(at));
+    };
+    return pattern.fold_row(row[0], term, reducer);
   };
-  const Tensor totals = compute(shape, of_line, name + ".state");
-  const Tensor rounded = compute(shape, [&](Values at) { return cast(x.dtype(), totals(at)); },
-                                 {name, "", graph::nest_of_totals(lines, totals)});
+  const Tensor totals = compute(shape, of_row, name + ".state");
+  const Tensor rounded = compute(
+      shape, [&](Values at) { return cast(x.dtype(), totals(at)); },
+      with_nest(name, nest_of_totals(pattern, totals)));
   const auto of_entry = [&](std::vector<Expr> at) {
-    at[0] = entries.owners(at[0]);
+    at[0] = pattern.coordinates(0)(at[0]);
     return rounded(at);
   };
   return compute(x.shape(), of_entry, name + ".spread");
@@ -35,23 +39,19 @@ Tensor line_totals(const EntriesOfLines& entries, const Tensor& x, const std::st
 
 }  // namespace
 
-Expr greatest_number(const Expr& value, const std::vector<Axis>& axes) {
-  const Reducer greater{
-      [](Values a, Values b) { return std::vector{select(b[0] > a[0], b[0], a[0])}; },
-      [](const auto& types) {
-        return std::vector{constant(types[0], -std::numeric_limits<double>::infinity())};
-      }};
-  return reduce(greater, {value}, axes)[0];
+Reducer greatest_number() {
+  return {[](Values a, Values b) { return std::vector{select(b[0] > a[0], b[0], a[0])}; },
+          [](const auto& types) {
+            return std::vector{constant(types[0], -std::numeric_limits<double>::infinity())};
+          }};
 }
 
-Tensor line_maxima(const EntriesOfLines& entries, const Tensor& x) {
-  return line_totals(entries, x, "line_max", greatest_number);
+Tensor line_maxima(const SparseOperand& pattern, const Tensor& x) {
+  return line_totals(pattern, x, "line_max", x.dtype(), greatest_number());
 }
 
-Tensor line_sums(const EntriesOfLines& entries, const Tensor& x) {
-  return line_totals(entries, x, "line_sum", [](const Expr& term, const std::vector<Axis>& axes) {
-    return sum(cast(total_type(term.type()), term), axes);
-  });
+Tensor line_sums(const SparseOperand& pattern, const Tensor& x) {
+  return line_totals(pattern, x, "line_sum", total_type(x.dtype()));
 }
 
 }  // namespace tulle::topi

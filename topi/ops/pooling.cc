@@ -4,9 +4,10 @@
 #include <limits>
 
 #include "expect.h"
+#include "kernels/flat.h"
 #include "ops/windows.h"
 #include "schedule/cuda/schedules.h"
-#include "schedule/fusion.h"
+#include "schedule/loop_nest.h"
 #include "shapes.h"
 #include "tulle/topi/elementwise.h"
 
@@ -54,13 +55,13 @@ Tensor rounded(const Tensor& x, DataType type) {
 
 /// Elements that lie `stride` apart along the last axis are in adjacent windows. On a CPU, vectors
 /// of those read the windows' values without a gather.
-void schedule_phases(Schedule& schedule, const FusedGroup& group, const Target& target,
-                     int64_t stride) {
-  if (group.product != group.result) schedule[group.product].compute_inline();
+void schedule_phases(const Placing& placing, int64_t stride) {
+  const FusedGroup& group = placing.group;
+  const Target& target = placing.target;
+  Stage stage = placing.result();
   if (target.is_cuda())
-    return cuda::schedule_dense(schedule, {group.result, {}, group.stage}, target);
+    return cuda::schedule_dense(placing.schedule, {group.result, {}, group.stage}, target);
   constexpr double kTaskPoints = 4096;
-  Stage stage = schedule[group.result];
   const std::vector<Axis> axes = stage.op().axes();
   const int64_t lanes = target.vector_lanes(working_type(group.product.dtype()));
   const auto [window, phase] = stage.split(axes[3], stride, Tail::kPeel);
@@ -172,9 +173,9 @@ class Pool {
     Label label("pool_grad");
     const int64_t stride = windows_[1].stride;
     if (h_ == 2 && stride > 1 && stride <= kMostPhases && is_short(overlaps)) {
-      label.note = Anchor{{}, [=](Schedule& schedule, const auto& group, const Target& target) {
-                            schedule_phases(schedule, group, target, stride);
-                          }};
+      label = with_nest(label.name, make_nest({}, [=](const Placing& placing) {
+                          schedule_phases(placing, stride);
+                        }));
     }
     return rounded(compute(x_.shape(), value, label), result_type);
   }
@@ -189,8 +190,7 @@ class Pool {
 
   /// Counts the elements of a window row by row.
   Expr number(const Pair& step) const {
-    const bool fits = constant_value(sizes_[0] * sizes_[1]).value_or(INT64_MAX) <= INT32_MAX;
-    return cast(DataType::signed_int(fits ? 32 : 64), step[0] * sizes_[1] + step[1]);
+    return cast(index_type_for({sizes_[0] * sizes_[1]}), step[0] * sizes_[1] + step[1]);
   }
 
   /// The number of each window's first maximum, or the complement of that of its last NaN.
@@ -210,7 +210,7 @@ class Pool {
       // Each fits 32 bits where it varies, and such integers convert a vector at a time.
       const auto divisor = [&](int d) {
         const Expr length = windows_[d].divisor(at[h_ + d]);
-        const bool fits = constant_value(sizes_[d]).value_or(INT64_MAX) <= INT32_MAX;
+        const bool fits = index_type_for({sizes_[d]}).bits == 32;
         return cast(type, fits ? cast(DataType::signed_int(32), length) : length);
       };
       return cast(type, totals(at)) / (divisor(0) * divisor(1));

@@ -142,7 +142,7 @@ class Lstm {
     const Tensor h = steps_.state(hidden_, name_ + ".h");
     const Tensor c = steps_.state(hidden_, name_ + ".c");
     const Tensor sums = steps_.step_product(
-        operands_.w_hh, false, [&](Index t, Index n, Index k) { return steps_.at(h, t - 1, n, k); },
+        operands_.w_hh, false, h, 1,
         [&](Index t, Index n, Index j) {
           const Expr input = steps_.in_table(projected, t, n, j);
           return operands_.bias ? input + (*operands_.bias)(j) : input;
@@ -184,9 +184,8 @@ class Lstm {
       return Shape{value};
     };
     const Tensor sums = steps_.histories(kGates * hidden_, joined, name_ + ".dgates")[0];
-    const Tensor earlier = steps_.step_product(
-        operands_.w_hh, true, [&](Index s, Index n, Index j) { return steps_.at(sums, s, n, j); },
-        {}, name_ + ".earlier_dh");
+    const Tensor earlier =
+        steps_.step_product(operands_.w_hh, true, sums, 0, {}, name_ + ".earlier_dh");
     return run(name_ + ".back", {sums, earlier, parts[kGates]}, dh, dc, given.h, given.c);
   }
 

@@ -1,6 +1,6 @@
 // The operators that write where coordinates point, which no compute can.
 #include "expect.h"
-#include "kernels/flat.h"
+#include "formats/csr/arrays.h"
 #include "kernels/prefix.h"
 #include "kernels/radix_sort.h"
 #include "tulle/te/extern.h"

@@ -40,7 +40,7 @@ bool has_long_rows(const Tensor& x, const std::vector<bool>& is_summed) {
 
 /// It may miss a NaN. The sum then finds it.
 Tensor row_maxima(const Tensor& x, const std::vector<bool>& is_summed, const Softmax& options) {
-  if (options.entries) return line_maxima(*options.entries, x);
+  if (options.pattern) return line_maxima(*options.pattern, x);
   Shape shape = x.shape();
   std::vector<Axis> row;
   for (int d = 0; d < x.rank(); ++d) {
@@ -51,13 +51,13 @@ Tensor row_maxima(const Tensor& x, const std::vector<bool>& is_summed, const Sof
     for (int d = 0, next = 0; d < x.rank(); ++d) {
       if (is_summed[d]) at[d] = row[next++];
     }
-    return greatest_number(x(at), row);
+    return reduce(greatest_number(), {x(at)}, row)[0];
   };
   return compute(shape, maximum, "max");
 }
 
 Tensor row_sums(const Tensor& terms, const Softmax& options) {
-  if (options.entries) return line_sums(*options.entries, terms);
+  if (options.pattern) return line_sums(*options.pattern, terms);
   const Tensor sums = reduce_sum(terms, {options.axes, true});
   const bool is_double = terms.dtype() == DataType::floating(64);
   return is_double ? extended_sums(sums, {}, terms.dtype(), {terms}) : sums;
@@ -92,7 +92,7 @@ Tensor softmax(const Tensor& x, const Softmax& options) {
       is_fast ? wide : elementwise("subtract", {wide, row_maxima(wide, is_summed, options)});
   const Tensor first = elementwise("exp", {shifted});
   const Tensor second =
-      !options.entries && has_long_rows(x, is_summed) ? elementwise("exp", {shifted}) : first;
+      !options.pattern && has_long_rows(x, is_summed) ? elementwise("exp", {shifted}) : first;
   if (!is_log) {
     // The reciprocal of an unshifted sum could overflow.
     const auto share = [&](Values v) { return is_fast ? v[0] / v[1] : v[0] * (1 / v[1]); };

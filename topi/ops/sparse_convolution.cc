@@ -1,19 +1,20 @@
 // A tile of the result copies the patch of the input that it reads, one panel at a time. In that
 // copy each entry of the filter is a fixed offset, and the tile's sums stay in registers.
-#include "ops/sparse_convolution.h"
+#include "tulle/topi/sparse_convolution.h"
 
 #include <algorithm>
 
 #include "expect.h"
-#include "product.h"
+#include "formats/filter/filter.h"
 #include "shapes.h"
 #include "tulle/topi/elementwise.h"
-#include "tulle/topi/layouts.h"
 #include "tulle/topi/sparse.h"
 #include "tulle/topi/transform.h"
 
 namespace tulle::topi {
 namespace {
+
+using formats::FilterPanels;
 
 /// How the filter moves along one axis of a source whose elements are `spread` apart.
 struct Sweep {
@@ -31,24 +32,25 @@ int64_t count_tiles(int64_t length, int64_t tile) { return (length + tile - 1) /
 
 class Definition {
  public:
-  Definition(const Tensor& source, const SparseFilter& filter, const std::vector<Sweep>& sweeps,
-             const Target& target)
+  Definition(const Tensor& source, const LaidOutMatrix& filter, const FilterPanels& panels,
+             const std::vector<Sweep>& sweeps, DataType result_type, const Target& target)
       : source_(source),
         filter_(filter),
-        panels_(filter.form),
+        panels_(panels),
         is_line_(sweeps.size() == 1),
         down_(is_line_ ? Sweep() : sweeps[0]),
         across_(sweeps.back()),
-        height_(filter.form.kernel[0]),
+        height_(panels.height),
         shares_rows_(down_.axis.dilation == 1 && down_.axis.stride <= height_),
         row_step_(shares_rows_ ? down_.axis.stride : height_),
-        type_(sum_type(filter.values.dtype(), source.dtype())),
-        has_gaps_(filter.form.backward && type_.is_float() &&
-                  height_ * filter.form.kernel[1] * down_.spread * across_.spread > 1),
+        result_type_(result_type),
+        type_(sum_type(result_type, result_type)),
+        has_gaps_(panels.backward && type_.is_float() &&
+                  height_ * panels.width * down_.spread * across_.spread > 1),
         tile_(target.is_cuda() ? Tile() : choose_tile(target.vector_lanes(type_))) {}
 
   Tensor result(const std::string& name) const {
-    SparseConvolutionStages stages{patch(), {}, {}, filter_.form.kernel[1], panels_.channels};
+    formats::ConvolutionStages stages{patch()};
     stages.panel_sums = sum_runs(stages.patch);
     if (panels_.count > 1) stages.sums = sum_panels(stages.panel_sums);
     const int64_t outputs = std::max<int64_t>(panels_.outputs, 1);
@@ -57,12 +59,11 @@ class Definition {
       std::vector<Expr> place = {at[0], at[2] / tile_.rows, at[3] / tile_.columns, at[1] / outputs};
       if (!stages.sums.defined()) place.emplace_back(0);
       place.insert(place.end(), {at[1] % outputs, at[2] % tile_.rows, at[3] % tile_.columns});
-      return cast(product_type(filter_.values.dtype(), source_.dtype()),
-                  (stages.sums.defined() ? stages.sums : stages.panel_sums)(place));
+      return cast(result_type_, (stages.sums.defined() ? stages.sums : stages.panel_sums)(place));
     };
-    const Shape shape = of_rank({source_.shape()[0], filter_.form.groups * panels_.outputs,
-                                 down_.outputs, across_.outputs});
-    return compute(shape, element, {name, "", anchor(stages)});
+    const Shape shape = of_rank(
+        {source_.shape()[0], panels_.groups * panels_.outputs, down_.outputs, across_.outputs});
+    return compute(shape, element, with_nest(name, formats::convolution_nest(panels_, stages)));
   }
 
  private:
@@ -77,7 +78,7 @@ class Definition {
   /// The one with the fewest loads, and of those the widest.
   Tile choose_tile(int64_t lanes) const {
     // A pointwise filter on large images waits for memory, which serves long pieces best.
-    const bool streams = filter_.form.kernel[1] * height_ == 1 && across_.axis.stride == 1 &&
+    const bool streams = panels_.width * height_ == 1 && across_.axis.stride == 1 &&
                          down_.outputs >= 2048 / std::max<int64_t>(across_.outputs, 1);
     const int64_t most = streams ? 14 : 8;
     // Copying a vector, against using it for the entries that a tap typically has.
@@ -101,7 +102,7 @@ class Definition {
 
   std::vector<Axis> tile_axes(const Shape& rest, const std::vector<std::string>& rest_names) const {
     Shape shape = {source_.shape()[0], count_tiles(down_.outputs, tile_.rows),
-                   count_tiles(across_.outputs, tile_.columns), filter_.form.groups};
+                   count_tiles(across_.outputs, tile_.columns), panels_.groups};
     std::vector<std::string> names = {"image", "tile_row", "tile_column", "group"};
     shape.insert(shape.end(), rest.begin(), rest.end());
     names.insert(names.end(), rest_names.begin(), rest_names.end());
@@ -112,7 +113,7 @@ class Definition {
     const std::vector<Axis> axes =
         tile_axes({panels_.count, patch_rows(tile_.rows) * panels_.row_taps, tile_.columns},
                   {"panel", "line", "j"});
-    const int64_t width = filter_.form.kernel[1];
+    const int64_t width = panels_.width;
     const Expr line = axes[5] / panels_.row_taps;
     const Expr channel = axes[4] * panels_.channels + axes[5] % panels_.row_taps / width;
     const Expr y =
@@ -139,21 +140,18 @@ class Definition {
   Tensor sum_runs(const Tensor& patch) const {
     const std::vector<Axis> axes = tile_axes(
         {panels_.count, panels_.outputs, tile_.rows, tile_.columns}, {"panel", "output", "i", "j"});
-    const Expr run = (axes[3] * panels_.count + axes[4]) * panels_.outputs + axes[5];
     // A gap adds nothing, unless it meets a value that is not finite. So one of two passes runs,
     // and only the second looks for gaps.
     const Axis pass = reduce_axis(0, 2, "pass");
-    const Expr begin = filter_.starts(run);
-    const Expr end = filter_.starts(run + 1);
-    const Axis position = reduce_axis(
-        begin, has_gaps_ ? select(pass == needed_pass()(Shape()), end, begin) : end, "position");
-    const Expr line = to_index(filter_.taps(position)) + axes[6] * (row_step_ * panels_.row_taps);
+    const RowEntries entries = panels_.run(filter_, axes[3], axes[4], axes[5],
+                                           has_gaps_ ? pass == needed_pass()(Shape()) : Expr());
+    const Expr line = entries.column + axes[6] * (row_step_ * panels_.row_taps);
     const Expr element = patch(axes[0], axes[1], axes[2], axes[3], axes[4], line, axes[7]);
-    const Expr value = cast(type_, filter_.values(position));
-    if (!has_gaps_) return compute(axes, {sum(value * element, {position})}, "panel_sums")[0];
+    const Expr value = cast(type_, entries.value);
+    if (!has_gaps_) return compute(axes, {sum(value * element, entries.axes)}, "panel_sums")[0];
     const Expr is_gap = (element == 0) & (1 / element < 0);
     const Expr factor = select(pass == 0, value, select(is_gap, 0, value));
-    return compute(axes, {sum(factor * element, {pass, position})}, "panel_sums")[0];
+    return compute(axes, {sum(factor * element, {pass, entries.axes[0]})}, "panel_sums")[0];
   }
 
   /// 1 if a value of the filter is not finite, and else 0.
@@ -175,22 +173,9 @@ class Definition {
     return compute(axes, {sum(panel_sums(at), {panel})}, "sums")[0];
   }
 
-  static Anchor anchor(const SparseConvolutionStages& stages) {
-    std::vector<Tensor> placed = {stages.patch, stages.panel_sums};
-    if (stages.sums.defined()) placed.push_back(stages.sums);
-    return {placed, [stages](Schedule& schedule, const FusedGroup& group, const Target& target) {
-              if (group.product != group.result) schedule[group.product].compute_inline();
-              const std::vector<Axis>& terms = stages.panel_sums.op().reduce_axes();
-              if (terms.size() > 1) schedule[stages.panel_sums].unroll(terms[0]);
-              (target.is_cuda()
-                   ? cuda::schedule_sparse_convolution
-                   : cpu::schedule_sparse_convolution)(schedule, schedule[group.result], stages);
-            }};
-  }
-
   const Tensor& source_;
-  const SparseFilter& filter_;
-  FilterPanels panels_;
+  const LaidOutMatrix& filter_;
+  const FilterPanels& panels_;
   /// Whether an image has one axis. It then counts as one row.
   bool is_line_;
   Sweep down_;
@@ -199,6 +184,7 @@ class Definition {
   /// Whether the windows of a tile's rows overlap in the patch. They start `row_step_` apart.
   bool shares_rows_;
   int64_t row_step_;
+  DataType result_type_;
   DataType type_;
   /// Whether the patch has places that stand for no element: in a gradient, those between and
   /// around the outputs. They hold -0, and no element does.
@@ -206,52 +192,94 @@ class Definition {
   Tile tile_;
 };
 
-Shape result_shape(const std::string& user, const Shape& input, const SparseFilter& w,
-                   const std::vector<ConvolutionAxis>& axes, bool backward) {
-  const FilterForm& form = w.form;
-  if (form.backward != backward) throw ValueError(user, ": w is arranged for the other direction");
-  expect_rank(user, "w.starts", w.starts, 1);
-  expect_equal(user, "the length of w.starts", w.starts.shape()[0], "the one that its form gives",
-               count_filter_starts(form));
-  const auto [height, width] = form.kernel;
-  if (axes.size() != 2 && (axes.size() != 1 || height != 1))
-    throw ValueError(user, ": there must be two spatial axes, or one and a kernel of one row");
-  Shape filters = {form.filters, form.columns / (height * width), height, width};
-  if (axes.size() == 1) filters.erase(filters.begin() + 2);
-  return convolution_shape(user, input, filters, {axes, form.groups});
-}
+/// A filter in one direction.
+class Filter {
+ public:
+  Filter(std::string user, const SparseOperand& w, const std::vector<int64_t>& kernel,
+         const Convolution& geometry, bool backward)
+      : user_(std::move(user)),
+        w_(w),
+        kernel_(kernel),
+        geometry_(geometry),
+        layout_(layout_for(kernel, geometry, backward)),
+        panels_(layout_, w.length(0), w.length(1)) {}
+
+  /// Those that it reads going forward.
+  int64_t channels() const {
+    return (panels_.backward ? panels_.outputs : panels_.inputs) * panels_.groups;
+  }
+
+  /// That of the convolution of `input`.
+  Shape result_shape(const Shape& input) const {
+    const Shape filters{w_.length(0), channels() / panels_.groups};
+    return convolution_shape(user_, input, joined(filters, {kernel_.begin(), kernel_.end()}),
+                             geometry_);
+  }
+
+  Tensor swept(const Tensor& source, const std::vector<Sweep>& sweeps, const Shape& shape,
+               const Target& target) const {
+    const DataType type = product_type(w_.dtype(), source.dtype());
+    const std::optional<LaidOutMatrix> filter = w_.in_layout(layout_, source.dtype());
+    if (!filter) return placeholder(shape, type);
+    return Definition(source, *filter, panels_, sweeps, type, target).result(user_);
+  }
+
+ private:
+  static Layout layout_for(const std::vector<int64_t>& kernel, const Convolution& geometry,
+                           bool backward) {
+    if (kernel.empty() || kernel.size() > 2 || kernel.size() != geometry.axes.size()) {
+      throw ValueError(
+          "convolution: a sparse w needs one or two spatial axes, with a length of "
+          "the kernel for each");
+    }
+    return {"filter",
+            {{"height", kernel.size() == 2 ? kernel[0] : 1},
+             {"width", kernel.back()},
+             {"groups", geometry.groups},
+             {"backward", backward}}};
+  }
+
+  std::string user_;
+  const SparseOperand& w_;
+  const std::vector<int64_t>& kernel_;
+  const Convolution& geometry_;
+  Layout layout_;
+  FilterPanels panels_;
+};
 
 }  // namespace
 
-Tensor sparse_convolution(const Tensor& x, const SparseFilter& w,
-                          const std::vector<ConvolutionAxis>& axes, const Target& target) {
-  const std::string user = "sparse_convolution";
-  const Shape shape = result_shape(user, x.shape(), w, axes, false);
+Tensor sparse_convolution(const Tensor& x, const SparseOperand& w,
+                          const std::vector<int64_t>& kernel, const Convolution& geometry,
+                          const Target& target) {
+  const Filter filter("sparse_convolution", w, kernel, geometry, false);
+  const Shape shape = filter.result_shape(x.shape());
   std::vector<Sweep> sweeps;
-  sweeps.reserve(axes.size());
-  for (size_t d = 0; d < axes.size(); ++d)
-    sweeps.push_back({axes[d], *constant_value(shape[d + 2])});
-  return Definition(x, w, sweeps, target).result(user);
+  sweeps.reserve(kernel.size());
+  for (size_t d = 0; d < kernel.size(); ++d)
+    sweeps.push_back({geometry.axes[d], *constant_value(shape[d + 2])});
+  return filter.swept(x, sweeps, shape, target);
 }
 
-Tensor sparse_convolution_backward_data(const Tensor& dy, const SparseFilter& w,
+Tensor sparse_convolution_backward_data(const Tensor& dy, const SparseOperand& w,
                                         const std::vector<int64_t>& size,
-                                        const std::vector<ConvolutionAxis>& axes,
-                                        const Target& target) {
+                                        const std::vector<int64_t>& kernel,
+                                        const Convolution& geometry, const Target& target) {
   const std::string user = "sparse_convolution_backward_data";
+  const Filter filter(user, w, kernel, geometry, true);
   expect_rank(user, "dy", dy, static_cast<int>(size.size()) + 2);
-  Shape input = {dy.shape()[0], FilterPanels(w.form).outputs * w.form.groups};
-  input.insert(input.end(), size.begin(), size.end());
-  const Shape shape = result_shape(user, input, w, axes, true);
+  const Shape input = joined({dy.shape()[0], filter.channels()}, {size.begin(), size.end()});
+  const Shape shape = filter.result_shape(input);
   for (int d = 1; d < dy.rank(); ++d)
     expect_same(user, "a length of dy", dy.shape()[d], "that of the convolution", shape[d]);
   // The mirrored filter moves in single steps over dy, whose elements are a stride apart.
   std::vector<Sweep> sweeps;
-  for (size_t d = 0; d < axes.size(); ++d) {
-    const int64_t reach = (w.form.kernel[d + 2 - axes.size()] - 1) * axes[d].dilation;
-    sweeps.push_back({{1, reach - axes[d].before, 0, axes[d].dilation}, size[d], axes[d].stride});
+  for (size_t d = 0; d < kernel.size(); ++d) {
+    const ConvolutionAxis& axis = geometry.axes[d];
+    const int64_t reach = (kernel[d] - 1) * axis.dilation;
+    sweeps.push_back({{1, reach - axis.before, 0, axis.dilation}, size[d], axis.stride});
   }
-  return Definition(dy, w, sweeps, target).result(user);
+  return filter.swept(dy, sweeps, input, target);
 }
 
 Tensor sparse_conv2d(const Tensor& images, const CompressedRows& weight, bool channels_last,

@@ -25,14 +25,14 @@ Tensor pack(const Tensor& matrix, const std::string& name) {
 
 Shape shape_of(const Weight& weight) {
   const auto* dense = std::get_if<Tensor>(&weight);
-  return dense != nullptr ? dense->shape() : std::get<SparseWeight>(weight).shape;
+  return dense != nullptr ? dense->shape() : std::get<SparseOperand>(weight).shape();
 }
 
 Steps::Steps(Expr count, Expr samples, DataType type, const Weight& recurrent)
     : count_(std::move(count)),
       samples_(std::move(samples)),
       type_(type),
-      samples_innermost_(std::holds_alternative<SparseWeight>(recurrent) && !is_one(samples_)) {}
+      samples_innermost_(std::holds_alternative<SparseOperand>(recurrent) && !is_one(samples_)) {}
 
 Shape Steps::ordered(Shape outer, const Expr& sample, const Expr& feature) const {
   outer.push_back(samples_innermost_ ? feature : sample);
@@ -63,30 +63,28 @@ Expr Steps::at(const Tensor& history, const Expr& t, const Expr& n, const Expr& 
   return history(ordered({t}, n, j));
 }
 
-Tensor Steps::step_product(const Weight& weight, bool transposed, const Value& operand,
+Tensor Steps::step_product(const Weight& weight, bool transposed, const Tensor& history, int lag,
                            const Value& addend, const std::string& name) const {
-  const Expr features = shape_of(weight)[transposed ? 1 : 0];
-  const auto* dense = std::get_if<Tensor>(&weight);
-  Values terms;
-  if (dense != nullptr) {
-    const Tensor packed = pack(transposed ? transpose(*dense) : *dense, name + ".packed");
-    terms = [&, packed](const Expr& t, const Expr& n, const Expr& j) {
-      const Axis k = reduce_axis(0, packed.shape()[1], "k");
-      return Shape{sum(operand(t, n, k) * packed(j / kPanelWidth, k, j % kPanelWidth), {k})};
-    };
-  } else {
-    terms = [&](const Expr& t, const Expr& n, const Expr& j) {
-      const auto [data, indices, indptr] = std::get<SparseWeight>(weight).csr(transposed);
-      const Axis entry = reduce_axis(indptr(j), indptr(j + 1), "entry");
-      return Shape{sum(cast(type_, data(entry)) * operand(t, n, indices(entry)), {entry})};
-    };
-  }
-  const Tensor sums = histories(features, terms, name + ".sums")[0];
-  const auto finished = [&](const Expr& t, const Expr& n, const Expr& j) {
-    return Shape{addend ? at(sums, t, n, j) + addend(t, n, j) : at(sums, t, n, j)};
+  const auto finish = [&](const Expr& total, Subscripts at) {
+    const Shape own = ordered({}, at[1], at[2]);
+    return addend ? cast(type_, total) + addend(at[0], own[0], own[1]) : cast(type_, total);
   };
-  const Anchor anchor = dense != nullptr ? dense_step(sums) : sparse_step(sums, samples_innermost_);
-  return histories(features, finished, {name, kStepTag, anchor})[0];
+  if (const auto* sparse = std::get_if<SparseOperand>(&weight)) {
+    const Fold step{history, !samples_innermost_, !samples_innermost_, {}, {}, finish, 1, lag,
+                    name};
+    return (transposed ? sparse->transposed() : *sparse).fold(step, {{}, type_});
+  }
+  const auto& dense = std::get<Tensor>(weight);
+  const Tensor packed = pack(transposed ? transpose(dense) : dense, name + ".packed");
+  const auto terms = [&](const Expr& t, const Expr& n, const Expr& j) {
+    const Axis k = reduce_axis(0, packed.shape()[1], "k");
+    return Shape{
+        sum(at(history, t - lag, n, k) * packed(j / kPanelWidth, k, j % kPanelWidth), {k})};
+  };
+  const Tensor sums = histories(dense.shape()[transposed ? 1 : 0], terms, name + ".sums")[0];
+  return compute(
+      sums.shape(), [&](Subscripts at) { return finish(sums(at), at); },
+      with_nest(name, dense_step(sums)));
 }
 
 Tensor Steps::table(const Expr& features, const Value& value, const std::string& name) const {
@@ -105,8 +103,9 @@ Expr Steps::in_table(const Tensor& table, const Expr& t, const Expr& n, const Ex
 
 Tensor Steps::table_product(const Weight& weight, bool transposed, const Tensor& table) const {
   const bool on_right = !samples_innermost_;
-  if (const auto* sparse = std::get_if<SparseWeight>(&weight))
-    return sparse->product(table, on_right, transposed != on_right);
+  if (const auto* sparse = std::get_if<SparseOperand>(&weight))
+    return (transposed != on_right ? sparse->transposed() : *sparse)
+        .product(on_right ? Side::kRight : Side::kLeft, table, type_);
   const auto& dense = std::get<Tensor>(weight);
   const Tensor factor = transposed != on_right ? transpose(dense) : dense;
   return on_right ? matmul(table, factor) : matmul(factor, table);
@@ -128,7 +127,7 @@ Tensor Steps::totals(const Tensor& table, const std::string& name) const {
 Tensor Steps::outer_products(const Weight& weight, const Tensor& left, const Tensor& right,
                              const std::string& name) const {
   const Tensor a = by_features(left);
-  const auto* sparse = std::get_if<SparseWeight>(&weight);
+  const auto* sparse = std::get_if<SparseOperand>(&weight);
   if (sparse == nullptr) return matmul(a, samples_innermost_ ? transpose(right) : right);
   const Tensor b = by_features(right);
   const Tensor rows = sparse->coordinates(0);
@@ -137,7 +136,7 @@ Tensor Steps::outer_products(const Weight& weight, const Tensor& left, const Ten
     const Axis r = reduce_axis(0, a.shape()[1], "r");
     return sum(a(rows(at), r) * b(columns(at), r), {r});
   };
-  return compute(rows.shape(), entry, {name, "", sums_along_stored_rows()});
+  return compute(rows.shape(), entry, with_nest(name, sums_along_stored_rows()));
 }
 
 }  // namespace tulle::topi

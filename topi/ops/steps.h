@@ -8,9 +8,6 @@
 
 namespace tulle::topi {
 
-/// The tag of an anchor whose schedule adds no stage, and so also serves inside a scan.
-constexpr const char* kStepTag = "scan_step";
-
 Shape shape_of(const Weight& weight);
 
 /// A value is addressed by a step, a sample and a feature. In memory the step is outermost. The
@@ -34,8 +31,9 @@ class Steps {
   std::vector<Tensor> histories(const Expr& features, const Values& values,
                                 const Label& label) const;
   Expr at(const Tensor& history, const Expr& t, const Expr& n, const Expr& j) const;
-  /// The history of `addend` plus the product of the weight, or its transpose, with `operand`.
-  Tensor step_product(const Weight& weight, bool transposed, const Value& operand,
+  /// The history of `addend` plus the product of the weight, or its transpose, with the row of
+  /// `history` that is `lag` steps earlier.
+  Tensor step_product(const Weight& weight, bool transposed, const Tensor& history, int lag,
                       const Value& addend, const std::string& name) const;
 
   Tensor table(const Expr& features, const Value& value, const std::string& name) const;

@@ -191,4 +191,16 @@ Tensor take(const Tensor& x, const Tensor& indices, std::optional<int> axis) {
   return compute(shape, element, "take");
 }
 
+Tensor take_or_zero(const Tensor& values, const Tensor& numbers) {
+  expect_rank("take_or_zero", "values", values, 1);
+  if (!numbers.dtype().is_integer())
+    throw TypeError("take_or_zero: numbers must be integers, but have dtype ", numbers.dtype());
+  const auto value = [&](Values at) {
+    const Expr number = to_index(numbers(at));
+    return select(number > 0 && number <= values.shape()[0], values(number - 1),
+                  constant(values.dtype(), 0));
+  };
+  return compute(numbers.shape(), value, "take_or_zero");
+}
+
 }  // namespace tulle::topi

@@ -5,9 +5,7 @@
 #include <numeric>
 #include <unordered_set>
 
-#include "formats/inspected_product.h"
-#include "ops/product.h"
-#include "ops/steps.h"
+#include "schedule/loop_nest.h"
 #include "tulle/te/order.h"
 #include "tulle/te/scan.h"
 
@@ -28,22 +26,6 @@ constexpr int64_t kMostCopiesOfMember = 64;
 constexpr int64_t kCopiesOfIndex = 16;
 // A combiner of several values, as of argmax, repeats each in its comparisons.
 constexpr int64_t kCopiesInCombiner = 12;
-
-/// On a GPU, the products of the CPU's own formats are computes like any other.
-bool is_product(const Operation& op, const Target& target) {
-  return as_product(op) != nullptr || as_anchor(op) != nullptr ||
-         (layouts::as_inspected_product(op) != nullptr && !target.is_cuda());
-}
-
-bool is_step(const Operation& op) { return as_anchor(op) != nullptr && op.label().tag == kStepTag; }
-
-/// The stages that a product's schedule places.
-std::vector<Tensor> inner_stages(const Operation& product) {
-  if (const Anchor* anchor = as_anchor(product)) return anchor->stages;
-  if (const auto* inspected = layouts::as_inspected_product(product)) return inspected->stages;
-  const Tensor& blocks = as_product(product)->blocks;
-  return blocks.defined() ? std::vector{blocks} : std::vector<Tensor>();
-}
 
 std::vector<int> identity(size_t count) {
   std::vector<int> axes(count);
@@ -94,7 +76,7 @@ class Fusion {
     for (const Stage& stage : stages_) {
       const Operation& op = stage.op();
       if (op.kind() != Operation::Kind::kCompute) continue;
-      const bool opaque = is_product(op, target) || in_scans_.count(op.get()) != 0;
+      const bool opaque = nest_for(op) != nullptr || in_scans_.count(op.get()) != 0;
       traits_.emplace(op.get(), traits_of(op, opaque, traits_));
     }
   }
@@ -113,13 +95,20 @@ class Fusion {
   }
 
  private:
+  /// Null unless `op` has a nest that it can use where it stands.
+  const LoopNest* nest_for(const Operation& op) const {
+    const LoopNest* nest = nest_of(op, target_);
+    return nest != nullptr && (in_scans_.count(op.get()) == 0 || nest->serves_scans()) ? nest
+                                                                                       : nullptr;
+  }
+
   void find_special_stages() {
     for (auto stage = stages_.rbegin(); stage != stages_.rend(); ++stage) {
       const Operation& op = stage->op();
       if (op.kind() == Operation::Kind::kScan) {
         for (const Operation& member : members_of_scan(op)) in_scans_.insert(member.get());
-      } else if (in_scans_.count(op.get()) != 0 ? is_step(op) : is_product(op, target_)) {
-        for (const Tensor& inner : inner_stages(op)) left_alone_.insert(inner.op().get());
+      } else if (const LoopNest* nest = nest_for(op)) {
+        for (const Tensor& inner : nest->stages()) left_alone_.insert(inner.op().get());
       }
     }
   }
@@ -132,7 +121,7 @@ class Fusion {
       start_group(op);
       groups_.back().is_in_scan = true;
       groups_.back().is_serial = needs_serial_terms(op);
-      if (is_step(op)) groups_.back().product = op.outputs()[0];
+      if (nest_for(op) != nullptr) groups_.back().product = op.outputs()[0];
       return store_inputs(op);
     }
     if (needs_serial_terms(op)) {
@@ -141,7 +130,7 @@ class Fusion {
       return store_inputs(op);
     }
     const Uses& uses = uses_[op.get()];
-    if (is_product(op, target_)) {
+    if (nest_for(op) != nullptr) {
       const size_t host = is_epilogue(op, uses) ? uses.places[0].host : start_group(op);
       groups_[hosts_[host].group].product = op.outputs()[0];
       return store_inputs(op);
@@ -357,15 +346,6 @@ class Fusion {
 std::vector<FusedGroup> fuse_stages(Schedule& schedule, const std::vector<Tensor>& outputs,
                                     const Target& target) {
   return Fusion(schedule, outputs, target).run();
-}
-
-Tensor separate_sums(Schedule& schedule, const FusedGroup& group) {
-  const Product product = *as_product(group.product.op());
-  const std::vector<int> order = product.result_transposed ? std::vector{1, 0} : std::vector<int>();
-  Tensor sums = product.blocks.defined() ? product.blocks
-                                         : schedule.cache_write(group.product, "global", order)[0];
-  if (group.product != group.result) schedule[group.product].compute_inline();
-  return sums;
 }
 
 }  // namespace tulle::topi

@@ -1,8 +1,6 @@
 // Deciding which stages are stored, and which are computed where they are used.
 #pragma once
 
-#include <any>
-#include <functional>
 #include <vector>
 
 #include "stage_traits.h"
@@ -29,7 +27,7 @@ struct FusedStage {
 
 /// One pass over memory, which stores `result`. It is one of three things.
 ///
-/// - With `product`: that sparse product or anchor, and its epilogue. The two may be the same.
+/// - With `product`: that stage, which has a LoopNest, and its epilogue. The two may be the same.
 /// - With `members`: a row pipeline. A row is a value for each of `row_axes`, which may be output
 ///   or reduction axes of the result. The work for one row reads only that row of each member, so
 ///   members are computed inside the loops of the row axes.
@@ -49,27 +47,9 @@ struct FusedGroup {
   bool is_serial = false;
 };
 
-/// The note on a compute that brings a loop nest of its own. Like a sparse product, it reads stored
-/// tensors only, and takes in the element-wise stages that follow it and read it in place.
-struct Anchor {
-  /// Those of its producers that `schedule` places.
-  std::vector<Tensor> stages;
-  /// Schedules group.result, group.product, which is the anchor, and `stages`.
-  std::function<void(Schedule&, const FusedGroup&, const Target&)> schedule;
-};
-
-/// Null unless `op` is an anchor.
-inline const Anchor* as_anchor(const Operation& op) {
-  return std::any_cast<Anchor>(&op.label().note);
-}
-
 /// Inlines the element-wise stages that are not worth storing, and returns what is left to
-/// schedule, producers first. A scan's members are stored, and are products only by kStepTag.
+/// schedule, producers first. A scan's members are stored.
 std::vector<FusedGroup> fuse_stages(Schedule& schedule, const std::vector<Tensor>& outputs,
                                     const Target& target);
-
-/// Gives the sums of a group's product a stage of their own, with the width innermost, and returns
-/// them. What remains of the group is then one element-wise stage, that of its result.
-Tensor separate_sums(Schedule& schedule, const FusedGroup& group);
 
 }  // namespace tulle::topi

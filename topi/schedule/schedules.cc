@@ -1,10 +1,12 @@
 #include "tulle/topi/schedules.h"
 
-#include "fusion.h"
-#include "ops/extended.h"
+#include <any>
+#include <unordered_map>
+
 #include "schedule/cpu/schedules.h"
 #include "schedule/cuda/schedules.h"
 #include "schedule/cuda/threads.h"
+#include "schedule/loop_nest.h"
 
 namespace tulle::topi {
 namespace {
@@ -19,6 +21,38 @@ void schedule_serial(Stage stage, const Target& target) {
   }
 }
 
+/// Before any stage is split off.
+void accumulate_extended_sums(Schedule& schedule) {
+  for (Stage& stage : schedule.stages()) {
+    const auto* note = std::any_cast<ExtendedSums>(&stage.op().label().note);
+    if (note == nullptr) continue;
+    stage.accumulate(DataType::floating(64), note->method);
+    for (const Tensor& sums : note->stages)
+      schedule[sums].accumulate(DataType::floating(64), note->method);
+  }
+}
+
+using NestsByResult = std::unordered_map<const te::OperationNode*, const LoopNest*>;
+
+/// The nests whose result only one stage needs, so that its layout is free.
+NestsByResult free_results(const Schedule& schedule, const std::vector<FusedGroup>& groups,
+                           const std::vector<Tensor>& outputs, const Target& target) {
+  std::unordered_map<const te::OperationNode*, int> readers;
+  for (const Stage& stage : schedule.stages()) {
+    for (const Tensor& input : stage.op().inputs()) ++readers[input.op().get()];
+  }
+  NestsByResult nests;
+  for (const FusedGroup& group : groups) {
+    const Operation op = group.result.op();
+    if (group.product.defined() && !group.is_in_scan && readers[op.get()] == 1 &&
+        op.outputs().size() == 1) {
+      nests[op.get()] = nest_of(group.product.op(), target);
+    }
+  }
+  for (const Tensor& output : outputs) nests.erase(output.op().get());
+  return nests;
+}
+
 }  // namespace
 
 Schedule default_schedule(const std::vector<Tensor>& outputs, const Target& target,
@@ -28,23 +62,20 @@ Schedule default_schedule(const std::vector<Tensor>& outputs, const Target& targ
   for (const Tensor& output : outputs) ops.push_back(output.op());
   Schedule schedule(ops);
   accumulate_extended_sums(schedule);
-  const std::vector<FusedGroup> groups =
-      (target.is_cuda() ? cuda::chain_layers : cpu::chain_layers)(
-          schedule, fuse_stages(schedule, outputs, target), outputs, target, choices);
-  for (const FusedGroup& group : groups) {
-    const Anchor* anchor = group.product.defined() ? as_anchor(group.product.op()) : nullptr;
-    if (anchor != nullptr) {
-      anchor->schedule(schedule, group, target);
-    } else if (group.is_serial) {
-      schedule_serial(schedule[group.result], target);
-    } else if (target.is_cuda() && group.product.defined()) {
-      cuda::schedule_product(schedule, group, target, choices);
-    } else if (target.is_cuda()) {
-      cuda::schedule_dense(schedule, group, target);
-    } else if (group.product.defined()) {
-      cpu::schedule_product(schedule, group, target, choices);
+  const std::vector<FusedGroup> groups = fuse_stages(schedule, outputs, target);
+  NestsByResult producers = free_results(schedule, groups, outputs, target);
+  std::unordered_map<const te::OperationNode*, Tensor> destinations;
+  // Consumers first, since each may make the stage that its producer writes.
+  for (auto group = groups.rbegin(); group != groups.rend(); ++group) {
+    if (group->product.defined()) {
+      const LoopNest& nest = *nest_of(group->product.op(), target);
+      const auto* source = nest.operand().defined() ? nest.operand().op().get() : nullptr;
+      destinations[source] = nest.place({schedule, *group, target, choices, producers[source],
+                                         destinations[group->result.op().get()]});
+    } else if (group->is_serial) {
+      schedule_serial(schedule[group->result], target);
     } else {
-      cpu::schedule_dense(schedule, group, target);
+      (target.is_cuda() ? cuda::schedule_dense : cpu::schedule_dense)(schedule, *group, target);
     }
   }
   return schedule;

@@ -1,34 +1,32 @@
 // Products whose terms are not summed: the largest or the smallest over a row's stored entries.
 //
-// The matrix is CSR [rows, K], `x` is [..., K, n], and results are [..., rows, n].
+// The matrix is [rows, K], `x` is [..., K, n], and results are [..., rows, n].
 #pragma once
 
-#include "tulle/topi/formats.h"
+#include "tulle/topi/operand.h"
 
 namespace tulle::topi {
 
 enum class Extreme : uint8_t { kMinimum, kMaximum };
 
-/// The number of entries in each row.
-Tensor row_lengths(const Tensor& indptr);
+/// It gives NaN if any value is NaN.
+Reducer extreme_reducer(Extreme which);
 
-/// The extreme of a[i, k] · x[..., k, j] over the entries of row i. An empty row gives zeros, and a
-/// NaN among the terms gives NaN. The type is that of the product.
-Tensor extreme_product(Extreme which, const CompressedRows& a, const Tensor& x);
+/// The extreme of a[i, k] · x[..., k, j] over the entries of row i, rounded to `type`, which is at
+/// least that of the product. An empty row gives zeros, and a NaN among the terms gives NaN.
+Tensor extreme_product(Extreme which, const SparseOperand& a, const Tensor& x, DataType type);
 
-/// The k of that term, the lowest if several tie, or -1 in an empty row. It has the indices' type,
-/// which must be signed.
-Tensor extreme_columns(Extreme which, const CompressedRows& a, const Tensor& x);
+/// The k of that term, the lowest if several tie, or -1 in an empty row. It has the coordinates'
+/// type, which must be signed.
+Tensor extreme_columns(Extreme which, const SparseOperand& a, const Tensor& x, DataType type);
 
 // The gradients of extreme_product, for a matrix without duplicates. `columns` is what
-// extreme_columns gives, and `dy` is the gradient of the result.
+// extreme_columns gives, and `dy` is the gradient of the result, and has its type.
 
-/// For `x`. It takes the transpose of the matrix.
-Tensor extreme_backward_dense(const CompressedRows& transposed, const Tensor& columns,
-                              const Tensor& dy);
-
-/// For the values of the entries at (`entry_rows`, `entry_columns`).
-Tensor extreme_backward_values(const Tensor& entry_rows, const Tensor& entry_columns,
-                               const Tensor& x, const Tensor& columns, const Tensor& dy);
+/// For `x`.
+Tensor extreme_backward_dense(const SparseOperand& a, const Tensor& columns, const Tensor& dy);
+/// For the values.
+Tensor extreme_backward_values(const SparseOperand& a, const Tensor& x, const Tensor& columns,
+                               const Tensor& dy);
 
 }  // namespace tulle::topi

@@ -50,14 +50,4 @@ SparseMatrix scale_columns(const SparseMatrix& a, const runtime::NDArray& factor
 /// The elements [i, i + offset], on the device. There are none if that lies outside the matrix.
 runtime::NDArray diagonal(const SparseMatrix& a, int64_t offset = 0);
 
-// Definitions on the values of a matrix, for use in larger ones.
-
-/// values[numbers[i] - 1], or zero where numbers[i] is not in 1..len(values).
-Tensor take_or_zero(const Tensor& values, const Tensor& numbers);
-
-/// The "minimum" or the "maximum" of each row of a matrix with `columns` columns, at least one, and
-/// no duplicates. Elements that are not stored count as zeros.
-Tensor row_extremes(const std::string& name, const Tensor& values, const Tensor& indptr,
-                    const Expr& columns);
-
 }  // namespace tulle::topi

@@ -1,4 +1,4 @@
-// Sparse formats. Operators are written once, against the entries of a row.
+// The arrays of CSR and BSR, as tensors.
 #pragma once
 
 #include <vector>

@@ -10,7 +10,7 @@
 
 #include "tulle/runtime/module.h"
 #include "tulle/sparse/pattern.h"
-#include "tulle/topi/layouts.h"
+#include "tulle/topi/request.h"
 
 namespace tulle::topi {
 
@@ -31,22 +31,6 @@ struct MatrixOptions {
   /// The values only count entries, so a product takes a floating operand's type, and has 64-bit
   /// integers for any other. Absent values imply it, unless `dtype` is given.
   bool is_pattern = false;
-};
-
-/// Where the matrix A stands in a product. As in NumPy's matmul, the last two axes of the dense
-/// operand take part, any before them are batch axes, and an operand of rank 1 is a vector.
-enum class Side : uint8_t {
-  kLeft,   ///< A · dense
-  kRight,  ///< dense · A
-};
-
-/// How a product is to be computed. With either option, no library is called and nothing is tuned.
-struct ProductOptions {
-  /// As if computed in twice the precision and rounded once, with the products, alpha and beta.
-  bool extended = false;
-  /// "vector" (lanes share each row), "adaptive" (rows are binned by length), or empty for the
-  /// planner's choice. Any other is a ValueError.
-  std::string schedule;
 };
 
 /// What SparseMatrix::explain finds.

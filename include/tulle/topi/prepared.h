@@ -14,31 +14,6 @@ namespace matrix {
 struct Selection;
 }
 
-/// All that decides a product's plan, beside the matrix.
-struct ProductRequest {
-  Side side = Side::kLeft;
-  /// Of a typical operand. Its batch axes and width steer the plan, and never a result.
-  runtime::Shape dense_shape;
-  DataType dense_type;
-  /// Absent: SparseMatrix::result_type. A wider one makes the sums wider too.
-  std::optional<DataType> result_type;
-  /// Whether the factor is the matrix's transpose. Given values keep the matrix's own order.
-  bool transposed = false;
-  /// Whether `define` gets the values as a tensor, in place of the matrix's own.
-  bool takes_values = false;
-  /// Whether an open TuningScope may time plans, for which the target must be able to run here.
-  bool may_tune = true;
-  ProductOptions options;
-};
-
-/// Makes alpha · product + beta · addend of a product. A part that is undefined is left out.
-struct Scaling {
-  Expr alpha;
-  Expr beta;
-  /// Shaped like the product.
-  Tensor addend;
-};
-
 /// The planned or tuned product, ready to be defined. It is cheap to make again, and to copy.
 ///
 /// default_schedule finds the plan in the definition, so one function may hold many products. It
@@ -71,6 +46,16 @@ class PreparedProduct {
   /// inside its one rounding.
   Definition define(const Tensor& dense, const std::optional<Tensor>& values = {},
                     const Expr& rows = {}, const Scaling& scaling = {}) const;
+
+  struct Declaration {
+    PlannedMatrix planned;
+    /// As in Definition.
+    std::vector<Tensor> arguments;
+  };
+
+  /// The matrix whose rows the result gets, for a `fold` in place of `define`.
+  Declaration lay_out(const std::optional<Tensor>& values, const Expr& rows,
+                      const Expr& columns) const;
 
   /// The arrays for Definition::arguments, on the matrix's device, where they are kept.
   std::vector<runtime::NDArray> operands() const;

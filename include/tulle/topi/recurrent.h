@@ -4,27 +4,14 @@
 // All tensors are float32, or all are float64.
 #pragma once
 
-#include <functional>
 #include <optional>
-#include <tuple>
 #include <variant>
 
-#include "tulle/te/tensor.h"
+#include "tulle/topi/operand.h"
 
 namespace tulle::topi {
 
-/// A sparse matrix W, by the forms in which a layer reads it. Only those it needs are asked for.
-struct SparseWeight {
-  Shape shape;
-  /// For a matrix x: W·x, or with `on_right`, x·W; with `transposed`, the same of Wᵀ.
-  std::function<Tensor(const Tensor& x, bool on_right, bool transposed)> product;
-  /// The data, indices and indptr of W, or of Wᵀ.
-  std::function<std::tuple<Tensor, Tensor, Tensor>(bool transposed)> csr;
-  /// The row (axis 0) or the column of each entry, in the order that a gradient is to have.
-  std::function<Tensor(int axis)> coordinates;
-};
-
-using Weight = std::variant<Tensor, SparseWeight>;
+using Weight = std::variant<Tensor, SparseOperand>;
 
 /// What is absent is zero.
 struct LstmOperands {

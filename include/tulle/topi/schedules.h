@@ -11,7 +11,8 @@
 
 namespace tulle::topi {
 
-/// Values by name for the parameters of a GPU schedule, in place of those that it would choose.
+/// Values by name for the parameters of a sparse product's loop nest, in place of those that it
+/// would choose. A name that the nest does not have is a ScheduleError.
 using Choices = std::map<std::string, int64_t>;
 
 /// Schedules everything that `outputs` need, for `target`. Each sparse product gets the loop nest

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "tulle/topi/elementwise.h"
-#include "tulle/topi/lines.h"
+#include "tulle/topi/operand.h"
 
 namespace tulle::topi {
 
@@ -30,9 +30,9 @@ struct Softmax {
   std::optional<Operand> alpha;
   std::optional<Operand> beta;
   std::optional<Tensor> previous;
-  /// With this, the first axis holds the entries of a sparse pattern, and the result sums to one
-  /// over each of its lines instead of along `axes`.
-  std::optional<EntriesOfLines> entries;
+  /// With this, the first axis holds the entries of that matrix, and the result sums to one over
+  /// each of its rows instead of along `axes`.
+  std::optional<SparseOperand> pattern;
 };
 
 Tensor softmax(const Tensor& x, const Softmax& options = {});

@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "tulle/base/target.h"
-#include "tulle/topi/formats.h"
+#include "tulle/topi/operand.h"
 
 namespace tulle::topi {
 
@@ -23,26 +23,18 @@ Tensor sparse_dense(const Tensor& dense, const CompressedRows& sparse, bool spar
 /// sparse · dense, for `dense` [K, n] or [K].
 Tensor spmm(const CompressedRows& sparse, const Tensor& dense, const Target& target = {});
 
-/// A sparse matrix with its declared shape, which the operators below check against the other
-/// operand.
-struct ShapedMatrix {
-  CompressedRows matrix;
-  Expr rows;
-  Expr columns;
-};
-
 /// a · b for `b` [K, n], plus one value of `row_bias` per row if given.
-Tensor csrmm(const ShapedMatrix& a, const Tensor& b, const std::optional<Tensor>& row_bias = {},
+Tensor csrmm(const SparseOperand& a, const Tensor& b, const std::optional<Tensor>& row_bias = {},
              const Target& target = {});
 /// As csrmm, for `x` [K, 1].
-Tensor csrmv(const ShapedMatrix& a, const Tensor& x, const std::optional<Tensor>& row_bias = {},
+Tensor csrmv(const SparseOperand& a, const Tensor& x, const std::optional<Tensor>& row_bias = {},
              const Target& target = {});
 
 /// data · weightᵀ + bias, with one value of `bias` per row of `weight`.
-Tensor dense(const Tensor& data, const ShapedMatrix& weight, const std::optional<Tensor>& bias = {},
-             const Target& target = {});
-Tensor dense(const ShapedMatrix& data, const Tensor& weight, const std::optional<Tensor>& bias = {},
-             const Target& target = {});
+Tensor dense(const Tensor& data, const SparseOperand& weight,
+             const std::optional<Tensor>& bias = {}, const Target& target = {});
+Tensor dense(const SparseOperand& data, const Tensor& weight,
+             const std::optional<Tensor>& bias = {}, const Target& target = {});
 
 /// dense + sparse, as a dense matrix. CSR only.
 Tensor sparse_add(const Tensor& dense, const CompressedRows& sparse, const Target& target = {});

@@ -40,4 +40,7 @@ Tensor strided_slice(const Tensor& x, const std::vector<Slice>& slices);
 /// the end, and one out of range fails the call.
 Tensor take(const Tensor& x, const Tensor& indices, std::optional<int> axis = {});
 
+/// values[numbers[i] - 1], or zero where numbers[i] is not in 1..len(values).
+Tensor take_or_zero(const Tensor& values, const Tensor& numbers);
+
 }  // namespace tulle::topi

@@ -38,10 +38,8 @@ void relate_dots(Sizing& node) {
 }
 
 Tensor dots(C call, DataType dtype) {
-  const Tensor rows = call.matrix().coordinates(0);
-  const Tensor columns = call.matrix().coordinates(1);
   const Tensor q = features(call, "sddmm", "q", 1, 0, dtype);
-  return entry_dots(rows, columns, q, features(call, "sddmm", "k", 2, 1, dtype));
+  return entry_dots(call.matrix(), q, features(call, "sddmm", "k", 2, 1, dtype));
 }
 
 Results define_sddmm(C call) {
@@ -69,8 +67,8 @@ Results define_neighbours(C call) {
   const int axis = axis_of(call.attributes);
   const DataType dtype = floating_type(call.types(1));
   const Tensor x = features(call, "weighted_neighbours", "x", 2, axis, dtype);
-  const Tensor neighbours = call.matrix().coordinates(axis);
-  return weighted_neighbours(call.matrix().lines(axis), neighbours, in_type(dtype, call.x(1)), x);
+  return weighted_neighbours(axis == 1 ? call.matrix() : call.matrix().transposed(),
+                             in_type(dtype, call.x(1)), x);
 }
 
 void relate_attention(Sizing& node) {
@@ -83,11 +81,10 @@ void relate_attention(Sizing& node) {
 Results define_attention(C call) {
   const SparseOperand& matrix = call.matrix();
   const DataType dtype = call["dtype"].dtype();
-  return topi::attention(
-      {matrix.lines(1), matrix.coordinates(1), matrix.values(),
-       features(call, "attention", "q", 1, 0, dtype), features(call, "attention", "k", 2, 1, dtype),
-       features(call, "attention", "v", 3, 1, dtype), call.x(4)},
-      call.target);
+  return topi::attention({matrix, features(call, "attention", "q", 1, 0, dtype),
+                          features(call, "attention", "k", 2, 1, dtype),
+                          features(call, "attention", "v", 3, 1, dtype), call.x(4)},
+                         call.target);
 }
 
 /// Gives the node its "dtype", that of the products of the matrix with its `kFeatures` operands.

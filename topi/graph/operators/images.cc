@@ -5,6 +5,7 @@
 #include "graph/operators/parts.h"
 #include "shapes.h"
 #include "tulle/topi/pooling.h"
+#include "tulle/topi/sparse_convolution.h"
 
 namespace tulle::topi::graph {
 namespace {
@@ -69,13 +70,12 @@ Results define_backward_filter(C call) {
 
 Results define_sparse(C call) {
   const Attribute* size = call.attributes.find("size");
-  const auto [axes, groups] = geometry_of(call);
-  const SparseFilter w =
-      call.matrix().as_filter(call["kernel"].integers(), groups, size != nullptr);
+  const Convolution geometry = geometry_of(call);
+  const std::vector<int64_t> kernel = call["kernel"].integers();
   const Tensor x = promoted_operand(call, 1);
-  return size == nullptr
-             ? sparse_convolution(x, w, axes, call.target)
-             : sparse_convolution_backward_data(x, w, size->integers(), axes, call.target);
+  if (size == nullptr) return sparse_convolution(x, call.matrix(), kernel, geometry, call.target);
+  return sparse_convolution_backward_data(x, call.matrix(), size->integers(), kernel, geometry,
+                                          call.target);
 }
 
 /// The lengths of `x` from axis `first` on.

@@ -3,7 +3,6 @@
 #include "graph/operators/parts.h"
 #include "shapes.h"
 #include "tulle/topi/aggregation.h"
-#include "tulle/topi/algebra.h"
 #include "tulle/topi/elementwise.h"
 
 namespace tulle::topi::graph {
@@ -12,7 +11,7 @@ namespace {
 using S = const Step&;
 using C = const Call&;
 using At = const std::vector<Expr>&;
-using Term = std::function<Expr(const Expr& row, const Expr& position)>;
+using LineTerm = std::function<Expr(const Expr& row, const Expr& position)>;
 
 constexpr DataType kInt64 = DataType::signed_int(64);
 constexpr DataType kFloat64 = DataType::floating(64);
@@ -26,26 +25,15 @@ Tensor as_numbers(const Tensor& x) {
   return x.dtype().is_bool() ? in_type(DataType::signed_int(8), x) : x;
 }
 
-Tensor lengths_of(const SparseOperand& lines) {
-  return in_type(kInt64, row_lengths(lines.offsets()));
-}
+Tensor lengths_of(const SparseOperand& lines) { return in_type(kInt64, lines.row_lengths()); }
 
-Tensor folded(const SparseOperand& lines, Expr (*reduction)(const Expr&, const Axis&),
-              const Term& term, const char* name) {
-  const Tensor offsets = lines.offsets();
+Tensor folded(const SparseOperand& lines, const Reducer& reducer, const LineTerm& term,
+              const char* name) {
   const auto element = [&](At at) {
-    const Axis position = reduce_axis(offsets(at[0]), offsets(at[0] + 1));
-    return reduction(term(at[0], position), position);
+    return lines.fold_row(
+        at[0], [&](const Expr& position) { return term(at[0], position); }, reducer);
   };
   return compute({lines.length(0)}, element, name);
-}
-
-Expr least(const Expr& term, const Axis& axis) { return tulle::minimum(term, {axis}); }
-
-Expr product_of(const Expr& term, const Axis& axis) {
-  const Reducer reducer{[](At a, At b) { return std::vector{a[0] * b[0]}; },
-                        [](const auto& types) { return std::vector{constant(types[0], 1)}; }};
-  return tulle::reduce(reducer, {term}, {axis})[0];
 }
 
 Results define_ones(C call) {
@@ -56,10 +44,18 @@ Results define_ones(C call) {
 /// Along an axis that has some length.
 Results define_extremes(C call) {
   const SparseOperand lines = lines_of(call);
-  choice(call["which"], {"minimum", "maximum"}, "line_extremes: which");
-  const Tensor values = as_numbers(lines.in_row_order(lines.values()));
-  return in_type(lines.dtype(),
-                 row_extremes(call["which"].text(), values, lines.offsets(), lines.length(1)));
+  const auto which =
+      static_cast<Extreme>(choice(call["which"], {"minimum", "maximum"}, "line_extremes: which"));
+  const Reducer reducer = extreme_reducer(which);
+  const Tensor values = as_numbers(lines.values());
+  const LineTerm value = [&](const Expr&, const Expr& at) { return values(lines.entry_at(at)); };
+  const Tensor stored = folded(lines, reducer, value, "stored_extremes");
+  const Tensor lengths = lines.row_lengths();
+  const auto with_absent = [&](At at) {
+    return select(lengths(at) >= lines.length(1), stored(at),
+                  reducer.combine({stored(at)}, {constant(values.dtype(), 0)})[0]);
+  };
+  return in_type(lines.dtype(), compute(stored.shape(), with_absent, "line_extremes"));
 }
 
 /// The first place in each line that has NaN, or its element of the second operand.
@@ -68,18 +64,21 @@ Results define_positions(C call) {
   const Tensor wanted = as_numbers(call.x(1));
   if (!same_shape(wanted.shape(), {lines.length(0)}))
     throw ValueError("line_positions: there must be an element for each line");
-  const CompressedRows rows = lines.csr(call.name);
-  const Tensor values = as_numbers(rows.data());
-  const Tensor coordinates = in_type(kInt64, rows.indices());
+  const Tensor values = as_numbers(lines.values());
+  const auto place = [&](const Expr& at) {
+    return cast(kInt64, lines.coordinates(1)(lines.entry_at(at)));
+  };
   const Expr none = cast(kInt64, lines.length(1));
-  const Term if_stored = [&](const Expr& row, const Expr& at) {
-    return select(values(at) == wanted(row) || math("isnan", {values(at)}), coordinates(at), none);
+  const LineTerm if_stored = [&](const Expr& row, const Expr& at) {
+    const Expr value = values(lines.entry_at(at));
+    return select(value == wanted(row) || math("isnan", {value}), place(at), none);
   };
   // Coordinates rise, so the first that exceeds its rank has skipped that place.
-  const Term if_skipped = [&](const Expr& row, const Expr& at) {
-    const Expr rank = cast(kInt64, at - rows.indptr()(row));
-    return select(coordinates(at) > rank, rank, none);
+  const LineTerm if_skipped = [&](const Expr& row, const Expr& at) {
+    const Expr rank = cast(kInt64, at - lines.offsets()(row));
+    return select(place(at) > rank, rank, none);
   };
+  const Reducer least = extreme_reducer(Extreme::kMinimum);
   const Tensor stored = folded(lines, least, if_stored, "first_stored");
   const Tensor absent =
       elementwise("minimum", {folded(lines, least, if_skipped, "first_gap"), lengths_of(lines)});
@@ -96,12 +95,16 @@ Results define_products(C call) {
   const SparseOperand lines = lines_of(call);
   const DataType dtype = accumulated_type(lines.dtype());
   const DataType working = total_type(dtype);
-  const Tensor values = in_type(working, lines.in_row_order(lines.values()));
+  const Tensor values = in_type(working, lines.values());
   const Tensor is_full =
       in_type(working, elementwise("equal", {lengths_of(lines), lines.length(1)}));
-  const Term factor = [&](const Expr& row, const Expr& at) { return values(at) * is_full(row); };
-  return in_type(dtype, elementwise("multiply",
-                                    {folded(lines, product_of, factor, "line_products"), is_full}));
+  const LineTerm factor = [&](const Expr& row, const Expr& at) {
+    return values(lines.entry_at(at)) * is_full(row);
+  };
+  const Reducer product{[](At a, At b) { return std::vector{a[0] * b[0]}; },
+                        [](const auto& types) { return std::vector{constant(types[0], 1)}; }};
+  return in_type(
+      dtype, elementwise("multiply", {folded(lines, product, factor, "line_products"), is_full}));
 }
 
 /// For each entry, the element of `x` that belongs to its line.

@@ -5,7 +5,6 @@
 #include "graph/operators/parts.h"
 #include "shapes.h"
 #include "tulle/runtime/operands.h"
-#include "tulle/topi/algebra.h"
 #include "tulle/topi/elementwise.h"
 #include "tulle/topi/sparse.h"
 #include "tulle/topi/transform.h"

@@ -105,16 +105,16 @@ void relate_extreme(Sizing& node) {
   }
 }
 
-Tensor over_terms(C call, Tensor (*define)(Extreme, const CompressedRows&, const Tensor&)) {
+Tensor over_terms(C call,
+                  Tensor (*define)(Extreme, const SparseOperand&, const Tensor&, DataType)) {
   const SparseOperand& matrix = call.matrix();
   const Tensor& x = call.x(1);
   if (x.rank() < 2 || !provably_equal(matrix.length(1), x.shape()[x.rank() - 2])) {
     throw ValueError("matmul: the shapes ", shape_text(matrix.shape()), " and ",
                      shape_text(x.shape()), " do not fit");
   }
-  const DataType dtype = call["dtype"].dtype();
   return define(static_cast<Extreme>(choice(call["reduce"], {"min", "max"}, "matmul: reduce")),
-                matrix.as_type(dtype).csr("matmul"), in_type(dtype, x));
+                matrix, x, call["dtype"].dtype());
 }
 
 /// The gradients of the matrix's values and of the dense operand. One that is not used is not
@@ -128,12 +128,8 @@ Results define_extreme_backward(C call) {
     throw ValueError("matmul: dy must have shape ", shape_text(winners.shape()), ", but has ",
                      shape_text(dy.shape()));
   }
-  const Tensor rows = matrix.coordinates(0);
-  const Tensor of_values =
-      extreme_backward_values(rows, matrix.coordinates(1), in_type(dtype, call.x(1)), winners, dy);
-  return std::vector{
-      in_type(dtype, of_values),
-      extreme_backward_dense(matrix.transposed().as_type(dtype).csr("matmul"), winners, dy)};
+  const Tensor of_values = extreme_backward_values(matrix, in_type(dtype, call.x(1)), winners, dy);
+  return std::vector{in_type(dtype, of_values), extreme_backward_dense(matrix, winners, dy)};
 }
 
 Value of_extreme(S s) {
@@ -160,7 +156,7 @@ Results define_shrunk(C call) {
 
 /// With "shrunk_in", what the sums of the shrunk rows are divided by, in that type.
 Results define_row_lengths(C call) {
-  const Tensor lengths = row_lengths(call.matrix().offsets());
+  const Tensor lengths = call.matrix().row_lengths();
   const Attribute* dtype = call.attributes.find("shrunk_in");
   if (dtype == nullptr) return lengths;
   const Tensor counts = in_type(dtype->dtype(), elementwise("maximum", {lengths, Expr(1)}));

@@ -33,18 +33,8 @@ void relate(Sizing& node) {
 
 Weight weight_of(const Defined& given, DataType dtype) {
   if (const auto* dense = std::get_if<Tensor>(&given)) return in_type(dtype, *dense);
-  SparseOperand matrix = std::get<SparseOperand>(given);
-  if (promoted(matrix.dtype(), dtype) != dtype) matrix = matrix.as_type(dtype);
-  const auto seen = [matrix](bool transposed) { return transposed ? matrix.transposed() : matrix; };
-  const auto product = [=](const Tensor& x, bool on_right, bool transposed) {
-    return seen(transposed).product(on_right ? Side::kRight : Side::kLeft, x, dtype);
-  };
-  const auto csr = [=](bool transposed) {
-    const CompressedRows rows = seen(transposed).csr("lstm");
-    return std::tuple(rows.data(), rows.indices(), rows.indptr());
-  };
-  return SparseWeight{matrix.shape(), product, csr,
-                      [=](int axis) { return matrix.coordinates(axis); }};
+  const auto& matrix = std::get<SparseOperand>(given);
+  return promoted(matrix.dtype(), dtype) == dtype ? matrix : matrix.as_type(dtype);
 }
 
 Results define(C call) {

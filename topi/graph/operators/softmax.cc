@@ -33,9 +33,7 @@ Results define(C call) {
   } else {
     if (x.rank() == 0 || !provably_equal(x.shape()[0], call.matrix().entries()))
       throw ValueError(call.name, ": there must be a value for each entry");
-    const int axis = call["axis"].integer() != 0 ? 1 : 0;
-    const Tensor owners = call.matrix().coordinates(1 - axis);
-    options.entries = {call.matrix().lines(axis), owners};
+    options.pattern = call["axis"].integer() != 0 ? call.matrix() : call.matrix().transposed();
   }
   return kCount == 1 ? topi::softmax(x, options)
                      : softmax_gradient(x, in_type(dtype, call.x(first + kCount - 1)), options);

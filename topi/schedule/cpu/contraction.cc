@@ -1,6 +1,6 @@
 // The loop nest of dense matrix products. Each task packs one panel of the right operand, as wide
 // as a register tile, and runs a block of rows past it.
-#include "ops/contraction.h"
+#include "schedule/contraction.h"
 
 #include <algorithm>
 

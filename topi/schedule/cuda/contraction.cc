@@ -1,6 +1,6 @@
 // The kernel of dense matrix products. A block computes one tile of the result, from slices of both
 // operands in shared memory, and each thread keeps a small tile in registers.
-#include "ops/contraction.h"
+#include "schedule/contraction.h"
 
 #include <numeric>
 

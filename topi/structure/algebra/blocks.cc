@@ -1,5 +1,5 @@
 // To BSR and back.
-#include "structure/new_pattern.h"
+#include "kernels/new_pattern.h"
 #include "tulle/base/error.h"
 #include "tulle/runtime/operands.h"
 #include "tulle/sparse/convert.h"

@@ -1,7 +1,7 @@
 // Conditions on two matrices that are so full that comparing all elements is quicker than a merge.
 #pragma once
 
-#include "structure/new_pattern.h"
+#include "kernels/new_pattern.h"
 #include "tulle/topi/matrix.h"
 
 namespace tulle::topi::algebra {

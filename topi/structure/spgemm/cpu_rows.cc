@@ -5,7 +5,7 @@
 // theirs has the columns of the row before, or those plus one.
 #include "structure/spgemm/cpu_rows.h"
 
-#include "structure/new_pattern.h"
+#include "kernels/new_pattern.h"
 
 namespace tulle::topi::spgemm {
 namespace {

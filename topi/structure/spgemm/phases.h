@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <memory>
 
-#include "structure/new_pattern.h"
+#include "kernels/new_pattern.h"
 
 namespace tulle::topi::spgemm {
 

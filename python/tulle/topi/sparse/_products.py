@@ -41,14 +41,14 @@ def dense(
     return Tensor(_core.dense(operand, _shaped(weight, "dense", "weight"), added, target))
 
 
-def _shaped(value: object, user: str, argument: str) -> _core.ShapedMatrix:
+def _shaped(value: object, user: str, argument: str) -> _core.SparseOperand:
     where = f"{user}: {argument}"
     matrix = _expect.instance(value, CSRPlaceholderOp, where, "a contrib.sparse.placeholder")
     shape = coerce.shape(matrix.shape, f"{where}.shape")
     if len(shape) != 2:
         raise error.ValueError(f"{where} must have 2 axes, but has shape {matrix.shape}")
     parts = _compressed_rows(user, f"{argument}.", matrix.data, matrix.indices, matrix.indptr)
-    return _core.ShapedMatrix(parts, shape[0], shape[1])
+    return _core.SparseOperand(parts, shape[0], shape[1])
 
 
 def _bias(value: object, where: str) -> _core.Tensor | None:

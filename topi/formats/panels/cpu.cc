@@ -1,0 +1,186 @@
+// The loop nest of the format "panels".
+#include <numeric>
+
+#include "formats/panels/panels.h"
+#include "schedule/choices.h"
+#include "schedule/cpu/schedules.h"
+
+namespace tulle::topi::formats::panel_format {
+namespace {
+
+/// The stage's `line` and `lane` loops, with the tails that make the least code.
+void transpose_square(Stage& stage, const Axis& line, const Axis& lane) {
+  stage.reorder({line, lane}).unroll(line).vectorize(lane);
+}
+
+/// A `shared` stage is packed once, by all threads.
+void pack(Stage packed, const Folding& folding, int64_t lanes, bool shared) {
+  const std::vector<Axis> axes = folding.own(packed.op().axes());
+  packed.cover(axes[2]);
+  Axis k = axes[1];
+  if (shared) {
+    const auto [range, inner] = packed.split(k, cpu::kSharedPackRows, Tail::kGuard);
+    packed.parallel(packed.fuse({axes[0], range}));
+    k = inner;
+  }
+  if (!folding.dense_transposed) {
+    packed.vectorize(axes[2]);
+    return;
+  }
+  const auto [along, line] = packed.split(k, lanes, Tail::kPeel);
+  const auto [across, lane] = packed.split(axes[2], lanes);
+  packed.reorder({across, along, line, lane});  // Along the source's rows, for the prefetcher.
+  transpose_square(packed, line, lane);
+}
+
+/// One group's sums stay in registers while the runs of one panel stream past.
+void register_tile(Stage stage, const Folding& folding, int64_t vectors) {
+  const std::vector<Axis> axes = folding.own(stage.op().axes());
+  const Axis mask = stage.op().reduce_axes()[0];
+  const Axis position = stage.op().reduce_axes()[1];
+  stage.cover(axes[3]).cover(axes[4]).reorder({mask, position, axes[3], axes[4]});
+  stage.unroll(mask).unroll(axes[3]).vectorize(axes[4]);
+  // Too few sums cannot hide the latency of a multiply-add.
+  if (constant_value(axes[3].end()) == 1 && vectors < 4) {
+    const Axis way = stage.split(position, vectors == 1 ? 4 : 2, Tail::kPeel).second;
+    stage.partial_reduce(way).unroll(way);
+  }
+}
+
+class PanelScheduler {
+ public:
+  /// `result` has the fold inlined. Unless it `packs`, the fold before it writes `packed`.
+  PanelScheduler(const Placing& placing, Stage result, const Folding& folding, const Stages& stages,
+                 bool packs)
+      : schedule_(placing.schedule),
+        result_(std::move(result)),
+        folding_(folding),
+        stages_(stages),
+        choices_(overriding(placing.choices, folding.choices)),
+        lanes_(placing.target.vector_lanes(folding.type())),
+        tile_width_(*constant_value(stages.sums.shape().back())),
+        packs_(packs) {}
+
+  void into_result() {
+    const std::vector<Axis> axes = folding_.own(result_.loops());
+    const auto [part, block, item, row] = deal_rows(folding_.row_axis(axes));
+    if (axes.size() == 1) return place_stages(part, block);
+    const auto [tile, j] = result_.split(folding_.column_axis(axes), tile_width_, Tail::kGuard);
+    result_.reorder({part, tile, block, item, row, j});
+    const Axis task = result_.fuse({part, tile});
+    if (folding_.result_transposed) {
+      const auto [lines, line] = result_.split(j, lanes_, Tail::kPeel);
+      result_.reorder({lines, item, line, row});
+      transpose_square(result_, line, row);
+    } else {
+      result_.vectorize(j);
+    }
+    place_stages(task, block);
+  }
+
+  void into_tiles() {
+    const std::vector<Axis> axes = result_.loops();
+    const auto [part, block, item, row] = deal_rows(axes[1]);
+    // In squares, so that a residual can be transposed in registers.
+    const auto [vector, lane] = result_.split(axes[2], lanes_);
+    const auto [tile, piece] =
+        result_.split(axes[0], tile_width_ / *constant_value(axes[2].end()), Tail::kGuard);
+    result_.reorder({part, tile, block, piece, item, vector, row, lane});
+    transpose_square(result_, row, lane);
+    place_stages(result_.fuse({part, tile}), block);
+  }
+
+ private:
+  /// Returns {part, block, item, row}: an item has whole groups, and whole squares for a transpose.
+  std::array<Axis, 4> deal_rows(const Axis& all_rows) {
+    const int64_t height = folding_.parameter("height");
+    const int64_t step = std::lcm(lanes_, height);
+    const int64_t steps = (choices_.block.value_or(256) + step - 1) / step;
+    const Expr tiles = ceil_div(folding_.width(), tile_width_);
+    const Expr threads =
+        cpu::threads_for(folding_.matrix.values.shape()[0] * ceil_div(folding_.width(), lanes_));
+    // Rows are shared out only if the tiles alone do not keep the threads equally busy.
+    const Expr parts = select(tiles % threads == 0 || tiles >= 8 * threads, 1, threads);
+
+    const auto [rows, row] = result_.split(all_rows, step, Tail::kPeel);
+    const Tensor& work = folding_.matrix.structure[kWork];
+    const Expr first = min(rows * (step / height), work.shape()[0] - 1);
+    const auto [part, item] = result_.balance(rows, work(first), parts);
+    const auto [block, item_in_block] = result_.split(item, steps, Tail::kGuard);
+    return {part, block, item_in_block, row};
+  }
+
+  void place_stages(const Axis& outermost, const Axis& block) {
+    const Axis task = folding_.share_out(result_, outermost);
+    Stage sums = schedule_[stages_.sums];
+    const std::vector<Axis> own = folding_.own(sums.op().axes());
+    const Axis panel = sums.op().reduce_axes()[0];
+    sums.compute_at(result_, block).cover(own[2]).cover(own[3]);
+    sums.reorder({panel, own[1], own[2], own[3]}).unroll(own[2]).vectorize(own[3]);
+    register_tile(schedule_[stages_.panel_sums].compute_at(sums, own[1]), folding_,
+                  tile_width_ / lanes_);
+
+    if (!packs_) return;
+    Stage packed = schedule_[stages_.packed];
+    // Packed just before its use, a panel never leaves the nearest cache; but each block packs it
+    // anew.
+    const bool shared = choices_.shared == 1;
+    if (!shared) {
+      choices_.repack == 1 ? packed.compute_at(sums, panel) : packed.compute_at(result_, task);
+    }
+    pack(packed, folding_, lanes_, shared);
+  }
+
+  Schedule& schedule_;
+  Stage result_;
+  const Folding& folding_;
+  const Stages& stages_;
+  PanelChoices choices_;
+  int64_t lanes_;
+  int64_t tile_width_;
+  bool packs_;
+};
+
+class PanelNest final : public FoldNest {
+ public:
+  PanelNest(const Folding& folding, const Stages& stages)
+      : FoldNest(folding, {stages.packed, stages.panel_sums, stages.sums}), stages_(stages) {}
+
+  bool suits(const Target& target) const override { return !target.is_cuda(); }
+
+  Tensor place(const Placing& placing) const override {
+    const auto* producer = dynamic_cast<const PanelNest*>(placing.producer);
+    const bool is_fed = producer != nullptr && takes_tiles_of(*producer);
+    Stage result = placing.result();
+    if (placing.destination.defined()) {
+      result.compute_inline();
+      PanelScheduler(placing, placing.schedule[placing.destination], folding(), stages_, !is_fed)
+          .into_tiles();
+    } else {
+      PanelScheduler(placing, result, folding(), stages_, !is_fed).into_result();
+    }
+    return is_fed ? stages_.packed : Tensor();
+  }
+
+ private:
+  /// Whether a tile of the producer's sums makes whole tiles of this one's operand.
+  bool takes_tiles_of(const PanelNest& producer) const {
+    const Folding& first = producer.folding();
+    const Shape& packed = stages_.packed.shape();
+    return stages_.packs_in_place && first.batch_axes == 0 &&
+           first.result_transposed == folding().dense_transposed &&
+           constant_value(producer.stages_.packed.shape()[2] % packed[2]) == 0 &&
+           provably_equal(first.width(), folding().width()) &&
+           provably_equal(first.matrix.rows, packed[1]);
+  }
+
+  Stages stages_;
+};
+
+}  // namespace
+
+SharedNest nest_on_cpu(const Folding& folding, const Stages& stages) {
+  return std::make_shared<PanelNest>(folding, stages);
+}
+
+}  // namespace tulle::topi::formats::panel_format

@@ -1,0 +1,117 @@
+// The tensors of the format "panels", and its fold.
+#include "formats/panels/panels.h"
+
+#include "schedule/choices.h"
+
+namespace tulle::topi::formats {
+namespace panel_format {
+namespace {
+
+void declare_arrays(const Inspection& inspection, DataType dtype, LaidOutMatrix& matrix) {
+  const int64_t height = inspection.layout.parameters.at("height");
+  const Expr groups = ceil_div(matrix.rows, height);
+  const Expr runs = ceil_div(matrix.columns, inspection.layout.parameters.at("panel")) * groups *
+                    ((1 << height) - 1);
+  matrix.values = placeholder({var("entries")}, dtype, "values");
+  matrix.structure = placeholders_like(inspection, {{"columns", {var("positions")}},
+                                                    {"starts", {runs + 1}},
+                                                    {"value_origins", {runs}},
+                                                    {"work", {groups + 1}}});
+}
+
+/// A repeated row transposes as fast as any other. But along a row a mask is what costs nothing,
+/// where the processor has masks, and a computed operand may come in tiles that lie that way.
+bool masks_padding(const Folding& folding) {
+  return !folding.dense_transposed || (folding.dense.op().kind() == Operation::Kind::kCompute &&
+                                       folding.target.vector_bytes >= 32);
+}
+
+/// The dense operand in whole tiles. What lies beyond its width is folded, but never stored.
+Tensor pack(const Folding& folding, int64_t tile) {
+  const Expr width = folding.width();
+  const auto element = [&](At batch, At at) {
+    const Expr j = at[0] * tile + at[2];
+    return masks_padding(folding) ? select(j < width, folding.factor(batch, at[1], j), 0)
+                                  : folding.factor(batch, at[1], min(j, width - 1));
+  };
+  return folding.stage({ceil_div(width, tile), folding.matrix.columns, tile}, {"tile", "k", "j"},
+                       "packed", element);
+}
+
+Tensor fold_each_panel(const Folding& folding, const Tensor& packed, int64_t tile) {
+  const LaidOutMatrix& matrix = folding.matrix;
+  const std::vector<Tensor>& structure = matrix.structure;
+  const int64_t height = folding.parameter("height");
+  const int64_t panel = folding.parameter("panel");
+  const int64_t kinds = (1 << height) - 1;
+  const Expr groups = ceil_div(matrix.rows, height);
+  const auto total = [&](At batch, At at) {
+    const Expr& line = at[3];
+    const Axis mask = reduce_axis(1, kinds + 1, "mask");
+    Expr rows = 0;
+    Expr rank = 0;
+    for (int bit = 0; bit < height; ++bit) {
+      const Expr present = mask / (1 << bit) % 2;
+      rows = rows + present;
+      rank = rank + select(bit < line, present, 0);
+    }
+    const Expr run = (at[1] * groups + at[2]) * kinds + mask - 1;
+    const Axis position =
+        reduce_axis(structure[kStarts](run), structure[kStarts](run + 1), "position");
+    const Expr value =
+        matrix.values(to_index(structure[kValueOrigins](run)) + position * rows + rank);
+    // The remainder changes nothing, but tells bounds inference which panel is read.
+    const Expr k = at[1] * panel + to_index(structure[kColumns](position)) % panel;
+    const Slot slot{at[2] * height + line, k, value, packed(joined(batch, {at[0], k, at[4]}))};
+    return folding.reduced(slot, batch, min(at[0] * tile + at[4], folding.width() - 1),
+                           {mask, position}, (mask >> line) % 2 == 1);
+  };
+  return folding.stage(
+      {ceil_div(folding.width(), tile), ceil_div(matrix.columns, panel), groups, height, tile},
+      {"tile", "panel", "group", "line", "j"}, "panel_sums", total);
+}
+
+Tensor fold_panels(const Folding& folding) {
+  const int64_t height = folding.parameter("height");
+  const int64_t tile = PanelChoices(folding.choices).vectors.value_or(height == 1 ? 4 : 2) *
+                       folding.target.vector_lanes(folding.type());
+  Stages stages{pack(folding, tile)};
+  stages.panel_sums = fold_each_panel(folding, stages.packed, tile);
+  const std::vector<Axis> lengths = folding.own(stages.panel_sums.op().axes());
+  const auto over_panels = [&](At batch, At at) {
+    const Axis panel = reduce_axis(0, lengths[1].end(), "panel");
+    return folding.merged(stages.panel_sums(joined(batch, {at[0], panel, at[1], at[2], at[3]})),
+                          {panel});
+  };
+  stages.sums = folding.stage({lengths[0].end(), lengths[2].end(), height, tile},
+                              {"tile", "group", "line", "j"}, "sums", over_panels);
+  stages.packs_in_place = masks_padding(folding) || constant_value(folding.width() % tile) == 0;
+  const auto total = [&](At batch, const Expr& row, const Expr& j) {
+    return stages.sums(joined(batch, {j / tile, row / height, row % height, j % tile}));
+  };
+  return folding.result(folding.matrix.rows, total, nest_on_cpu(folding, stages));
+}
+
+}  // namespace
+
+PanelChoices::PanelChoices(const Choices& choices) {
+  read_choices(choices, {{"vectors", vectors, 1, 16},
+                         {"block", block, 1, 1 << 16},
+                         {"repack", repack, 0, 1},
+                         {"shared", shared, 0, 1}});
+}
+
+}  // namespace panel_format
+
+Format panels() {
+  return {
+      "panels",
+      {{"height", 1, 1, panel_format::kMaxHeight}, {"panel", 256, 1, panel_format::kWidestPanel}},
+      panel_format::inspect,
+      panel_format::declare_arrays,
+      panel_format::fold_panels,
+      panel_format::claim,
+      panel_format::rivals};
+}
+
+}  // namespace tulle::topi::formats

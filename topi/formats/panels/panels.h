@@ -1,0 +1,39 @@
+// Panelled CSR with mask tiles; see docs/internals/formats.md.
+//
+// Columns are cut into panels, and rows into groups of `height`. Within one group and panel, a
+// column's mask says which of the rows have an entry in it. A run lists the columns of one mask.
+#pragma once
+
+#include "formats/format.h"
+
+namespace tulle::topi::formats::panel_format {
+
+constexpr int kMaxHeight = 4;
+constexpr int64_t kWidestPanel = 1 << 16;
+
+enum Structure : uint8_t { kColumns, kStarts, kValueOrigins, kWork };
+
+Inspection inspect(const sparse::Pattern& pattern, const Layout& layout);
+std::optional<Plan> claim(const Survey& survey);
+std::vector<Plan> rivals(const Survey& survey, const Plan& first);
+
+struct PanelChoices {
+  explicit PanelChoices(const Choices& choices);
+
+  std::optional<int64_t> vectors;  ///< In a tile. It shapes the definition.
+  std::optional<int64_t> block;    ///< The rows that run past one panel before the next.
+  std::optional<int64_t> repack;   ///< Whether each block packs each panel just before its use.
+  std::optional<int64_t> shared;   ///< Whether all threads pack one copy.
+};
+
+struct Stages {
+  Tensor packed;      ///< [tiles, columns, tile width]: the dense operand.
+  Tensor panel_sums;  ///< [tiles, panels, groups, height, tile width]
+  Tensor sums;        ///< [tiles, groups, height, tile width]
+  /// Whether each element of `packed` reads only its own of `dense`, with none repeated as padding.
+  bool packs_in_place = false;
+};
+
+SharedNest nest_on_cpu(const Folding& folding, const Stages& stages);
+
+}  // namespace tulle::topi::formats::panel_format
