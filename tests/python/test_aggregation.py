@@ -42,6 +42,28 @@ def test_reductions_with_infinities_and_nan(target, rng, reduce):
     assert_close(result, reduced(dense, x, reduce))
 
 
+def stored_for(rng, layout):
+    """A pattern, and the width at which one of the planners gives it that layout."""
+    if layout == "segments":
+        return np.arange(2**15 + 5) < np.array([[3], [0], [2**16]]), 2
+    if layout == "bsr":
+        return np.kron(rng.random((9, 9)) < 0.3, np.ones((4, 4))) * rng.random((36, 36)) > 0.1, 6
+    if layout == "sliced":
+        return abs(np.arange(150)[:, None] - np.arange(150)) < rng.integers(0, 4, (150, 1)), 1
+    return rng.random((70, 300)) < rng.choice([0, 0.4], (70, 1)), 37
+
+
+@pytest.mark.parametrize("layout", ["segments", "bsr", "sliced", "panels"])
+def test_padding_of_a_prepared_format_wins_no_maximum(target, rng, layout):
+    stored, width = stored_for(rng, layout)
+    dense = stored * rng.uniform(1, 2, stored.shape).astype("float32")
+    x = rng.uniform(-2, -1, (dense.shape[1], width)).astype("float32")
+    matrix = tulle.sparse(dense, target=target)
+    if target == ("cuda" if layout == "bsr" else "llvm"):
+        assert matrix.explain(x).format == layout
+    assert_close(ops.matmul(matrix, x, reduce="max"), reduced(dense, x, "max"))
+
+
 @pytest.mark.parametrize("reduce", ["mean", "max"])
 def test_batches_transposes_new_values_and_epilogues(target, rng, reduce):
     dense, x = random_matrix(rng), rng.standard_normal((2, 23, 5), "float32")

@@ -72,6 +72,7 @@ def test_both_directions_on_each_target(rng, target, sizes, dtype, sparse, rever
         ((1, 40, 7, 33), "float32", "I"),
         ((7, 2, 3, 16), "float64", ""),
         ((45, 3, 9, 19), "float32", "h"),
+        ((40, 2, 3, 48), "float32", "H"),
         ((3, 1, 1, 1), "float32", "ih"),
         ((2, 3, 0, 5), "float32", "i"),
     ],
