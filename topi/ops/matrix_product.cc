@@ -90,7 +90,9 @@ Tensor matrix_product(const PlannedMatrix& planned, const Tensor& dense, bool tr
                       const Scaling& scaling, DataType type, bool extended) {
   const Tensor sums = batched_sums(planned, dense, transposed);
   if (!extended || !sums.dtype().is_float()) return scaled_sums(sums, scaling, type);
-  const Tensor precise = extended_sums(sums, scaling, type, {dense, planned.matrix.values});
+  Tensor precise = extended_sums(sums, scaling, type, {dense, planned.matrix.values});
+  // The result may overwrite its addend only if it reads that itself.
+  if (scaling.addend.defined()) return precise;
   // A stage that does not accumulate, so that another extended product reads this one rounded.
   return compute(sums.shape(), [&](const std::vector<Expr>& at) { return precise(at); }, "product");
 }

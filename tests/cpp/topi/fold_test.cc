@@ -5,6 +5,7 @@
 #include <random>
 
 #include "ir/expect_error.h"
+#include "tulle/base/error.h"
 #include "tulle/driver/build.h"
 #include "tulle/topi/aggregation.h"
 #include "tulle/topi/matrix.h"
