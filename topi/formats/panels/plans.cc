@@ -84,10 +84,16 @@ Plan widest_panels(const Survey& survey) {
                  "but the dense operand must be packed to be transposed.")};
 }
 
+/// Other reducers pay more for merging the panels. A step also reads and writes rows that are not
+/// in cache, which the rows of CSR overlap with their sums, and panels do not.
+double least_density(Work work) {
+  return work == Work::kProduct ? 0 : work == Work::kFold ? 0.05 : 0.25;
+}
+
 }  // namespace
 
 std::optional<Plan> claim(const Survey& survey) {
-  if (!survey.inspects()) return {};
+  if (!survey.inspects() || survey.density < least_density(survey.job.work)) return {};
   if (survey.reuses_panels())
     return suits_long_tiles(survey) ? long_tiles(survey) : usual_plan(survey, usual_height(survey));
   if (survey.job.transposed && fits_widest_panels(survey)) return widest_panels(survey);
