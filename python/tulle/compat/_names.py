@@ -3,7 +3,7 @@
 import sys
 
 from tulle import ndarray, topi
-from tulle.compat import _constants, _references
+from tulle.compat import _constants, _products, _references
 from tulle.compat import _contrib as contrib
 from tulle.compat import _make as make
 from tulle.compat import _testing as testing
@@ -36,3 +36,9 @@ sys.modules.update({f"tulle.{path}": module for path, module in _MODULES.items()
 
 vars(ndarray).update(cl=cl, __all__=[*ndarray.__all__, "cl"])
 vars(topi).update(testing=_references, util=_constants, __all__=[*topi.__all__, "testing", "util"])
+vars(topi.sparse).update(
+    csrmm=_products.csrmm,
+    csrmv=_products.csrmv,
+    dense=_products.dense,
+    __all__=[*topi.sparse.__all__, "csrmm", "csrmv", "dense"],
+)
