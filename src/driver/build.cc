@@ -8,14 +8,13 @@
 #include "codegen/llvm/compile.h"
 #include "driver/build_id.h"
 #include "driver/kernel_cache.h"
+#include "driver/merge.h"
 #include "driver/spell_kernels.h"
 #include "lower/lower.h"
 #include "tulle/base/error.h"
 
 namespace tulle {
 namespace {
-
-namespace plan = runtime::plan;
 
 void check_name(const std::string& name) {
   const auto is_digit = [](char c) { return c >= '0' && c <= '9'; };
@@ -55,23 +54,6 @@ void check_functions(const std::vector<LoweredFunction>& functions, const Target
   }
 }
 
-void renumber_kernels(plan::Steps& steps, int32_t first) {
-  for (plan::Step& step : steps) {
-    if (auto* launch = std::get_if<plan::Launch>(&step.action)) {
-      launch->kernel += first;
-    } else if (auto* grid = std::get_if<plan::LaunchGrid>(&step.action)) {
-      grid->kernel += first;
-    } else if (auto* allocate = std::get_if<plan::Allocate>(&step.action)) {
-      renumber_kernels(allocate->body, first);
-    } else if (auto* loop = std::get_if<plan::Loop>(&step.action)) {
-      renumber_kernels(loop->body, first);
-    } else if (auto* branch = std::get_if<plan::Branch>(&step.action)) {
-      renumber_kernels(branch->then_steps, first);
-      renumber_kernels(branch->else_steps, first);
-    }
-  }
-}
-
 runtime::Program compile([[maybe_unused]] const std::vector<ir::Kernel>& kernels,
                          const Target& target) {
 #if TULLE_USE_LLVM
@@ -90,11 +72,10 @@ runtime::Program compile([[maybe_unused]] const std::vector<ir::Kernel>& kernels
                    target.is_cuda() ? "CUDA" : "LLVM", "=ON");
 }
 
-runtime::Module compile_and_store(const std::vector<ir::Kernel>& kernels,
-                                  std::vector<plan::Function> plans, const Target& target,
+runtime::Module compile_and_store(driver::Merged merged, const Target& target,
                                   const driver::CacheEntry& entry) {
-  runtime::Program program = compile(kernels, target);
-  program.functions = std::move(plans);
+  runtime::Program program = compile(merged.kernels, target);
+  program.functions = std::move(merged.plans);
   runtime::Module module = runtime::make_module(std::move(program));
   entry.store(runtime::program_of(module));
   return module;
@@ -126,22 +107,16 @@ LoweredFunction lower(const Schedule& schedule, const std::vector<Argument>& arg
 
 runtime::Module build(const std::vector<LoweredFunction>& functions, const Target& target) {
   check_functions(functions, target);
-  std::vector<plan::Function> plans;
-  std::vector<ir::Kernel> kernels;
-  for (const LoweredFunction& lowered : functions) {
-    const lowering::Function& function = lowered.function();
-    plans.push_back(function.plan);
-    renumber_kernels(plans.back().steps, static_cast<int32_t>(kernels.size()));
-    kernels.insert(kernels.end(), function.kernels.begin(), function.kernels.end());
-  }
+  driver::Merged merged = driver::merge(functions);
+  const std::vector<ir::Kernel>& kernels = merged.kernels;
   const driver::CacheEntry entry(
       target, [&] { return kernels.empty() ? "" : "kernels " + driver::spell_kernels(kernels); });
   if (std::optional<runtime::Program> program = entry.load([kernels] { return kernels; })) {
     // The code depends on the kernels alone, so functions that differ only in their plans share it.
-    program->functions = std::move(plans);
+    program->functions = std::move(merged.plans);
     return runtime::make_module(std::move(*program));
   }
-  return compile_and_store(kernels, std::move(plans), target, entry);
+  return compile_and_store(std::move(merged), target, entry);
 }
 
 runtime::Module build_cached(const std::string& recipe, const Target& target,
@@ -156,12 +131,12 @@ runtime::Module build_cached(const std::string& recipe, const Target& target,
     if (maker.empty()) return maker;
     return concat("recipe ", maker, driver::build_ids_of("libtulle_topi"), recipe);
   });
-  if (auto program = entry.load([make] { return make().function().kernels; })) {
+  if (auto program = entry.load([make] { return driver::merge({make()}).kernels; })) {
     return runtime::make_module(std::move(*program));
   }
   const LoweredFunction lowered = make();
   check_functions({lowered}, target);
-  return compile_and_store(lowered.function().kernels, {lowered.function().plan}, target, entry);
+  return compile_and_store(driver::merge({lowered}), target, entry);
 }
 
 }  // namespace tulle

@@ -11,7 +11,9 @@ namespace {
 
 class Speller {
  public:
-  explicit Speller(std::string& bytes) : writer_(bytes) {
+  enum class Detail : uint8_t { kAll, kForm };
+
+  Speller(std::string& bytes, Detail detail) : writer_(bytes), detail_(detail) {
     // These mean what they do by their identity, which a user's variable of that name lacks.
     put_all(ir::thread_variable(0), ir::thread_variable(1), ir::thread_variable(2), thread_count());
   }
@@ -34,6 +36,11 @@ class Speller {
     writer_.number(number);
   }
 
+  template <typename Field>
+  void put_label(const Field& field) {
+    if (detail_ == Detail::kAll) put(field);
+  }
+
   void put(double real) {
     uint64_t bits = 0;
     std::memcpy(&bits, &real, sizeof bits);
@@ -53,17 +60,20 @@ class Speller {
   void put(const ir::Kernel& kernel) {
     const auto& [name, iteration, body, scalars, arrays, messages] = kernel;
     messages_ = &messages;
-    put_all(name, iteration, scalars, arrays, body);
+    put_label(name);
+    put_all(iteration, scalars, arrays, body);
   }
 
   void put(const ir::Kernel::Scalar& scalar) {
     const auto& [variable, slot] = scalar;
-    put_all(variable, slot);
+    put(variable);
+    put_label(slot);
   }
 
   void put(const ir::Kernel::Array& array) {
     const auto& [buffer, slot, alignment, aliased] = array;
-    put_all(buffer, slot, alignment, aliased);
+    put_all(buffer, alignment, aliased);
+    put_label(slot);
   }
 
   /// Writes the number of `object`, and tells whether its fields have yet to follow.
@@ -74,7 +84,9 @@ class Speller {
   }
 
   void put(const ir::BufferRef& buffer) {
-    if (introduce(buffer.get()) && buffer) put_all(buffer->name, buffer->dtype, buffer->shape);
+    if (!introduce(buffer.get()) || !buffer) return;
+    put_label(buffer->name);
+    put_all(buffer->dtype, buffer->shape);
   }
 
   void put(const Expr& expr) {
@@ -87,7 +99,8 @@ class Speller {
       }
       case ir::ExprKind::kVariable: {
         const auto& variable = *ir::as<ir::Variable>(expr);
-        return put_all(variable.name, variable.role, variable.begin, variable.end);
+        put_label(variable.name);
+        return put_all(variable.role, variable.begin, variable.end);
       }
       case ir::ExprKind::kBinary: return put(ir::as<ir::Binary>(expr)->op);
       case ir::ExprKind::kCall: return put(ir::as<ir::Call>(expr)->intrinsic);
@@ -133,6 +146,7 @@ class Speller {
   }
 
   runtime::ByteWriter writer_;
+  Detail detail_;
   std::unordered_map<const void*, uint32_t> numbers_;
   const decltype(ir::Kernel::messages)* messages_ = nullptr;
 };
@@ -141,7 +155,13 @@ class Speller {
 
 std::string spell_kernels(const std::vector<ir::Kernel>& kernels) {
   std::string bytes;
-  Speller(bytes).put(kernels);
+  Speller(bytes, Speller::Detail::kAll).put(kernels);
+  return bytes;
+}
+
+std::string spell_form(const ir::Kernel& kernel) {
+  std::string bytes;
+  Speller(bytes, Speller::Detail::kForm).put(std::vector{kernel});
   return bytes;
 }
 

@@ -12,4 +12,7 @@ namespace tulle::driver {
 /// Variables and buffers are numbered as they occur, so the bytes are the same in every process.
 std::string spell_kernels(const std::vector<ir::Kernel>& kernels);
 
+/// The same without names and slots, so that kernels with equal bytes can stand for each other.
+std::string spell_form(const ir::Kernel& kernel);
+
 }  // namespace tulle::driver

@@ -1,5 +1,6 @@
 #include "lower/check_placement.h"
 
+#include <algorithm>
 #include <unordered_set>
 
 #include "lower/check_pass.h"
@@ -12,6 +13,14 @@ using te::StageNode;
 bool needs_checks(const StageNode& stage) {
   return stage.op.kind() == Operation::Kind::kCompute &&
          stage.placement != te::Placement::kInline && !stage.trusted;
+}
+
+/// Whether `check` reads an array that nobody vouches for.
+bool doubts_contents(const IndexCheck& check, const Definitions& definitions) {
+  const std::vector<ir::BufferRef> read = ir::free_names(check.statement).buffers;
+  return !std::all_of(read.begin(), read.end(), [&](const ir::BufferRef& array) {
+    return definitions.is_vouched_for(array);
+  });
 }
 
 /// The checks of one definition, ready to run before its loops.
@@ -32,7 +41,7 @@ PlacedChecks place_checks(const Signature& signature, NestContext& context) {
       // -unchecked vouches for the contents of arrays. Their shapes cost nothing to check.
       if (check.is_precondition()) {
         preconditions.push_back(ir::If::make(has_elements(stage, view), check.statement));
-      } else if (context.target.checked || !check.reads_memory) {
+      } else if (!check.reads_memory || (context.target.checked && doubts_contents(check, view))) {
         checks.push_back(std::move(check));
       }
     }

@@ -13,8 +13,7 @@ using ir::as;
 using te::Placement;
 using te::StageNode;
 
-// Each temporary nests the rest of the function, and passes recurse over that.
-constexpr size_t kMaxStages = 1000;
+constexpr size_t kMaxStages = 20000;
 
 Expr at(const StageNode& stage, const Expr& value, const std::vector<Expr>& subscripts) {
   ir::Substitution point;
@@ -31,6 +30,8 @@ Definitions::Definitions(const te::ScheduleNode& schedule, View view) : schedule
                      "; build it in parts");
   }
   for (const auto& stage : schedule.stages) {
+    guests_[stage.get()];
+    if (stage->host != nullptr) guests_[stage->host].push_back(stage.get());
     const bool seen_through = view == View::kFromOutside &&
                               stage->placement == Placement::kAttached &&
                               stage->op->reduction() == nullptr;
@@ -54,6 +55,11 @@ const StageNode* Definitions::producer(const ir::BufferRef& buffer) const {
 
 bool Definitions::is_inlined(const ir::BufferRef& buffer) const {
   return inlined_values_.count(buffer.get()) != 0;
+}
+
+bool Definitions::is_vouched_for(const ir::BufferRef& buffer) const {
+  const StageNode* stage = producer(buffer);
+  return stage != nullptr && stage->trusted && stage->op.kind() == Operation::Kind::kPlaceholder;
 }
 
 Expr Definitions::inlined(const Expr& expr) const {

@@ -31,11 +31,19 @@ class Definitions {
   /// Null for a buffer that no stage fills.
   const te::StageNode* producer(const ir::BufferRef& buffer) const;
 
+  /// The stages that are computed inside the loops of `host`, producers first.
+  const std::vector<const te::StageNode*>& guests_of(const te::StageNode& host) const {
+    return guests_.at(&host);
+  }
+
   /// `expr` with each read of an inlined stage replaced by that stage's value.
   Expr inlined(const Expr& expr) const;
   /// The value that `load`, a read of an inlined stage, stands for. It may hold such reads itself.
   Expr expand(const ir::Load& load) const;
   bool is_inlined(const ir::BufferRef& buffer) const;
+
+  /// Whether the schedule vouches for the contents of this input.
+  bool is_vouched_for(const ir::BufferRef& buffer) const;
 
   /// Whether the bounds of a reduction axis are offsets, which must not decrease.
   std::optional<Offsets> offsets_of(const Axis& axis) const;
@@ -54,6 +62,7 @@ class Definitions {
 
   const te::ScheduleNode& schedule_;
   std::unordered_map<const ir::Buffer*, Expr> inlined_values_;
+  std::unordered_map<const te::StageNode*, std::vector<const te::StageNode*>> guests_;
   ir::BufferSet monotone_;
   struct Member {
     const te::StageNode* scan;

@@ -15,6 +15,9 @@ using Kind = Operation::Kind;
 using te::Placement;
 using te::StageNode;
 
+// Each temporary nests the rest of the function, and passes recurse over that.
+constexpr int kMaxTemporaries = 2000;
+
 /// `stmt` with each of `from` replaced by the tensor at the same place in `to`.
 Stmt redirect(const Stmt& stmt, const std::vector<Tensor>& from, const std::vector<Tensor>& to) {
   const auto replace = [&](ir::BufferRef& buffer) {
@@ -65,7 +68,8 @@ class FunctionBuilder {
                                               root(**stage), body}));
     }
     for (const ir::BufferRef& offsets : context_.assumed_monotone) {
-      if (context_.target.checked) preconditions_.push_back(check_monotone(offsets));
+      if (context_.target.checked && !definitions_.is_vouched_for(offsets))
+        preconditions_.push_back(check_monotone(offsets));
     }
     preconditions_.push_back(body);
     body = ir::Sequence::make(preconditions_);
@@ -104,10 +108,14 @@ class FunctionBuilder {
     }
   }
 
-  Stmt with_storage(const std::vector<Tensor>& tensors, Stmt body) const {
+  Stmt with_storage(const std::vector<Tensor>& tensors, Stmt body) {
     for (const Tensor& tensor : tensors) {
-      if (!signature_.has(tensor.buffer()))
-        body = ir::Allocate::make(tensor.buffer(), tensor.shape(), body);
+      if (signature_.has(tensor.buffer())) continue;
+      if (++temporaries_ > kMaxTemporaries) {
+        throw ValueError("a function can store at most ", kMaxTemporaries,
+                         " temporaries, but the schedule has more; build it in parts");
+      }
+      body = ir::Allocate::make(tensor.buffer(), tensor.shape(), body);
     }
     return body;
   }
@@ -177,6 +185,7 @@ class FunctionBuilder {
   const Signature& signature_;
   NestContext context_;
   std::vector<Stmt> preconditions_;
+  int temporaries_ = 0;
 };
 
 }  // namespace

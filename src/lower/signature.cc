@@ -118,7 +118,10 @@ void Signature::add_array(TensorArgument argument, const Definitions& definition
       frame_.add_slots(1 + tensor.rank() * (strided ? 2 : 1))};
   parameter.alignment = std::max(argument.alignment, tensor.dtype().bytes());
   frame_.bind(tensor.buffer(), parameter.slot);
-  for (const Expr& length : tensor.shape()) facts_.assume(length >= 0);
+  // Every proof goes through the facts, so a length that many arguments have makes only one.
+  for (const Expr& length : tensor.shape()) {
+    if (!facts_.can_prove(length >= 0)) facts_.assume(length >= 0);
+  }
   Array array{argument, position};
   for (int d = 0; strided && d < tensor.rank(); ++d) {
     // The runtime gives an axis of length 1 the stride 0, which is all that broadcasting needs.
@@ -133,6 +136,7 @@ void Signature::add_array(TensorArgument argument, const Definitions& definition
   }
   parameters_.emplace_back(tensor.buffer());
   head_.parameters.push_back(std::move(parameter));
+  numbers_[tensor.buffer().get()] = arrays_.size();
   arrays_.push_back(std::move(array));
 }
 
@@ -259,10 +263,8 @@ void Signature::allow_in_place(const Definitions& definitions) {
 }
 
 const Signature::Array* Signature::find(const ir::BufferRef& buffer) const {
-  for (const Array& array : arrays_) {
-    if (array.argument.tensor.buffer() == buffer) return &array;
-  }
-  return nullptr;
+  const auto found = numbers_.find(buffer.get());
+  return found == numbers_.end() ? nullptr : &arrays_[found->second];
 }
 
 std::string Signature::label(const ir::BufferRef& buffer) const {

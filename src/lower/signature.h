@@ -55,6 +55,8 @@ class Signature {
   [[noreturn]] void report_open(const Expr& variable) const;
 
   std::vector<Array> arrays_;
+  /// Positions in `arrays_`.
+  std::unordered_map<const ir::Buffer*, size_t> numbers_;
   std::vector<ir::Piece> parameters_;
   ir::Analyzer facts_;
   plan::Function head_;

@@ -86,9 +86,9 @@ class NestBuilder {
 
   Stmt with_attached(const Axis& axis, const Point& point, Stmt body) const {
     // Consumers first, so that each producer sees every read that it must serve.
-    const auto& stages = context_.definitions.schedule().stages;
+    const auto& stages = context_.definitions.guests_of(stage_);
     for (auto other = stages.rbegin(); other != stages.rend(); ++other) {
-      if ((*other)->host == &stage_ && (*other)->host_axis.same_as(axis)) {
+      if ((*other)->host_axis.same_as(axis)) {
         body = attach(**other, body, point.values.at(axis), context_);
       }
     }

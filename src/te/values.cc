@@ -7,6 +7,7 @@
 #include "ir/analyzer.h"
 #include "ir/evaluate.h"
 #include "ir/walk.h"
+#include "te/schedule_node.h"
 
 namespace tulle {
 namespace {
@@ -29,6 +30,11 @@ ir::Number element_of(const Tensor& formula, Known& known) {
 
 Expr vouched_size_var(const std::string& name, int64_t typical, int64_t least) {
   return ir::Variable::make_size(name, typical, least);
+}
+
+void vouch_for(Schedule& schedule, const Tensor& array) {
+  const auto found = schedule.node().by_op.find(array.op().get());
+  if (found != schedule.node().by_op.end()) found->second->trusted = true;
 }
 
 Expr with_variables(const Expr& size, const std::function<Expr(const Expr&)>& replace) {

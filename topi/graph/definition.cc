@@ -99,7 +99,10 @@ std::vector<Tensor> Definition::part_arguments() const {
 Kernel Definition::kernel(const std::string& name, std::vector<tulle::Argument> first) const {
   for (const std::vector<Tensor>& tensors : {part_arguments(), outputs_})
     first.insert(first.end(), tensors.begin(), tensors.end());
-  return {name, outputs_, std::move(first)};
+  std::vector<Tensor> vouched;
+  for (const auto& [input, source] : sources_)
+    vouched.insert(vouched.end(), source->inspected().begin(), source->inspected().end());
+  return {name, outputs_, std::move(first), vouched};
 }
 
 }  // namespace tulle::topi::graph

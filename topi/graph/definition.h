@@ -16,6 +16,9 @@ struct InputDemand {
 struct Parts {
   const std::vector<InputDemand>& demands;
   std::vector<Part> answers;
+
+  /// Spells all that a definition depends on.
+  std::string recipes() const;
 };
 
 class Definition {

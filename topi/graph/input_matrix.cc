@@ -52,6 +52,8 @@ std::optional<PlannedMatrix> InputMatrix::laid_out(const LayoutDemand& demand,
   const auto [planned, arguments] =
       std::get<PreparedProduct>(*part).lay_out(values, rows.length(0), rows.length(1));
   arguments_.insert(arguments_.end(), arguments.begin(), arguments.end());
+  const std::vector<Tensor>& structure = planned.matrix.structure;
+  inspected_.insert(inspected_.end(), structure.begin(), structure.end());
   return planned;
 }
 

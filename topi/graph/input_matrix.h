@@ -29,6 +29,8 @@ class InputMatrix final : public MatrixSource {
   const std::vector<Demand>& demands() const { return demands_; }
   /// The placeholders for the arrays of the parts, in order.
   const std::vector<Tensor>& arguments() const { return arguments_; }
+  /// Those of them that an inspector has made, and that folds alone read.
+  const std::vector<Tensor>& inspected() const { return inspected_; }
 
  private:
   Expr length_of(MatrixArray name) const;
@@ -38,6 +40,7 @@ class InputMatrix final : public MatrixSource {
   std::optional<std::vector<Part>> parts_;
   std::vector<Demand> demands_;
   std::vector<Tensor> arguments_;
+  std::vector<Tensor> inspected_;
   std::map<MatrixArray, Tensor> arrays_;
 };
 

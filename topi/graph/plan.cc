@@ -151,15 +151,20 @@ Kernel Plan::kernel(const Definition& definition) const {
   return definition.kernel("jit", std::move(first));
 }
 
-const runtime::Function& Plan::function(const Parts& parts) const {
+std::string Parts::recipes() const {
   std::string recipes;
-  for (const Part& part : parts.answers) {
+  for (const Part& part : answers) {
     if (const auto* product = std::get_if<PreparedProduct>(&part)) {
       spell(recipes, std::string_view(product->recipe()));
     } else {
       spell(recipes, Type{{}, {}, std::get<const runtime::NDArray*>(part)->dtype()});
     }
   }
+  return recipes;
+}
+
+const runtime::Function& Plan::function(const Parts& parts) const {
+  const std::string recipes = parts.recipes();
   return functions_.get(recipes, [&] {
     return find_or_build_recent(target_, KernelKey(std::string("graph"), sketch_.key(), recipes),
                                 [&] { return kernel(Definition(sketch_, target_, &parts)); });

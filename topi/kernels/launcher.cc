@@ -7,6 +7,7 @@
 #include "recent.h"
 #include "tulle/base/process.h"
 #include "tulle/driver/cache.h"
+#include "tulle/te/values.h"
 #include "tulle/topi/schedules.h"
 
 namespace tulle::topi {
@@ -26,7 +27,9 @@ const Target& named_target(const std::string& text) {
 }
 
 LoweredFunction Kernel::lower(const Target& target) const {
-  return tulle::lower(default_schedule(outputs, target), arguments, target, name);
+  Schedule schedule = default_schedule(outputs, target);
+  for (const Tensor& array : vouched) vouch_for(schedule, array);
+  return tulle::lower(schedule, arguments, target, name);
 }
 
 // A distance within the library is the same in every process, and the disk's cache tells its builds

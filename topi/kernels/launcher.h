@@ -24,6 +24,8 @@ struct Kernel {
   std::string name;
   std::vector<Tensor> outputs;
   std::vector<Argument> arguments;
+  /// Arguments that Tulle has made itself, whose subscripts need no checks.
+  std::vector<Tensor> vouched = {};
 
   LoweredFunction lower(const Target& target) const;
 };
