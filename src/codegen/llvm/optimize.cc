@@ -1,5 +1,7 @@
 #include "codegen/llvm/optimize.h"
 
+#include <llvm/IR/IRBuilder.h>
+#include <llvm/IR/InlineAsm.h>
 #include <llvm/IR/Module.h>
 #include <llvm/Passes/PassBuilder.h>
 #include <llvm/Transforms/InstCombine/InstCombine.h>
@@ -10,6 +12,25 @@
 #include <llvm/Transforms/Scalar/SimplifyCFG.h>
 
 namespace tulle::codegen {
+namespace {
+
+/// The register allocator counts an argument on the stack among the constants, and so would load it
+/// in each iteration of an innermost loop. It finds a register there for an opaque copy.
+void copy_late_addresses(llvm::Function& function) {
+  constexpr unsigned kArgumentsInRegisters = 6;
+  if (function.isDeclaration()) return;
+  llvm::IRBuilder<> b(&*function.getEntryBlock().getFirstNonPHIOrDbgOrAlloca());
+  auto* type = llvm::FunctionType::get(b.getPtrTy(), {b.getPtrTy()}, false);
+  for (llvm::Argument& argument : function.args()) {
+    if (argument.getArgNo() < kArgumentsInRegisters || !argument.getType()->isPointerTy() ||
+        argument.use_empty())
+      continue;
+    llvm::CallInst* copy = b.CreateCall(llvm::InlineAsm::get(type, "", "=r,0", false), &argument);
+    argument.replaceUsesWithIf(copy, [&](const llvm::Use& use) { return use.getUser() != copy; });
+  }
+}
+
+}  // namespace
 
 void optimize(llvm::Module& module, llvm::TargetMachine& machine) {
   llvm::LoopAnalysisManager loop_analyses;
@@ -39,6 +60,7 @@ void optimize(llvm::Module& module, llvm::TargetMachine& machine) {
   passes.addPass(llvm::SimplifyCFGPass());
 
   llvm::createModuleToFunctionPassAdaptor(std::move(passes)).run(module, module_analyses);
+  for (llvm::Function& function : module) copy_late_addresses(function);
 }
 
 }  // namespace tulle::codegen
