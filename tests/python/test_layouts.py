@@ -16,9 +16,10 @@ LAYOUTS = {
     "binned": ("binned", {"short": 6, "medium": 12}),
     "bsr": ("bsr", {"height": 4, "width": 3}),
     "tall bsr": ("bsr", {"height": 16, "width": 1}),
-    "panels": ("panels", {"panel": 16}),
-    "tiled panels": ("panels", {"panel": 16, "height": 3}),
+    "panels": ("panels", {"panel": 16, "window": 16}),
+    "tiled panels": ("panels", {"panel": 16, "height": 3, "window": 16}),
     "sliced": ("sliced", {}),
+    "panels of blocks": ("panels", {"panel": 16, "height": 3, "blocks": 1}),
 }
 each_layout = pytest.mark.parametrize("layout", LAYOUTS)
 
@@ -145,9 +146,9 @@ def test_empty_matrices_and_malformed_structure(rng, target, layout):
     x = built.operand(rng, exact)
     arrays = [array.asnumpy() for array in inspection.arrays()]
     # Those that index memory. The panels' own columns are taken modulo the panel.
-    for position in {"sorted": [1, 2, 3], "binned": [2, 3, 4, 5], "panels": [2, 3]}.get(
-        name, [1, 2]
-    ):
+    panels = [2, 3] if "height" in parameters else [2]
+    indexing = {"sorted": [1, 2, 3], "binned": [2, 3, 4, 5], "panels": panels}
+    for position in indexing.get(name, [1, 2]):
         wrong = list(arrays)
         wrong[position] = np.full_like(arrays[position], np.iinfo(arrays[position].dtype).max)
         wrong[position].flat[0] = 0

@@ -101,6 +101,10 @@ BlockFill largest_filled_block(const sparse::Pattern& pattern) {
 
 }  // namespace
 
+bool fills_blocks(const sparse::Pattern& pattern, int64_t height, int64_t width, double share) {
+  return fill_of(pattern, sample_entries(pattern), height, width, share) > 0;
+}
+
 std::optional<Plan> plan_of_blocks(const Survey& survey) {
   if (!survey.target.is_cuda() || !survey.prepare) return {};
   const auto [height, width, fill] = largest_filled_block(survey.pattern);

@@ -1,4 +1,5 @@
 // The plans on rows of CSR for the llvm target. docs/internals/formats.md gives the rules in short.
+#include "formats/bsr/bsr.h"
 #include "formats/csr/plans.h"
 #include "schedule/powers_of_two.h"
 #include "tulle/base/error.h"
@@ -10,9 +11,10 @@ namespace {
 /// finished.
 bool packs_whole(const Survey& survey) {
   if (survey.job.transposed) return false;
+  if (survey.reuses_panels() && fills_blocks(survey.pattern, 4, 1, 0.75)) return false;
   return survey.fits_one_vector()
              ? survey.reuses_panels() && !survey.shares_packing()
-             : survey.density < 0.12 && survey.pattern.columns * 64 <= survey.target.l1_bytes;
+             : survey.density < 0.07 && survey.pattern.columns * 64 <= survey.target.l1_bytes;
 }
 
 Plan packed_csr(const Survey& survey) {

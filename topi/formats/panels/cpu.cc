@@ -1,12 +1,12 @@
 // The loop nest of the format "panels".
-#include <numeric>
-
 #include "formats/panels/panels.h"
 #include "schedule/choices.h"
 #include "schedule/cpu/schedules.h"
 
 namespace tulle::topi::formats::panel_format {
 namespace {
+
+constexpr int64_t kRowsPackedTogether = 64;
 
 /// The stage's `line` and `lane` loops, with the tails that make the least code.
 void transpose_square(Stage& stage, const Axis& line, const Axis& lane) {
@@ -29,19 +29,21 @@ void pack(Stage packed, const Folding& folding, int64_t lanes, bool shared) {
   }
   const auto [along, line] = packed.split(k, lanes, Tail::kPeel);
   const auto [across, lane] = packed.split(axes[2], lanes);
-  packed.reorder({across, along, line, lane});  // Along the source's rows, for the prefetcher.
+  // Along the source's rows, for the prefetcher, but only as far as the copy stays in cache.
+  const auto [stretch, square] = packed.split(along, kRowsPackedTogether / lanes, Tail::kGuard);
+  packed.reorder({stretch, across, square, line, lane});
   transpose_square(packed, line, lane);
 }
 
 /// One group's sums stay in registers while the runs of one panel stream past.
 void register_tile(Stage stage, const Folding& folding, int64_t vectors) {
   const std::vector<Axis> axes = folding.own(stage.op().axes());
-  const Axis mask = stage.op().reduce_axes()[0];
+  const Axis kind = stage.op().reduce_axes()[0];
   const Axis position = stage.op().reduce_axes()[1];
-  stage.cover(axes[3]).cover(axes[4]).reorder({mask, position, axes[3], axes[4]});
-  stage.unroll(mask).unroll(axes[3]).vectorize(axes[4]);
+  stage.cover(axes[4]).cover(axes[5]).reorder({kind, position, axes[4], axes[5]});
+  stage.unroll(kind).unroll(axes[4]).vectorize(axes[5]);
   // Too few sums cannot hide the latency of a multiply-add.
-  if (constant_value(axes[3].end()) == 1 && vectors < 4) {
+  if (constant_value(axes[4].end()) == 1 && vectors < 4) {
     const Axis way = stage.split(position, vectors == 1 ? 4 : 2, Tail::kPeel).second;
     stage.partial_reduce(way).unroll(way);
   }
@@ -63,51 +65,54 @@ class PanelScheduler {
 
   void into_result() {
     const std::vector<Axis> axes = folding_.own(result_.loops());
-    const auto [part, block, item, row] = deal_rows(folding_.row_axis(axes));
+    const auto [part, block, window, square, row] = deal_rows(folding_.row_axis(axes));
     if (axes.size() == 1) return place_stages(part, block);
     const auto [tile, j] = result_.split(folding_.column_axis(axes), tile_width_, Tail::kGuard);
-    result_.reorder({part, tile, block, item, row, j});
+    result_.reorder({part, tile, block, window, square, row, j});
     const Axis task = result_.fuse({part, tile});
     if (folding_.result_transposed) {
       const auto [lines, line] = result_.split(j, lanes_, Tail::kPeel);
-      result_.reorder({lines, item, line, row});
+      result_.reorder({window, lines, square, line, row});
       transpose_square(result_, line, row);
     } else {
-      result_.vectorize(j);
+      // Masked stores are slow, so only a last, partial vector gets one.
+      const bool is_whole = constant_value(folding_.width() % tile_width_) == 0;
+      result_.vectorize(is_whole ? j : result_.split(j, lanes_, Tail::kMask).second);
     }
     place_stages(task, block);
   }
 
   void into_tiles() {
     const std::vector<Axis> axes = result_.loops();
-    const auto [part, block, item, row] = deal_rows(axes[1]);
+    const auto [part, block, window, square, row] = deal_rows(axes[1]);
     // In squares, so that a residual can be transposed in registers.
     const auto [vector, lane] = result_.split(axes[2], lanes_);
     const auto [tile, piece] =
         result_.split(axes[0], tile_width_ / *constant_value(axes[2].end()), Tail::kGuard);
-    result_.reorder({part, tile, block, piece, item, vector, row, lane});
+    result_.reorder({part, tile, block, piece, window, square, vector, row, lane});
     transpose_square(result_, row, lane);
     place_stages(result_.fuse({part, tile}), block);
   }
 
  private:
-  /// Returns {part, block, item, row}: an item has whole groups, and whole squares for a transpose.
-  std::array<Axis, 4> deal_rows(const Axis& all_rows) {
-    const int64_t height = folding_.parameter("height");
-    const int64_t step = std::lcm(lanes_, height);
+  /// Returns {part, block, window, square, row}: a square has the rows of one transpose.
+  std::array<Axis, 5> deal_rows(const Axis& all_rows) {
+    const int64_t step = folding_.parameter("window") * folding_.parameter("height");
     const int64_t steps = (choices_.block.value_or(256) + step - 1) / step;
     const Expr tiles = ceil_div(folding_.width(), tile_width_);
     const Expr threads =
         cpu::threads_for(folding_.matrix.values.shape()[0] * ceil_div(folding_.width(), lanes_));
     // Rows are shared out only if the tiles alone do not keep the threads equally busy.
-    const Expr parts = select(tiles % threads == 0 || tiles >= 8 * threads, 1, threads);
+    const Expr parts =
+        select(tiles % threads == 0 || tiles >= 8 * threads, 1,
+               select(threads % max(tiles, 1) == 0, threads / max(tiles, 1), threads));
 
-    const auto [rows, row] = result_.split(all_rows, step, Tail::kPeel);
+    const auto [windows, rows] = result_.split(all_rows, step, Tail::kGuard);
+    const auto [square, row] = result_.split(rows, lanes_, Tail::kPeel);
     const Tensor& work = folding_.matrix.structure[kWork];
-    const Expr first = min(rows * (step / height), work.shape()[0] - 1);
-    const auto [part, item] = result_.balance(rows, work(first), parts);
-    const auto [block, item_in_block] = result_.split(item, steps, Tail::kGuard);
-    return {part, block, item_in_block, row};
+    const auto [part, item] = result_.balance(windows, work(windows), parts);
+    const auto [block, window] = result_.split(item, steps, Tail::kGuard);
+    return {part, block, window, square, row};
   }
 
   void place_stages(const Axis& outermost, const Axis& block) {
@@ -115,9 +120,11 @@ class PanelScheduler {
     Stage sums = schedule_[stages_.sums];
     const std::vector<Axis> own = folding_.own(sums.op().axes());
     const Axis panel = sums.op().reduce_axes()[0];
-    sums.compute_at(result_, block).cover(own[2]).cover(own[3]);
-    sums.reorder({panel, own[1], own[2], own[3]}).unroll(own[2]).vectorize(own[3]);
-    register_tile(schedule_[stages_.panel_sums].compute_at(sums, own[1]), folding_,
+    const Axis turn = sums.op().reduce_axes()[1];
+    sums.compute_at(result_, block).cover(own[2]).cover(own[3]).cover(own[4]);
+    // The loop over groups becomes a scatter to the one whose turn it is.
+    sums.reorder({panel, own[1], turn, own[2], own[3], own[4]}).unroll(own[3]).vectorize(own[4]);
+    register_tile(schedule_[stages_.panel_sums].compute_at(sums, turn), folding_,
                   tile_width_ / lanes_);
 
     if (!packs_) return;

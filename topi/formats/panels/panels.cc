@@ -9,14 +9,18 @@ namespace {
 
 void declare_arrays(const Inspection& inspection, DataType dtype, LaidOutMatrix& matrix) {
   const int64_t height = inspection.layout.parameters.at("height");
-  const Expr groups = ceil_div(matrix.rows, height);
-  const Expr runs = ceil_div(matrix.columns, inspection.layout.parameters.at("panel")) * groups *
-                    ((1 << height) - 1);
+  const int64_t window = inspection.layout.parameters.at("window");
+  const Expr windows = ceil_div(matrix.rows, height * window);
+  const Expr panels = ceil_div(matrix.columns, inspection.layout.parameters.at("panel"));
+  const Expr runs =
+      panels * windows * (window * static_cast<int64_t>(masks_of(inspection.layout).size()));
   matrix.values = placeholder({var("entries")}, dtype, "values");
   matrix.structure = placeholders_like(inspection, {{"columns", {var("positions")}},
                                                     {"starts", {runs + 1}},
-                                                    {"value_origins", {runs}},
-                                                    {"work", {groups + 1}}});
+                                                    {"value_origins", {height > 1 ? runs : 0}},
+                                                    {"work", {windows + 1}},
+                                                    {"groups", {panels, windows, window}},
+                                                    {"turns", {panels, windows}}});
 }
 
 /// A repeated row transposes as fast as any other. But along a row a mask is what costs nothing,
@@ -38,16 +42,28 @@ Tensor pack(const Folding& folding, int64_t tile) {
                        "packed", element);
 }
 
+/// Which group of its window has this turn in a panel.
+Expr group_at(const Folding& folding, const Expr& panel, const Expr& window, const Expr& turn) {
+  return to_index(folding.matrix.structure[kGroups](panel, window, turn)) %
+         folding.parameter("window");
+}
+
 Tensor fold_each_panel(const Folding& folding, const Tensor& packed, int64_t tile) {
   const LaidOutMatrix& matrix = folding.matrix;
   const std::vector<Tensor>& structure = matrix.structure;
   const int64_t height = folding.parameter("height");
   const int64_t panel = folding.parameter("panel");
-  const int64_t kinds = (1 << height) - 1;
-  const Expr groups = ceil_div(matrix.rows, height);
+  const int64_t turns = folding.parameter("window");
+  const std::vector<int> masks = masks_of(matrix.layout);
+  const auto kinds = static_cast<int64_t>(masks.size());
+  const Shape& cells = structure[kTurns].shape();
   const auto total = [&](At batch, At at) {
-    const Expr& line = at[3];
-    const Axis mask = reduce_axis(1, kinds + 1, "mask");
+    const Expr& line = at[4];
+    const Axis kind = reduce_axis(0, kinds, "kind");
+    Expr mask = kind + 1;
+    for (int64_t other = 0; other < kinds; ++other) {
+      if (masks[other] != other + 1) mask = select(kind == other, masks[other], mask);
+    }
     Expr rows = 0;
     Expr rank = 0;
     for (int bit = 0; bit < height; ++bit) {
@@ -55,20 +71,20 @@ Tensor fold_each_panel(const Folding& folding, const Tensor& packed, int64_t til
       rows = rows + present;
       rank = rank + select(bit < line, present, 0);
     }
-    const Expr run = (at[1] * groups + at[2]) * kinds + mask - 1;
+    const Expr run = ((at[1] * cells[1] + at[2]) * turns + at[3]) * kinds + kind;
     const Axis position =
         reduce_axis(structure[kStarts](run), structure[kStarts](run + 1), "position");
-    const Expr value =
-        matrix.values(to_index(structure[kValueOrigins](run)) + position * rows + rank);
+    const Expr origin = height > 1 ? to_index(structure[kValueOrigins](run)) : 0;
     // The remainder changes nothing, but tells bounds inference which panel is read.
     const Expr k = at[1] * panel + to_index(structure[kColumns](position)) % panel;
-    const Slot slot{at[2] * height + line, k, value, packed(joined(batch, {at[0], k, at[4]}))};
-    return folding.reduced(slot, batch, min(at[0] * tile + at[4], folding.width() - 1),
-                           {mask, position}, (mask >> line) % 2 == 1);
+    const Expr group = at[2] * turns + group_at(folding, at[1], at[2], at[3]);
+    const Slot slot{group * height + line, k, matrix.values(origin + position * rows + rank),
+                    packed(joined(batch, {at[0], k, at[5]}))};
+    return folding.reduced(slot, batch, min(at[0] * tile + at[5], folding.width() - 1),
+                           {kind, position}, (mask >> line) % 2 == 1);
   };
-  return folding.stage(
-      {ceil_div(folding.width(), tile), ceil_div(matrix.columns, panel), groups, height, tile},
-      {"tile", "panel", "group", "line", "j"}, "panel_sums", total);
+  return folding.stage({ceil_div(folding.width(), tile), cells[0], cells[1], turns, height, tile},
+                       {"tile", "panel", "window", "turn", "line", "j"}, "panel_sums", total);
 }
 
 Tensor fold_panels(const Folding& folding) {
@@ -77,17 +93,22 @@ Tensor fold_panels(const Folding& folding) {
                        folding.target.vector_lanes(folding.type());
   Stages stages{pack(folding, tile)};
   stages.panel_sums = fold_each_panel(folding, stages.packed, tile);
-  const std::vector<Axis> lengths = folding.own(stages.panel_sums.op().axes());
+  const int64_t groups = folding.parameter("window");
+  const Tensor& turns = folding.matrix.structure[kTurns];
   const auto over_panels = [&](At batch, At at) {
-    const Axis panel = reduce_axis(0, lengths[1].end(), "panel");
-    return folding.merged(stages.panel_sums(joined(batch, {at[0], panel, at[1], at[2], at[3]})),
-                          {panel});
+    const Axis panel = reduce_axis(0, turns.shape()[0], "panel");
+    const Axis turn = reduce_axis(0, min(to_index(turns(panel, at[1])), groups), "turn");
+    return folding.merged(
+        stages.panel_sums(joined(batch, {at[0], panel, at[1], turn, at[3], at[4]})), {panel, turn},
+        group_at(folding, panel, at[1], turn) == at[2]);
   };
-  stages.sums = folding.stage({lengths[0].end(), lengths[2].end(), height, tile},
-                              {"tile", "group", "line", "j"}, "sums", over_panels);
+  stages.sums =
+      folding.stage({ceil_div(folding.width(), tile), turns.shape()[1], groups, height, tile},
+                    {"tile", "window", "group", "line", "j"}, "sums", over_panels);
   stages.packs_in_place = masks_padding(folding) || constant_value(folding.width() % tile) == 0;
   const auto total = [&](At batch, const Expr& row, const Expr& j) {
-    return stages.sums(joined(batch, {j / tile, row / height, row % height, j % tile}));
+    return stages.sums(joined(batch, {j / tile, row / (groups * height),
+                                      row % (groups * height) / height, row % height, j % tile}));
   };
   return folding.result(folding.matrix.rows, total, nest_on_cpu(folding, stages));
 }
@@ -104,14 +125,16 @@ PanelChoices::PanelChoices(const Choices& choices) {
 }  // namespace panel_format
 
 Format panels() {
-  return {
-      "panels",
-      {{"height", 1, 1, panel_format::kMaxHeight}, {"panel", 256, 1, panel_format::kWidestPanel}},
-      panel_format::inspect,
-      panel_format::declare_arrays,
-      panel_format::fold_panels,
-      panel_format::claim,
-      panel_format::rivals};
+  return {"panels",
+          {{"height", 1, 1, panel_format::kMaxHeight},
+           {"panel", 256, 1, panel_format::kWidestPanel},
+           {"window", 64, 16, panel_format::kWidestWindow},
+           {"blocks", 0, 0, 1}},
+          panel_format::inspect,
+          panel_format::declare_arrays,
+          panel_format::fold_panels,
+          panel_format::claim,
+          panel_format::rivals};
 }
 
 }  // namespace tulle::topi::formats

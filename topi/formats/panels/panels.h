@@ -2,6 +2,8 @@
 //
 // Columns are cut into panels, and rows into groups of `height`. Within one group and panel, a
 // column's mask says which of the rows have an entry in it. A run lists the columns of one mask.
+// In each panel, the groups of a window take their turns by the length of their runs, so that the
+// processor foresees where each loop ends.
 #pragma once
 
 #include "formats/format.h"
@@ -10,9 +12,12 @@ namespace tulle::topi::formats::panel_format {
 
 constexpr int kMaxHeight = 4;
 constexpr int64_t kWidestPanel = 1 << 16;
+constexpr int64_t kWidestWindow = 256;
 
-enum Structure : uint8_t { kColumns, kStarts, kValueOrigins, kWork };
+enum Structure : uint8_t { kColumns, kStarts, kValueOrigins, kWork, kGroups, kTurns };
 
+/// The masks that have runs, in rising order. A column with any other is listed once for each row.
+std::vector<int> masks_of(const Layout& layout);
 Inspection inspect(const sparse::Pattern& pattern, const Layout& layout);
 std::optional<Plan> claim(const Survey& survey);
 std::vector<Plan> rivals(const Survey& survey, const Plan& first);
@@ -28,8 +33,8 @@ struct PanelChoices {
 
 struct Stages {
   Tensor packed;      ///< [tiles, columns, tile width]: the dense operand.
-  Tensor panel_sums;  ///< [tiles, panels, groups, height, tile width]
-  Tensor sums;        ///< [tiles, groups, height, tile width]
+  Tensor panel_sums;  ///< [tiles, panels, windows, turns, height, tile width]
+  Tensor sums;        ///< [tiles, windows, groups, height, tile width]
   /// Whether each element of `packed` reads only its own of `dense`, with none repeated as padding.
   bool packs_in_place = false;
 };
