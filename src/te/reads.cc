@@ -30,7 +30,16 @@ Subscript describe(const Expr& subscript, const std::vector<Axis>& axes) {
   return result;
 }
 
-/// A pair `p / n, p % n`, where n is the length of the second axis, moves as p does along that one.
+/// The first of the subscripts up to `last` that are the digits of `position`, as `p / n, p % n`
+/// are of p if n is the length of the second axis. Absent if they are not.
+std::optional<size_t> first_digit(const std::vector<Expr>& at, const Shape& shape, size_t last,
+                                  const Expr& position) {
+  if (ir::ExprEqual()(at[last], position)) return last;
+  if (last == 0 || !ir::ExprEqual()(at[last], position % shape[last])) return {};
+  return first_digit(at, shape, last - 1, position / shape[last]);
+}
+
+/// The digits of a position move as it does, along the axis of the last.
 std::vector<Subscript> describe(const ir::Load& load, const std::vector<Axis>& axes) {
   const std::vector<Expr> at = load.subscripts();
   const Shape shape = Tensor(load.buffer).shape();
@@ -38,11 +47,13 @@ std::vector<Subscript> describe(const ir::Load& load, const std::vector<Axis>& a
   for (size_t d = 0; d < at.size(); ++d) {
     result.push_back(describe(at[d], axes));
     const auto* rest = ir::as_binary(at[d], ir::BinaryOp::kMod);
-    if (d == 0 || rest == nullptr || !ir::ExprEqual()(at[d - 1], rest->a() / shape[d]) ||
-        !provably_equal(rest->b(), shape[d])) {
-      continue;
+    if (d == 0 || rest == nullptr || !provably_equal(rest->b(), shape[d])) continue;
+    const std::optional<size_t> first = first_digit(at, shape, d - 1, rest->a() / shape[d]);
+    if (!first) continue;
+    for (size_t digit = *first; digit < d; ++digit) {
+      result[digit].mentions.clear();
+      result[digit].steps_with.clear();
     }
-    result[d - 1].mentions.clear();
     result[d].steps_with = describe(rest->a(), axes).steps_with;
   }
   return result;

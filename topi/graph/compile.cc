@@ -1,6 +1,7 @@
 // A graph as a module with its weights inside.
 #include <algorithm>
 
+#include "graph/constant_panels.h"
 #include "graph/lending.h"
 #include "graph/plan.h"
 #include "shapes.h"
@@ -56,7 +57,7 @@ runtime::Module compile(const std::vector<Value>& arguments, const std::vector<V
   }
   check_operands(graph, operands, free);
 
-  const Sketch sketch = sketch_for_module(graph, free, builder.state().read_lengths);
+  Sketch sketch = sketch_for_module(graph, free, builder.state().read_lengths);
   const Place place = place_for(operands, options.target);
   const Plan plan(sketch, example_values(sketch, free, operands), place.target);
   const Parts parts = plan.parts(operands, place, false);
@@ -72,6 +73,9 @@ runtime::Module compile(const std::vector<Value>& arguments, const std::vector<V
     constants.push_back(NDArray::borrow(value.as_tensor(), nullptr, value.access()));
     if (!constants.back().device().is_cpu())
       constants.back() = constants.back().copy(runtime::Device::cpu());
+    const Panels panels = panels_for(graph, sketch, input, plan.target());
+    if (panels.width > 0) constants.back() = in_panels(constants.back(), panels);
+    sketch.inputs[input].panels = panels;
   }
   for (const Part& part : parts.answers) {
     const auto* product = std::get_if<PreparedProduct>(&part);

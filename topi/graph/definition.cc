@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "graph/constant_panels.h"
 #include "tulle/topi/transform.h"
 
 namespace tulle::topi::graph {
@@ -49,7 +50,7 @@ Definition::Definition(const Sketch& sketch, const Target& target, const Parts* 
 
 Defined Definition::define_input(int position, const Sketch::Input& input, const Parts* parts,
                                  const std::optional<runtime::Value>& number) {
-  const auto& [kind, dtype, sizes, order] = input;
+  const auto& [kind, dtype, sizes, order, panels] = input;
   const std::string name = concat("input", position);
   std::optional<tulle::Argument>& argument = arguments_.emplace_back();
   if (kind == Type::Kind::kMatrix) {
@@ -69,6 +70,11 @@ Defined Definition::define_input(int position, const Sketch::Input& input, const
     if (!number) argument = variable;
     const Expr value = number ? number_constant(dtype, *number) : cast(dtype, variable);
     return compute(Shape(), [&](const std::vector<Expr>&) { return value; }, name);
+  }
+  if (panels.width > 0) {
+    const auto [array, matrix] = panelled_input(sizes, dtype, panels, name);
+    argument = array;
+    return matrix;
   }
   Shape stored = sizes;
   std::vector<int> back(order.size());

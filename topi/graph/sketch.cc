@@ -149,9 +149,11 @@ bool Sketch::takes_indices() const {
 std::string Sketch::key() const {
   std::string bytes;
   spell(bytes, static_cast<int64_t>(inputs.size()));
-  for (const auto& [kind, dtype, sizes, order] : inputs) {
+  for (const auto& [kind, dtype, sizes, order, panels] : inputs) {
     spell(bytes, Type{kind, {order.begin(), order.end()}, dtype});
     spell_sizes(bytes, sizes);
+    spell(bytes, int64_t{panels.axis});
+    spell(bytes, panels.width);
   }
   spell(bytes, static_cast<int64_t>(steps.size()));
   for (const auto& [position, op, operands, attributes, lengths] : steps) {

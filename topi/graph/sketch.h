@@ -9,6 +9,13 @@ namespace tulle::topi::graph {
 /// The axes of an array that is compact once they are taken in this order. Empty for row-major.
 using Order = std::vector<int>;
 
+/// How a matrix lies in memory if one of its axes is cut into pieces of `width`, which are
+/// innermost. A width of 0 leaves it whole.
+struct Panels {
+  int axis = 0;
+  int64_t width = 0;
+};
+
 struct Sketch {
   struct Input {
     Type::Kind kind;
@@ -16,6 +23,7 @@ struct Sketch {
     /// As Sizing::shapes has them.
     Shape sizes;
     Order order;
+    Panels panels = {};
   };
 
   /// A node that the outputs need. It keeps its position.

@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "schedule/loop_nest.h"
+#include "ops/matrix_views.h"
 #include "shapes.h"
 #include "tulle/topi/dense.h"
 
@@ -23,24 +23,7 @@ ContractionOperand define_operand(const Shape& batch, const Shape& matrix,
   const auto value = [&](Values at) {
     return cast(type, element(leading(at, batch.size()), at[batch.size()], at.back()));
   };
-  const Tensor tensor = compute(joined(batch, matrix), value, name);
-  const std::vector<Read> reads = reads_of(tensor.op());
-  if (reads.size() != 1 || reads[0].subscripts.empty()) return {tensor};
-  const std::vector<int>& adjacent = reads[0].subscripts.back().steps_with;
-  return {tensor, arithmetic_cost(tensor.op()) == 0 && reads[0].tensor.dtype() == type,
-          adjacent == std::vector{tensor.rank() - 2}};
-}
-
-SharedNest nest_for(const ContractionOperands& operands) {
-  return make_nest({operands.left.tensor, operands.right.tensor}, [=](const Placing& placing) {
-    Schedule& schedule = placing.schedule;
-    const Stage sums = schedule[schedule.cache_write(placing.group.product, "local")[0]];
-    if (placing.target.is_cuda()) {
-      cuda::schedule_contraction(schedule, placing.result(), sums, operands);
-    } else {
-      cpu::schedule_contraction(schedule, placing.result(), sums, operands, placing.target);
-    }
-  });
+  return operand_of(compute(joined(batch, matrix), value, name));
 }
 
 /// The length of the pieces into which a long depth is cut, or 0. Pieces keep the sums accurate and
@@ -62,15 +45,15 @@ Tensor contract(const Contraction& contraction, const std::string& name) {
   const Shape origin(batch.size(), 0);
   const DataType type =
       working_type((contraction.left(origin, 0, 0) * contraction.right(origin, 0, 0)).type());
-  const ContractionOperands operands{
+  const auto operands = std::make_shared<const ContractionNest>(
       define_operand(batch, {contraction.rows, depth}, contraction.left, type, name + ".left"),
       define_operand(batch, {depth, contraction.columns}, contraction.right, type,
-                     name + ".right")};
+                     name + ".right"));
   const auto terms = [&](Values at, const Expr& begin, const Expr& end) {
     const Axis k = reduce_axis(begin, end, "k");
     const std::vector<Expr> which = leading(at, batch.size());
-    return sum(operands.left.tensor(joined(which, {at[at.size() - 2], k})) *
-                   operands.right.tensor(joined(which, {k, at.back()})),
+    return sum(operands->left.tensor(joined(which, {at[at.size() - 2], k})) *
+                   operands->right.tensor(joined(which, {k, at.back()})),
                {k});
   };
   const Shape matrix = {contraction.rows, contraction.columns};
@@ -78,7 +61,7 @@ Tensor contract(const Contraction& contraction, const std::string& name) {
   const int64_t length = piece_length(contraction);
   if (length == 0) {
     return compute(
-        shape, [&](Values at) { return terms(at, 0, depth); }, with_nest(name, nest_for(operands)));
+        shape, [&](Values at) { return terms(at, 0, depth); }, with_nest(name, operands));
   }
 
   const Expr count = ceil_div(depth, length);
@@ -87,7 +70,7 @@ Tensor contract(const Contraction& contraction, const std::string& name) {
     return terms(at, begin, min(begin + length, depth));
   };
   const Tensor pieces = compute(joined(joined(batch, {count}), matrix), one_piece,
-                                with_nest(name + ".pieces", nest_for(operands)));
+                                with_nest(name + ".pieces", operands));
   const auto all_pieces = [&](std::vector<Expr> at) {
     const Axis piece = reduce_axis(0, count, "piece");
     at.insert(at.end() - 2, piece);

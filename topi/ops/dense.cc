@@ -1,6 +1,7 @@
 #include "tulle/topi/dense.h"
 
 #include "expect.h"
+#include "ops/matrix_views.h"
 #include "shapes.h"
 #include "tulle/topi/elementwise.h"
 #include "tulle/topi/transform.h"
@@ -10,11 +11,7 @@ namespace {
 
 using Values = const std::vector<Expr>&;
 
-/// Reads through transpositions, which a product would otherwise have stored.
-Expr read(const Tensor& tensor, Values at) {
-  const auto* moved = std::any_cast<Transposition>(&tensor.op().label().note);
-  return moved != nullptr ? read(moved->source, moved->subscripts(at)) : tensor(at);
-}
+constexpr int64_t kShortDepth = 4096;
 
 /// The leading axes of an operand of matmul.
 Shape batch_of(const Tensor& operand) {
@@ -27,7 +24,7 @@ MatrixElement elements_of(const Tensor& operand, DataType type, bool on_left) {
     std::vector<Expr> at = broadcast_subscripts(batch_of(operand), batch);
     if (operand.rank() > 1 || !on_left) at.push_back(row);
     if (operand.rank() > 1 || on_left) at.push_back(column);
-    return cast(type, read(operand, at));
+    return cast(type, element_in_place(operand, at));
   };
 }
 
@@ -35,13 +32,16 @@ MatrixElement elements_of(const Tensor& operand, DataType type, bool on_left) {
 /// join a row pipeline. `shape` lacks the axis of an operand that is a vector.
 Tensor plain_sums(const Contraction& product, const Shape& shape, bool has_rows, bool has_columns,
                   const std::string& name) {
+  // Between matrices, a sum is as wide as in a tile, unless a tile would take it in pieces.
+  const bool is_short =
+      has_rows && has_columns && typical_value(product.depth).value_or(INT64_MAX) <= kShortDepth;
   const auto element = [&](Values at) {
     const std::vector<Expr> batch(at.begin(), at.end() - int{has_rows} - int{has_columns});
     const Axis k = reduce_axis(0, product.depth, "k");
     const Expr left = product.left(batch, has_rows ? at[batch.size()] : 0, k);
     const Expr right = product.right(batch, k, has_columns ? at.back() : 0);
     const DataType type = working_type(left.type());
-    return sum(cast(total_type(type), cast(type, left) * cast(type, right)), {k});
+    return sum(cast(is_short ? type : total_type(type), cast(type, left) * cast(type, right)), {k});
   };
   return compute(shape, element, name);
 }
@@ -56,7 +56,9 @@ Tensor sums(const Tensor& a, const Tensor& b, DataType type, const std::string& 
                             a.shape().back(),
                             elements_of(a, type, true),
                             elements_of(b, type, false)};
-  if (!is_one(product.rows) && !is_one(product.columns)) return contract(product, name + ".sums");
+  const bool is_in_panels = has_rows && has_columns && operand_of(b).panel > 0;
+  if (is_in_panels || (!is_one(product.rows) && !is_one(product.columns)))
+    return contract(product, name + ".sums");
   Shape shape = product.batch;
   if (has_rows) shape.push_back(product.rows);
   if (has_columns) shape.push_back(product.columns);

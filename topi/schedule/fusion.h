@@ -45,6 +45,10 @@ struct FusedGroup {
   bool is_in_scan = false;
   /// Whether the result is a reduction that must take its terms one by one.
   bool is_serial = false;
+  /// The groups that its nest computes inside its own tasks, producers first.
+  std::vector<FusedGroup> enclosed = {};
+  /// Whether it is one of those, and so has no parallel loop.
+  bool is_enclosed = false;
 };
 
 /// Inlines the element-wise stages that are not worth storing, and returns what is left to

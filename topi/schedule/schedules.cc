@@ -3,6 +3,7 @@
 #include <any>
 #include <unordered_map>
 
+#include "schedule/contraction.h"
 #include "schedule/cpu/schedules.h"
 #include "schedule/cuda/schedules.h"
 #include "schedule/cuda/threads.h"
@@ -62,7 +63,8 @@ Schedule default_schedule(const std::vector<Tensor>& outputs, const Target& targ
   for (const Tensor& output : outputs) ops.push_back(output.op());
   Schedule schedule(ops);
   accumulate_extended_sums(schedule);
-  const std::vector<FusedGroup> groups = fuse_stages(schedule, outputs, target);
+  std::vector<FusedGroup> groups = fuse_stages(schedule, outputs, target);
+  if (!target.is_cuda()) cpu::enclose_row_blocks(schedule, groups, outputs, target);
   NestsByResult producers = free_results(schedule, groups, outputs, target);
   std::unordered_map<const te::OperationNode*, Tensor> destinations;
   // Consumers first, since each may make the stage that its producer writes.

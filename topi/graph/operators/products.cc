@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "graph/operators/parts.h"
+#include "ops/matrix_views.h"
 #include "shapes.h"
 #include "tulle/topi/aggregation.h"
 #include "tulle/topi/dense.h"
@@ -26,7 +27,10 @@ void relate_dense(Sizing& node) {
 Results define_dense(C call) {
   const DataType dtype = promoted(call.types());
   const DataType working = dtype.is_bool() ? DataType::signed_int(64) : dtype;
-  return in_type(dtype, topi::matmul(in_type(working, call.x(0)), in_type(working, call.x(1))));
+  const auto factor = [&](int position) {
+    return seen_through(in_type(working, call.x(position)));
+  };
+  return in_type(dtype, topi::matmul(factor(0), factor(1)));
 }
 
 /// A matrix with a row for each position along `axis`.

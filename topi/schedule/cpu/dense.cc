@@ -261,6 +261,7 @@ class GroupScheduler {
 
   /// Deals the iterations of `loops` out to threads, and returns the innermost loop that results.
   Axis share(Stage& stage, const std::vector<Axis>& loops, bool is_cut) const {
+    if (group_.is_enclosed) return loops.back();
     const Axis fused = stage.fuse(loops);
     const int64_t together = is_cut ? 1 : power_of_two_below(kTaskWork * iterations() / work_);
     if (together == 1) {

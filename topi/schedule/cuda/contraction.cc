@@ -24,7 +24,7 @@ struct Side {
 }  // namespace
 
 void schedule_contraction(Schedule& schedule, Stage result, Stage sums,
-                          const ContractionOperands& operands) {
+                          const ContractionNest& operands) {
   std::vector<Axis> blocks = result.op().axes();
   const Axis columns = blocks.back();
   const Axis rows = blocks[blocks.size() - 2];
