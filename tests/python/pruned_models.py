@@ -9,7 +9,7 @@ from torch.testing import assert_close
 from tulle.torch import SparseLinear, sparsify
 
 IN, OUT, ROWS = 40, 36, 6
-# The least round width at which `sparsify` swaps a square layer.
+# The least round width at which `sparsify` swaps a square layer that is half pruned.
 WIDTH = 384
 
 

@@ -94,7 +94,7 @@ def test_the_negative_zeros_that_a_mask_leaves_are_not_entries():
 
 @pytest.mark.parametrize("form", FORMS)
 @pytest.mark.parametrize("assign", [True, False])
-@pytest.mark.parametrize("sparsity", [0.9, 0.5])
+@pytest.mark.parametrize("sparsity", [0.9, 0.4])
 def test_a_model_on_the_meta_device_loads_and_stays_pruned(form, assign, sparsity):
     source = network(0, 0.9)
     with torch.device("meta"):

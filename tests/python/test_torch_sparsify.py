@@ -48,7 +48,7 @@ def test_prunes_by_magnitude_and_reports(capsys):
     assert capsys.readouterr().out.splitlines() == [
         "sparsify: swapped 1 of 2 linear layers",
         "  swapped 0: 10.0% of the weights are kept",
-        "  left 2: too small, with fewer than 131,072 weights; 10.0% of the weights are kept",
+        "  left 2: too small, with fewer than 32,768 weights; 10.0% of the weights are kept",
     ]
 
 
@@ -96,8 +96,8 @@ def test_a_layer_that_is_not_swapped_is_pruned_where_it_is():
     model["hooked"].register_forward_hook(lambda *_: None)
     model["clip"].weight.register_hook(lambda gradient: gradient.clamp(-1, 1))
     layers, keys, parameters = list(model.values()), list(model.state_dict()), [*model.parameters()]
-    assert decisions(model, 0.5) == {
-        "plain": "too dense, as the limit is 30%",
+    assert decisions(model, 0.4) == {
+        "plain": "too dense, as the limit is 50%",
         "hooked": "it has hooks",
         "clip": "it has hooks",
         "one": "its parameters are tied to another module's",
@@ -106,7 +106,7 @@ def test_a_layer_that_is_not_swapped_is_pruned_where_it_is():
     }
     assert (list(model.values()), list(model.state_dict())) == (layers, keys)
     train(nn.Sequential(*layers), torch.optim.AdamW(parameters))
-    assert [zeros(layer.weight) for layer in layers] == [0.5] * 6
+    assert [zeros(layer.weight) for layer in layers] == [0.4] * 6
 
 
 def test_what_pruning_would_harm_is_unchanged():
@@ -115,7 +115,7 @@ def test_what_pruning_would_harm_is_unchanged():
     model["normed"] = nn.utils.spectral_norm(square())
     nn.init.zeros_(model["zero"].weight)
     before = copy.deepcopy(model.state_dict())
-    assert decisions(model["tied"], 0.5)[""].endswith("its weight is also an embedding's")
+    assert decisions(model["tied"], 0.4)[""].endswith("its weight is also an embedding's")
     assert decisions(model) == {
         "tied": "its weight is tied to that of a module of the class Embedding",
         "zero": "its weights are all zero, so it has none to choose by",
@@ -135,8 +135,8 @@ def test_without_a_sparsity_a_dense_layer_is_untouched():
 def test_pruning_in_steps_keeps_the_largest():
     model = network()
     original = [layer.weight.detach().clone() for layer in model[::2]]
-    for asked, reached in [(0.5, 0.5), (0.7, 0.7), (0.9, 0.9), (0.8, 0.9), (None, 0.9), (1, 1)]:
-        assert (decisions(model, asked)["0"] is True) == (reached > 0.5)
+    for asked, reached in [(0.4, 0.4), (0.5, 0.5), (0.9, 0.9), (0.8, 0.9), (None, 0.9), (1, 1)]:
+        assert (decisions(model, asked)["0"] is True) == (reached > 0.4)
         for layer, weight in zip(model[::2], original, strict=True):
             kept = layer.weight != 0
             assert zeros(layer.weight) == reached
@@ -147,11 +147,11 @@ def test_pruning_in_steps_keeps_the_largest():
 @pytest.mark.parametrize("is_frozen_at_first", [False, True])
 def test_a_dense_layer_stays_pruned_without_an_optimiser(is_frozen_at_first):
     model = network().requires_grad_(not is_frozen_at_first)
-    sparsify(model, 0.5, report=None).requires_grad_(True)
+    sparsify(model, 0.4, report=None).requires_grad_(True)
     model(batch()).sum().backward()
     for parameter in model.parameters():
         parameter.data -= parameter.grad
-    assert [zeros(layer.weight) for layer in model[::2]] == [0.5, 0.5]
+    assert [zeros(layer.weight) for layer in model[::2]] == [0.4, 0.4]
 
 
 def test_attention_is_pruned_although_its_layers_are_not_called():
@@ -168,9 +168,9 @@ def test_attention_is_pruned_although_its_layers_are_not_called():
     ],
 )
 def test_a_wrapped_weight_that_stays_dense_is_pruned(wrap):
-    model = sparsify(nn.Sequential(wrap(square())), 0.5, report=None)
+    model = sparsify(nn.Sequential(wrap(square())), 0.4, report=None)
     train(model, torch.optim.Adam(model.parameters()))
-    assert zeros(model[0].weight) == 0.5
+    assert zeros(model[0].weight) == 0.4
 
 
 def test_a_weight_that_a_parent_reads_stays():
@@ -184,13 +184,16 @@ def test_a_weight_that_a_parent_reads_stays():
             return x @ self.read.weight
 
         def forward(self, x):
-            return self.called(self.project(x))
+            return self.called(self.project(x).to(self.called.weight.dtype))
 
     assert decisions(Reader()) == {"read": "Reader reads its weight directly", "called": True}
-    assert decisions(nn.TransformerEncoderLayer(WIDTH, 2, WIDTH)) == {
-        "self_attn.out_proj": "MultiheadAttention reads its weight directly",
-        "linear1": "TransformerEncoderLayer reads its weight directly",
-        "linear2": "TransformerEncoderLayer reads its weight directly",
+
+    class Own(nn.MultiheadAttention):
+        pass
+
+    assert decisions(Own(WIDTH, 2)) == {
+        "": "it is of the subclass Own",
+        "out_proj": "Own reads its weight directly",
     }
 
 

@@ -41,7 +41,7 @@ def test_an_optimiser_follows_pruning_in_steps(make, steps_before):
     reference, optimiser = Masked(model, make), make(model.parameters())
     train(model, optimiser, steps_before)
     reference.train(steps_before)
-    for sparsity in (0.5, 0.7, 0.9) if steps_before else (0.7, 0.9):
+    for sparsity in (0.4, 0.7, 0.9) if steps_before else (0.7, 0.9):
         prune(model, sparsity)
         reference.prune(sparsity)
         train(model, optimiser)

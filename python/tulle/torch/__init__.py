@@ -11,8 +11,25 @@ except ModuleNotFoundError as _cause:
 
 from tulle._tracers import operators as _operators_of_graphs  # noqa: F401  Saved programs name them.
 from tulle.torch import _averaging  # noqa: F401  It wraps a method of AveragedModel.
-from tulle.torch._linear import SparseLinear
-from tulle.torch._sparsify import Decision, Report, sparsify
+from tulle.torch._attention import SparseMultiheadAttention
+from tulle.torch._convolution import SparseConv2d
+from tulle.torch._layer import SparseLayer
+from tulle.torch._linear import SparseConv1D, SparseLinear
+from tulle.torch._regrowth import dense_gradients, masks
+from tulle.torch._report import Decision, Report
+from tulle.torch._sparsify import sparsify
 from tulle.torch._state import compact_state_dict
 
-__all__ = ["Decision", "Report", "SparseLinear", "compact_state_dict", "sparsify"]
+__all__ = [
+    "Decision",
+    "Report",
+    "SparseConv1D",
+    "SparseConv2d",
+    "SparseLayer",
+    "SparseLinear",
+    "SparseMultiheadAttention",
+    "compact_state_dict",
+    "dense_gradients",
+    "masks",
+    "sparsify",
+]

@@ -10,10 +10,13 @@ from tulle import error
 from tulle.torch._patterns import signed
 
 if TYPE_CHECKING:
-    from tulle.torch._linear import SparseLinear
+    from tulle.torch._layer import SparseLayer
 
 
 class Link:
+    # The name of the layer's class, for messages.
+    owner: str
+
     def refresh(self) -> None:
         """Runs before each use."""
 
@@ -23,17 +26,17 @@ class Link:
 
 
 class ReadOnly(Link):
-    def __init__(self, copy: Tensor, original: Tensor) -> None:
-        self._copy, self._original = copy.data, original
+    def __init__(self, copy: Tensor, original: Tensor, owner: str) -> None:
+        self._copy, self._original, self.owner = copy.data, original, owner
 
     def commit(self, is_copy: bool) -> None:
         self._copy.copy_(self._original)
-        raise fixed_pattern()
+        raise fixed_pattern(self.owner)
 
 
-def fixed_pattern() -> error.ValueError:
+def fixed_pattern(owner: str) -> error.ValueError:
     return error.ValueError(
-        "SparseLinear: indices and indptr cannot be written. "
+        f"{owner}: indices and indptr cannot be written. "
         "Give the layer another pattern with load_state_dict or sparsify."
     )
 
@@ -41,8 +44,8 @@ def fixed_pattern() -> error.ValueError:
 class Scattered(Link):
     """A dense tensor with a number for each entry of a layer."""
 
-    def __init__(self, dense: Tensor, layer: SparseLinear) -> None:
-        self.layer, self._dense = layer, dense.data
+    def __init__(self, dense: Tensor, layer: SparseLayer) -> None:
+        self.layer, self._dense, self.owner = layer, dense.data, type(layer).__name__
         self._pattern = layer._pattern
         self._positions = self._pattern.positions(dense.device)
 
@@ -74,7 +77,7 @@ class Scattered(Link):
     def _store(self, source: Tensor, written: Tensor, outside: int, is_copy: bool) -> None:
         if outside:
             raise error.ValueError(
-                f"SparseLinear: this write gives a value to {outside:,} pruned weights, so it was "
+                f"{self.owner}: this write gives a value to {outside:,} pruned weights, so it was "
                 "not made. Write to layer.values to change the entries alone, or use "
                 "load_state_dict to take another pattern."
             )
@@ -82,7 +85,7 @@ class Scattered(Link):
 
 
 class Gradient(Scattered):
-    def __init__(self, dense: Tensor, layer: SparseLinear) -> None:
+    def __init__(self, dense: Tensor, layer: SparseLayer) -> None:
         super().__init__(dense, layer)
         self._gradient = layer.values.grad
 

@@ -1,8 +1,9 @@
-"""Keeps a layer that stays an `nn.Linear` pruned, without changing its `state_dict`."""
+"""Keeps a layer that stays dense pruned, without changing its `state_dict`."""
 
 from __future__ import annotations
 
 import weakref
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -10,7 +11,7 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
-from tulle.torch import _optimisers, _patterns, _state
+from tulle.torch import _kinds, _optimisers, _patterns, _state
 
 _ATTRIBUTE = "_tulle_mask"
 
@@ -24,10 +25,15 @@ class Mask:
     blend, and needs no call of the layer, whose weight a parent may read instead.
     """
 
-    def __init__(self, layer: nn.Linear) -> None:
+    # The weight's name. Some pickles lack it.
+    _name = "weight"
+    # It gets each gradient before that is masked.
+    _on_gradient: Callable[[Tensor], None] | None = None
+
+    def __init__(self, layer: nn.Module) -> None:
         # None until a layer on the meta device is loaded.
         self.kept: Tensor | None = None
-        self._parameters = layer._parameters
+        self._parameters, self._name = layer._parameters, _kinds.weight_name(layer)
         self._hooked: weakref.ref[Tensor] | None = None
         self._version: int | None = None
         _masks.add(self)
@@ -35,7 +41,7 @@ class Mask:
     @property
     def weight(self) -> Tensor | None:
         """It is gone if the layer was later wrapped, as by `torch.nn.utils.prune`."""
-        return self._parameters.get("weight")
+        return self._parameters.get(self._name)
 
     def keep(self, kept: Tensor) -> None:
         with torch.inference_mode(False):
@@ -61,6 +67,8 @@ class Mask:
             self._version, zeros, pruned = weight._version, weight == 0, self._pruned(weight)
             if (pruned & ~zeros).any() and (zeros & ~pruned).any():
                 self.kept = _patterns.entries(weight.detach())
+        if self._on_gradient is not None:
+            self._on_gradient(gradient)
         return gradient.masked_fill(self._pruned(gradient), 0)
 
     def _hook(self, weight: Tensor) -> None:
@@ -80,7 +88,7 @@ class Mask:
         self._hooked = weakref.ref(weight)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_hooked": None}
+        return {**vars(self), "_hooked": None, "_on_gradient": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
@@ -98,7 +106,7 @@ def is_own_hook(hook: object) -> bool:
     return getattr(hook, "__module__", None) == __name__
 
 
-def attach(layer: nn.Linear) -> Mask:
+def attach(layer: nn.Module) -> Mask:
     if (mask := mask_on(layer)) is None:
         mask = vars(layer)[_ATTRIBUTE] = Mask(layer)
         layer.register_state_dict_pre_hook(_before_saving)
@@ -107,24 +115,24 @@ def attach(layer: nn.Linear) -> Mask:
     return mask
 
 
-def _before_saving(layer: nn.Linear, *arguments: Any) -> None:
+def _before_saving(layer: nn.Module, *arguments: Any) -> None:
     mask = attach(layer)
     weight: Tensor = mask.weight
     if mask.kept is not None and type(weight) is nn.Parameter:
         weight.data.masked_fill_(~mask._pruned(weight) & (weight == 0), -0.0)
 
 
-def _before_loading(layer: nn.Linear, state_dict: dict[str, Any], prefix: str, *rest: Any) -> None:
-    """The layer may have been a `SparseLinear` in the model that was saved."""
+def _before_loading(layer: nn.Module, state_dict: dict[str, Any], prefix: str, *rest: Any) -> None:
+    """The layer may have been sparse in the model that was saved."""
     names = [name for name in _state.COMPACT if prefix + name in state_dict]
-    if "indices" in names:
+    if "indices" in names and (weight := attach(layer).weight) is not None:
         state = {name: state_dict.pop(prefix + name) for name in names}
-        shape = (layer.out_features, layer.in_features)
+        shape, key = tuple(weight.shape), prefix + _kinds.weight_name(layer)
         pattern, values = _state.read_compact(state, shape, f"load_state_dict: {prefix}")
-        state_dict[prefix + "weight"] = pattern.dense(_patterns.signed(values))
+        state_dict[key] = pattern.dense(_patterns.signed(values))
 
 
-def _after_loading(layer: nn.Linear, keys: Any) -> None:
+def _after_loading(layer: nn.Module, keys: Any) -> None:
     mask = attach(layer)
     if (weight := mask.weight) is not None and not weight.is_meta:
         mask.keep(_patterns.entries(weight.detach(), mask.kept))

@@ -6,6 +6,9 @@ made of these operators again, so it has a gradient too.
 
 from __future__ import annotations
 
+import functools
+import math
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -15,10 +18,20 @@ from torch.utils._python_dispatch import _disable_current_modes
 from tulle import ops
 from tulle._autograd.function import Call
 from tulle._core import tensor_signature
+from tulle._jit.trace import apply, traceable
 from tulle.ops._attention import entry_dots
-from tulle.torch._products import inspected
+from tulle.torch._patterns import positions
+from tulle.torch._products import Affine, inspected
 
 Gradients = tuple[Tensor | None, ...]
+
+
+# Beyond this density, the whole gradient of a large weight takes less time than its entries alone.
+_MOST_SAMPLED = 0.22
+
+
+def has_dense_gradient(entries: int, shape: Sequence[int]) -> bool:
+    return entries > max(_MOST_SAMPLED * math.prod(shape), 1 << 14)
 
 
 def are_needed(tensors: tuple[Tensor, ...]) -> bool:
@@ -31,7 +44,7 @@ def are_needed(tensors: tuple[Tensor, ...]) -> bool:
     )
 
 
-def _compact(tensor: Tensor) -> Tensor:
+def compact(tensor: Tensor) -> Tensor:
     return tensor.detach().resolve_neg().contiguous()
 
 
@@ -51,13 +64,28 @@ def _linear(
     """
     shape = (x.shape[1], width) if transposed else (width, x.shape[1])
     pattern = inspected(indices, indptr, shape, x.device)
-    tensors = tuple([_compact(each) for each in (x, values, bias) if each is not None])
-    return pattern.multiply(tensors, (transposed, is_training))
+    tensors = tuple([compact(each) for each in (x, values, bias) if each is not None])
+    return pattern.multiply(tensors, Affine(transposed), is_training)
+
+
+@traceable
+def _at_entries(matrix: Any, dense: Any) -> Any:
+    return apply("at_entries", matrix, dense)
+
+
+def _gathered(dense: Tensor, indices: Tensor, indptr: Tensor) -> Tensor:
+    """The elements of a matrix at W's entries."""
+    matrix = inspected(indices, indptr, tuple(dense.shape), dense.device).matrix
+    return _at_entries(matrix, compact(dense))
 
 
 def _sampled(dy: Tensor, x: Tensor, indices: Tensor, indptr: Tensor) -> Tensor:
     """The elements of dyᵀ·x at W's entries."""
     matrix = inspected(indices, indptr, (dy.shape[1], x.shape[1]), x.device).matrix
+    if has_dense_gradient(matrix.nnz, matrix.shape):
+        return _at_entries(
+            matrix, torch.mm(dy.detach().T, x.detach(), out=x.new_empty(matrix.shape))
+        )
     return entry_dots(matrix, dy.detach().T.contiguous(), x.detach().T.contiguous()).to(x.dtype)
 
 
@@ -67,12 +95,14 @@ def _column_sums(x: Tensor) -> Tensor:
 
 linear = torch.library.custom_op("tulle::sparse_linear", _linear, mutates_args=())
 sampled = torch.library.custom_op("tulle::sampled_product", _sampled, mutates_args=())
+gathered = torch.library.custom_op("tulle::gathered", _gathered, mutates_args=())
 column_sums = torch.library.custom_op("tulle::column_sums", _column_sums, mutates_args=())
 
 linear.register_fake(
     lambda x, values, bias, indices, indptr, width, *_: x.new_empty(x.shape[0], width)
 )
 sampled.register_fake(lambda dy, x, indices, indptr: x.new_empty(indices.shape))
+gathered.register_fake(lambda dense, indices, indptr: dense.new_empty(indices.shape))
 column_sums.register_fake(lambda x: x.new_empty(x.shape[1]))
 
 
@@ -94,7 +124,9 @@ def _linear_backward(ctx: Any, dy: Tensor) -> Gradients:
     return dx, dvalues, dbias, None, None, None, None, None
 
 
-def gradients_of_call(call: Call, saved: dict[int, Any], dy: Tensor) -> list[Tensor | None]:
+def _gradients_of_call(
+    transposed: bool, call: Call, saved: dict[int, Any], dy: Tensor
+) -> list[Tensor | None]:
     """The same for a product that has run without these operators."""
     _, x_spec, values_spec, *bias = call.graph.inputs
     notes = saved[0]._derived
@@ -105,12 +137,17 @@ def gradients_of_call(call: Call, saved: dict[int, Any], dy: Tensor) -> list[Ten
     where = notes["index tensors"]
     dx = dvalues = dbias = None
     if 1 in call.devices:
-        dx = linear(dy, saved[2].flatten(), None, *where, x_spec.shape[1], True, True)
+        dx = linear(dy, saved[2].flatten(), None, *where, x_spec.shape[1], not transposed, True)
     if 2 in call.devices:
-        dvalues = sampled(dy, saved[1], *where).view(values_spec.shape)
+        factors = (saved[1], dy) if transposed else (dy, saved[1])
+        dvalues = sampled(*factors, *where).view(values_spec.shape)
     if 3 in call.devices:
         dbias = column_sums(dy)
     return [None, dx, dvalues, *[dbias] * len(bias)]
+
+
+# By whether the product is transposed.
+gradients_of_call = [functools.partial(_gradients_of_call, each) for each in (False, True)]
 
 
 def _save_sampled(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
@@ -123,10 +160,22 @@ def _sampled_backward(ctx: Any, dvalues: Tensor) -> Gradients:
     return for_dy, linear(dy, dvalues, None, *where, x.shape[1], True, True), None, None
 
 
+def _save_gathered(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+    ctx.shape = inputs[0].shape
+    ctx.save_for_backward(*inputs[1:])
+
+
+def _gathered_backward(ctx: Any, dvalues: Tensor) -> Gradients:
+    indices, indptr = ctx.saved_tensors
+    places = positions(indices, indptr, ctx.shape).to(dvalues.device)
+    return dvalues.new_zeros(ctx.shape).put(places, dvalues), None, None
+
+
 def _save_rows(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
     ctx.rows = inputs[0].shape[0]
 
 
 linear.register_autograd(_linear_backward, setup_context=_save_linear)
 sampled.register_autograd(_sampled_backward, setup_context=_save_sampled)
+gathered.register_autograd(_gathered_backward, setup_context=_save_gathered)
 column_sums.register_autograd(lambda ctx, d: d.expand(ctx.rows, -1), setup_context=_save_rows)

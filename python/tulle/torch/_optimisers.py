@@ -22,11 +22,11 @@ from tulle.torch import _live
 from tulle.torch._patterns import Pattern
 
 if TYPE_CHECKING:
-    from tulle.torch._linear import SparseLinear
+    from tulle.torch._layer import SparseLayer
 
 _MAKE_AGAIN = "Make the optimiser again, from the model's present parameters."
 
-layers: weakref.WeakSet[SparseLinear] = weakref.WeakSet()
+layers: weakref.WeakSet[SparseLayer] = weakref.WeakSet()
 
 
 class _Notes:
@@ -34,7 +34,7 @@ class _Notes:
 
     def __init__(self, optimiser: Optimizer) -> None:
         self.state = optimiser.state
-        self.patterns: weakref.WeakKeyDictionary[SparseLinear, Pattern]
+        self.patterns: weakref.WeakKeyDictionary[SparseLayer, Pattern]
         self.patterns = weakref.WeakKeyDictionary()
         # Parameters that were taken out of it.
         self.given_up: list[weakref.ref[Tensor]] = []
@@ -103,7 +103,7 @@ def _adopted(arrays: dict[str, Tensor], pattern: Pattern) -> dict[str, Tensor] |
     return {} if is_counters or any(x.numel() == pattern.nnz for x in arrays.values()) else None
 
 
-def _settle(optimiser: Optimizer, layer: SparseLinear) -> None:
+def _settle(optimiser: Optimizer, layer: SparseLayer) -> None:
     """Brings the state to the layer's pattern, or raises."""
     patterns, values, pattern = _notes_on(optimiser).patterns, layer.values, layer._pattern
     if (former := patterns.get(layer)) is pattern:
@@ -134,13 +134,13 @@ def _settle(optimiser: Optimizer, layer: SparseLinear) -> None:
     patterns[layer] = pattern
 
 
-def _try_to_settle(optimiser: Optimizer, layer: SparseLinear) -> None:
+def _try_to_settle(optimiser: Optimizer, layer: SparseLayer) -> None:
     """A checkpoint may yet make the state fit. If none does, the step is refused."""
     with contextlib.suppress(error.Error):
         _settle(optimiser, layer)
 
 
-def note(optimisers: Iterable[Optimizer], pruned: Iterable[SparseLinear]) -> None:
+def note(optimisers: Iterable[Optimizer], pruned: Iterable[SparseLayer]) -> None:
     """For layers that are about to be pruned, since not every optimiser has stepped yet."""
     for optimiser in optimisers:
         held = held_by(optimiser)
@@ -149,7 +149,7 @@ def note(optimisers: Iterable[Optimizer], pruned: Iterable[SparseLinear]) -> Non
                 _try_to_settle(optimiser, layer)
 
 
-def follow(layer: SparseLinear) -> None:
+def follow(layer: SparseLayer) -> None:
     """After a change of pattern. It cannot wait for a step: a checkpoint may come first."""
     for optimiser in list(_notes):
         if layer in _notes_on(optimiser).patterns:
@@ -174,11 +174,31 @@ def hand_over(optimisers: Iterable[Optimizer], old: Tensor, layer: nn.Module, ne
                 _try_to_settle(optimiser, layer)
 
 
+def pass_on(layer: nn.Module, heir: nn.Module) -> None:
+    """For a module that has taken over all that a new layer had."""
+    if layer in layers:
+        layers.remove(layer)
+        layers.add(heir)
+    for notes in _notes.values():
+        if layer in notes.patterns:
+            notes.patterns[heir] = notes.patterns.pop(layer)
+
+
 def warn_off(optimisers: Iterable[Optimizer], old: Iterable[Tensor], new: Iterable[Tensor]) -> None:
     """For parameters that came from others, but cannot simply take their place."""
     for optimiser in optimisers:
         if held_by(optimiser) & {id(part) for part in old}:
             _notes_on(optimiser).lacking += map(weakref.ref, new)
+
+
+def forget(optimisers: Iterable[Optimizer], parameter: Tensor, places: Tensor) -> None:
+    """For weights of a dense parameter that come back. They start from zero, as new entries do."""
+    for optimiser in optimisers:
+        if isinstance(optimiser, LBFGS) and id(parameter) in held_by(optimiser):
+            _restart(optimiser)
+        for array in _arrays(optimiser, parameter).values():
+            if array.shape == places.shape:
+                array.masked_fill_(places.to(array.device), 0)
 
 
 def _with_gradients(references: list[weakref.ref[Tensor]]) -> set[int]:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -19,28 +21,44 @@ _FAKE = torch._C._TorchDispatchModeKey.FAKE
 
 
 class Pattern:
-    """Sorted CSR on the host. It never changes, and only its layer can reach its tensors."""
+    """Sorted CSR on the host. It never changes, and only its layer can reach its tensors.
 
-    def __init__(self, indices: Tensor, indptr: Tensor, shape: tuple[int, int]) -> None:
-        self.shape, self.nnz = shape, len(indices)
+    `shape` is the weight's. All its axes but the first make up a row of the matrix.
+    """
+
+    def __init__(self, indices: Tensor, indptr: Tensor, shape: Sequence[int]) -> None:
+        self.shape, self.matrix_shape, self.nnz = tuple(shape), as_matrix(shape), len(indices)
         # With the versions of the two tensors, and the device.
         self.last_inspection: tuple[tuple[int, int], torch.device, Inspected] | None = None
-        dtype = torch.int32 if max(self.nnz, shape[1]) < 1 << 31 else torch.int64
+        dtype = torch.int32 if max(self.nnz, self.matrix_shape[1]) < 1 << 31 else torch.int64
         with torch.inference_mode(False):  # Or a backward pass could not save them.
             self.indices = indices.to("cpu", dtype, copy=True)
             self.indptr = indptr.to("cpu", dtype, copy=True)
 
     @staticmethod
-    def at(positions: Tensor, shape: tuple[int, int]) -> Pattern:
+    def at(positions: Tensor, shape: Sequence[int]) -> Pattern:
         """The reverse of `positions`."""
-        starts = torch.arange(shape[0] + 1, device=positions.device) * shape[1]
-        return Pattern(positions % max(shape[1], 1), torch.searchsorted(positions, starts), shape)
+        rows, columns = as_matrix(shape)
+        starts = torch.arange(rows + 1, device=positions.device) * columns
+        return Pattern(positions % max(columns, 1), torch.searchsorted(positions, starts), shape)
 
     @staticmethod
     def of(kept: Tensor) -> Pattern:
         """That of a dense mask."""
-        rows, columns = kept.shape
-        return Pattern.at(kept.flatten().nonzero().flatten(), (rows, columns))
+        return Pattern.at(kept.flatten().nonzero().flatten(), kept.shape)
+
+    @staticmethod
+    def empty(shape: Sequence[int]) -> Pattern:
+        return Pattern.at(torch.zeros(0, dtype=torch.int64, device="cpu"), shape)
+
+    def split(self, count: int) -> list[tuple[Pattern, int]]:
+        """Into parts with equally many rows, each with the number of entries before it."""
+        rows, parts = self.shape[0] // count, []
+        for part in range(count):
+            indptr = self.indptr[part * rows : (part + 1) * rows + 1]
+            start, shape = int(indptr[0]), (rows, *self.shape[1:])
+            parts.append((Pattern(self.indices[start : indptr[-1]], indptr - start, shape), start))
+        return parts
 
     def arrays(self) -> tuple[Tensor, Tensor]:
         """The indices and indptr, for a computation that may be traced."""
@@ -56,14 +74,15 @@ class Pattern:
 
     def positions(self, device: torch.device | str = "cpu") -> Tensor:
         """The place of each entry in the flattened dense weight. They rise."""
-        indices, indptr = self.arrays()
-        starts = torch.arange(self.shape[0], device="cpu") * self.shape[1]
-        starts = starts.repeat_interleave(indptr.diff(), output_size=indices.shape[0])
-        return (starts + indices).to(device)
+        return positions(*self.arrays(), self.shape).to(device)
 
     def dense(self, values: Tensor) -> Tensor:
-        flat = values.new_zeros(self.shape[0] * self.shape[1])
+        flat = values.new_zeros(math.prod(self.shape))
         return flat.scatter_(0, self.positions(values.device), values.flatten()).view(self.shape)
+
+    def mask(self, device: torch.device) -> Tensor:
+        """The reverse of `of`."""
+        return self.dense(torch.ones(self.nnz, dtype=torch.bool, device=device))
 
     def gathered(self, dense: Tensor) -> Tensor:
         return dense.take(self.positions(dense.device))
@@ -78,8 +97,7 @@ class Pattern:
 
     def after_loading(self, weight: Tensor) -> Pattern:
         """That of a dense weight, which comes to a layer that has this one."""
-        expected = self.dense(weight.new_ones(self.nnz, dtype=torch.bool))
-        return Pattern.of(entries(weight, expected))
+        return Pattern.of(entries(weight, self.mask(weight.device)))
 
     def union(self, other: Pattern) -> Pattern:
         return Pattern.at(torch.cat([self.positions(), other.positions()]).unique(), self.shape)
@@ -94,6 +112,16 @@ class Pattern:
     def __reduce__(self) -> Any:
         """The constructor brings back to the host what `map_location` has moved."""
         return Pattern, (self.indices, self.indptr, self.shape)
+
+
+def as_matrix(shape: Sequence[int]) -> tuple[int, int]:
+    return shape[0], math.prod(shape[1:])
+
+
+def positions(indices: Tensor, indptr: Tensor, shape: Sequence[int]) -> Tensor:
+    rows, columns = as_matrix(shape)
+    starts = torch.arange(rows, device=indptr.device) * columns
+    return starts.repeat_interleave(indptr.diff(), output_size=indices.shape[0]) + indices
 
 
 def as_parameter(values: Tensor, requires_grad: bool) -> nn.Parameter:

@@ -25,7 +25,7 @@ is_compact = contextvars.ContextVar("is_compact", default=False)
 
 
 def compact_state_dict(model: nn.Module) -> dict[str, Any]:
-    """The model's `state_dict`, with only the entries of each `SparseLinear`.
+    """The model's `state_dict`, with only the entries of each sparse layer.
 
     It loads into a model that has gone through `sparsify`, and not into the original architecture.
     """
@@ -70,7 +70,7 @@ def _values(value: object, entries: int, where: str) -> Tensor:
 
 
 def read_compact(
-    state: Mapping[str, Any], shape: tuple[int, int], where: str
+    state: Mapping[str, Any], shape: tuple[int, ...], where: str
 ) -> tuple[Pattern, Tensor]:
     """Sorts the entries, and adds duplicates. A message has `where` before the name of a key."""
     for name, expected in (("format_version", _VERSION), ("weight_shape", list(shape))):
@@ -79,30 +79,33 @@ def read_compact(
     if missing := [name for name in COMPACT if name not in state]:
         raise error.ValueError(f"{where}weight, in the compact form, lacks {', '.join(missing)}")
     indices, indptr = (_tensor(state[name], where + name).cpu() for name in ("indices", "indptr"))
-    matrix = _patterns.checked(indices, indptr, shape, f"{where}indices and indptr")
+    matrix = _patterns.checked(
+        indices, indptr, _patterns.as_matrix(shape), f"{where}indices and indptr"
+    )
     values = _values(state["values"], len(indices), where + "values")
     if not np.array_equal(matrix.indices, indices.numpy()):
-        added = sparse((values.cpu().double(), indices, indptr), shape=shape)
+        added = sparse((values.cpu().double(), indices, indptr), shape=matrix.shape)
         values = torch.tensor(added.data, dtype=values.dtype, device=values.device)
     arrays = (torch.tensor(array, device="cpu") for array in (matrix.indices, matrix.indptr))
     return Pattern(next(arrays), next(arrays), shape), values
 
 
 def take_weight(
-    state_dict: MutableMapping[str, Any], prefix: str, present: Pattern
+    state_dict: MutableMapping[str, Any], prefix: str, weight_name: str, present: Pattern
 ) -> tuple[Pattern, Tensor] | None:
     """Removes the weight from `state_dict`, if it is there in any form, and checks it."""
     where = f"load_state_dict: {prefix}"
     state = {
         name: state_dict.pop(prefix + name)
-        for name in (*COMPACT, "weight")
+        for name in (*COMPACT, weight_name)
         if prefix + name in state_dict
     }
     if not state:
         return None
-    if "weight" in state and len(state) > 1:
+    if weight_name in state and len(state) > 1:
         raise error.ValueError(
-            f"{where}weight is there in both the dense and the compact form. Remove one of them."
+            f"{where}{weight_name} is there in both the dense and the compact form. "
+            "Remove one of them."
         )
     if any(name in state for name in _PATTERN):
         return read_compact(state, present.shape, where)

@@ -1,4 +1,4 @@
-"""Where a model's linear layers are, and what else depends on them."""
+"""Where a model's layers are, and what else depends on them."""
 
 from __future__ import annotations
 
@@ -9,8 +9,9 @@ from collections.abc import Iterator
 from torch import Tensor, nn
 from torch.nn.utils import parametrize, prune
 
-from tulle.torch import _live, _masks, _readers, _weights
-from tulle.torch._linear import SparseLinear
+from tulle.torch import _kinds, _live, _masks, _optimisers, _readers, _weights
+from tulle.torch._attention import Attention
+from tulle.torch._layer import SparseLayer, is_layer
 
 
 def _is_plain(tensor: Tensor) -> bool:
@@ -29,6 +30,11 @@ def _has_gradient_hooks(parameter: Tensor) -> bool:
     return bool(parameter._post_accumulate_grad_hooks) or not all(map(_masks.is_own_hook, hooks))
 
 
+def _parameters(layer: nn.Module) -> list[Tensor]:
+    """Without those of an attention's `out_proj`, which is a layer itself."""
+    return [part for name, part in layer.named_parameters() if not name.startswith("out_proj.")]
+
+
 def _has_hooks(layer: nn.Module) -> bool:
     before = layer._forward_pre_hooks.values()
     return any(not isinstance(hook, prune.BasePruningMethod) for hook in before) or bool(
@@ -36,7 +42,17 @@ def _has_hooks(layer: nn.Module) -> bool:
         or layer._backward_hooks
         or layer._backward_pre_hooks
         or "forward" in vars(layer)
-        or any(map(_has_gradient_hooks, layer.parameters()))
+        or any(map(_has_gradient_hooks, _parameters(layer)))
+    )
+
+
+# PyTorch's class of `out_proj` only keeps its quantiser away, and Tulle's attention is as plain.
+_PLAIN = (nn.modules.linear.NonDynamicallyQuantizableLinear, Attention)
+
+
+def _can_call_out_proj(module: nn.Module) -> bool:
+    return isinstance(module, Attention) or (
+        type(module) is nn.MultiheadAttention and "forward" not in vars(module)
     )
 
 
@@ -45,35 +61,48 @@ class Survey:
         self._modules = dict(model.named_modules(remove_duplicate=False))
         self.paths: dict[nn.Module, list[str]] = defaultdict(list)
         for path, module in self._modules.items():
-            if isinstance(module, (nn.Linear, SparseLinear)):
+            if is_layer(module):
                 self.paths[module].append(path)
-        self._read = {kind: _readers.weights_read(kind) for kind in set(map(type, model.modules()))}
+        read = {kind: _readers.weights_read(kind) for kind in set(map(type, model.modules()))}
+        self._read = {module: read[type(module)] for module in model.modules()}
         self._holders: dict[object, list[nn.Module]] = defaultdict(list)
         for module in model.modules():
             for part in module.parameters(recurse=False):
                 self._holders[_memory(part)].append(module)
 
-    def _readers_of(self, layer: nn.Linear) -> Iterator[type]:
+    def _readers_of(self, layer: nn.Module) -> Iterator[type]:
         for path in self.paths[layer]:
             steps = path.split(".")
             for depth in reversed(range(len(steps))):
-                kind = type(self._modules[".".join(steps[:depth])])
-                if steps[-1] in self._read[kind]:
-                    yield kind
+                module = self._modules[".".join(steps[:depth])]
+                if not _can_call_out_proj(module) and steps[-1] in self._read[module]:
+                    yield parametrize.type_before_parametrizations(module)
 
-    def why_not_prune(self, layer: nn.Linear) -> str | None:
+    def other_weights(self) -> dict[str, str]:
+        """The parameters with several axes that belong to no layer, each with why it is left."""
+        seen = {id(part) for layer in self.paths for part in _parameters(layer)}
+        found = {}
+        for path, module in self._modules.items():
+            if isinstance(module, nn.MultiheadAttention):
+                reason = "the keys or values of this attention have another width than its queries"
+            else:
+                reason = f"{type(module).__name__} has no sparse form"
+            for name, part in module.named_parameters(path, recurse=False):
+                if not nn.parameter.is_lazy(part) and part.ndim > 1 and id(part) not in seen:
+                    found[name] = f"{reason}; it is not pruned"
+                    seen.add(id(part))
+        return found
+
+    def why_not_prune(self, layer: nn.Module) -> str | None:
         """Why zeros in this layer's weight would not last, or would harm another kind of module."""
-        if not all(
-            _is_plain(part) and part.dtype in _weights.FLOATS for part in layer.parameters()
-        ):
+        if not all(_is_plain(x) and x.dtype in _weights.FLOATS for x in _parameters(layer)):
             return "its parameters are not plain floating-point numbers"
-        if parametrize.is_parametrized(layer, "weight"):
+        if parametrize.is_parametrized(layer, name := _kinds.weight_name(layer)):
             return None
-        is_pruned = _weights.mask_of(layer, "weight") is not None
-        if (weight := layer._parameters.get("weight_orig" if is_pruned else "weight")) is None:
+        if (weight := _weights.source(layer, name)) is None:
             return "its weight is computed by a hook"
         for holder in self._holders[_memory(weight)]:
-            if not is_pruned and not isinstance(holder, nn.Linear):
+            if name in layer._parameters and not is_layer(holder):
                 return (
                     f"its weight is tied to that of a module of the class {type(holder).__name__}"
                 )
@@ -84,28 +113,52 @@ class Survey:
         tables = _live.instances(nn.Embedding, nn.EmbeddingBag)
         return {_memory(part) for table in tables for part in table.parameters()}
 
-    def is_tied_to_an_embedding(self, layer: nn.Linear) -> bool:
-        """Also to one outside the model, which may be only the head of a larger one."""
-        weight = layer._parameters.get("weight")
-        return weight is not None and _memory(weight) in self._embeddings
+    def why_not_prune_in_place(self, layer: nn.Module) -> str | None:
+        """The same for a layer that stays dense. An embedding may lie outside the model, which may
+        be only the head of a larger one."""
+        name = _kinds.weight_name(layer)
+        weight = layer._parameters.get(name)
+        if weight is not None and _memory(weight) in self._embeddings:
+            return "its weight is also an embedding's"
+        if _weights.source(layer, name) is None and self.why_not_swap(layer):
+            return "its weight is parametrized"
+        return None
 
-    def why_not_swap(self, layer: nn.Linear) -> str | None:
+    def why_not_mask(self, layer: nn.Module) -> str | None:
+        if any(part.is_meta for part in _parameters(layer)):
+            return "it is on the meta device"
+        return self.why_not_prune(layer) or self.why_not_prune_in_place(layer)
+
+    def why_not_swap(self, layer: nn.Module) -> str | None:
         """Why the model might be slower or compute otherwise with another layer in this place."""
         if reader := next(self._readers_of(layer), None):
             return f"{reader.__name__} reads its weight directly"
-        if (kind := parametrize.type_before_parametrizations(layer)) is not nn.Linear:
+        kind = parametrize.type_before_parametrizations(layer)
+        if kind is not _kinds.kind_of(layer) and kind not in _PLAIN:
             return f"it is of the subclass {kind.__name__}"
-        if any(len(self._holders[_memory(part)]) > 1 for part in layer.parameters()):
+        if any(len(self._holders[_memory(part)]) > 1 for part in _parameters(layer)):
             return "its parameters are tied to another module's"
         if _has_hooks(layer):
             return "it has hooks"
-        if _weights.mask_of(layer, "bias") is not None or parametrize.is_parametrized(
-            layer, "bias"
-        ):
-            return "its bias is pruned or parametrized"
+        for name in ("bias", "in_proj_bias", "bias_k", "bias_v"):
+            if _weights.masked(layer, name) or parametrize.is_parametrized(layer, name):
+                return "its bias is pruned or parametrized"
         return None
 
-    def swap(self, layer: nn.Linear, replacement: nn.Module) -> None:
+    def swap(self, layer: nn.Module, replacement: nn.Module) -> None:
+        if isinstance(layer, nn.MultiheadAttention):
+            _become(layer, replacement)
+            return
         for path in filter(None, self.paths[layer]):
-            parent, _, name = path.rpartition(".")
-            setattr(self._modules[parent], name, replacement)
+            parent_path, _, name = path.rpartition(".")
+            setattr(parent := self._modules[parent_path], name, replacement)
+            if type(parent) is nn.MultiheadAttention and isinstance(replacement, SparseLayer):
+                parent.__class__ = Attention
+
+
+def _become(layer: nn.Module, replacement: nn.Module) -> None:
+    """An attention holds another layer, so it changes in place, as any container does."""
+    vars(layer).clear()
+    vars(layer).update(vars(replacement))
+    object.__setattr__(layer, "__class__", type(replacement))
+    _optimisers.pass_on(replacement, layer)

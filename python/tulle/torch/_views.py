@@ -8,6 +8,7 @@ a write reaches them or raises.
 from __future__ import annotations
 
 import functools
+import sys
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -19,10 +20,9 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 
 from tulle import error
 from tulle.torch._links import Gradient, Link, ReadOnly, Scattered, State
-from tulle.torch._patterns import Pattern
 
 if TYPE_CHECKING:
-    from tulle.torch._linear import SparseLinear
+    from tulle.torch._layer import SparseLayer
 
 # What can be asked of a tensor without reading its elements.
 _OUTLINE = {
@@ -37,6 +37,7 @@ _OUTLINE = {
 
 _ASSIGNMENTS = ("__setitem__", "__iadd__", "__isub__", "__imul__", "__itruediv__")
 _VIEWING = ("__getitem__", "detach")
+_ENCODER = nn.TransformerEncoder.forward.__code__
 
 
 def _views_in(arguments: Any) -> Iterator[View]:
@@ -69,6 +70,9 @@ class View(Tensor):  # type: ignore[misc]
                     _linked(leaf, shared)
             return result
 
+    def _owner(self) -> str:
+        return self._link.owner
+
     def _plain(self) -> Tensor:
         view = self.detach()
         with DisableTorchFunctionSubclass():
@@ -82,7 +86,7 @@ class View(Tensor):  # type: ignore[misc]
     def data(self, tensor: Tensor) -> None:
         if (tensor.shape, tensor.dtype, tensor.device) != (self.shape, self.dtype, self.device):
             raise error.ValueError(
-                "SparseLinear: assigning to data cannot change a shape, a type or a device. "
+                f"{self._owner()}: assigning to data cannot change a shape, a type or a device. "
                 "Use layer.to for the last two."
             )
         self.detach().copy_(tensor.detach())
@@ -137,16 +141,16 @@ def _is_traced(values: Tensor) -> bool:
     return not is_plain or get_proxy_mode() is not None
 
 
-def read_only(original: Tensor, values: Tensor) -> Tensor:
-    """A copy on the device of `values`."""
-    if _is_traced(values):
+def read_only(original: Tensor, layer: SparseLayer) -> Tensor:
+    """A copy on the layer's device."""
+    if _is_traced(values := layer.values):
         return original.to(values.device, copy=True)
     with torch.inference_mode(False):  # Only a normal tensor has a version, which shows a write.
         copy = original.to(values.device, copy=True)
-        return _linked(copy, ReadOnly(copy, original))
+        return _linked(copy, ReadOnly(copy, original, type(layer).__name__))
 
 
-def _scattered(kind: type[Scattered], layer: SparseLinear, values: Tensor) -> Tensor:
+def _scattered(kind: type[Scattered], layer: SparseLayer, values: Tensor) -> Tensor:
     if _is_traced(values):
         return layer._pattern.dense(values)
     records = torch.is_grad_enabled()
@@ -157,15 +161,15 @@ def _scattered(kind: type[Scattered], layer: SparseLinear, values: Tensor) -> Te
         return _linked(dense, link)
 
 
-def state(layer: SparseLinear) -> Tensor:
+def state(layer: SparseLayer) -> Tensor:
     """The weight in a `state_dict`."""
     return _scattered(State, layer, layer.values)
 
 
 def _refuse(what: str) -> Callable[..., NoReturn]:
-    def refuse(*arguments: Any, **keywords: Any) -> NoReturn:
+    def refuse(weight: Weight, *arguments: Any, **keywords: Any) -> NoReturn:
         raise error.TypeError(
-            f"SparseLinear: weight is computed from layer.values, so {what}. Use layer.values."
+            f"{weight._owner()}: weight is computed from layer.values, so {what}. Use layer.values."
         )
 
     return refuse
@@ -174,15 +178,20 @@ def _refuse(what: str) -> Callable[..., NoReturn]:
 class Weight(View):
     """`layer.weight`. It has no memory, so asking for its type or shape costs nothing."""
 
-    _layer: SparseLinear
+    _layer: SparseLayer
     _is_param = True  # For isinstance(weight, nn.Parameter).
     is_leaf = False  # So that an optimiser refuses it.
 
     register_hook = register_post_accumulate_grad_hook = _refuse("it takes no hooks")
     data_ptr = untyped_storage = _refuse("it has no address")
 
+    def _owner(self) -> str:
+        return type(self._layer).__name__
+
     def _filled(self) -> Tensor:
-        return _scattered(Scattered, self._layer, self._layer.values)
+        dense = _scattered(Scattered, self._layer, self._layer.values)
+        with DisableTorchFunctionSubclass():
+            return self._layer._watched(dense)
 
     @classmethod
     def __torch_dispatch__(
@@ -215,7 +224,7 @@ class Weight(View):
     def grad(self, dense: Tensor | None) -> None:
         if dense is not None and dense.shape != self.shape:
             raise error.ValueError(
-                f"SparseLinear: the gradient of weight must have shape {tuple(self.shape)}, "
+                f"{self._owner()}: the gradient of weight must have shape {tuple(self.shape)}, "
                 f"but has {tuple(dense.shape)}"
             )
         layer = self._layer
@@ -226,13 +235,16 @@ class _Spread(torch.autograd.Function):  # type: ignore[misc]
     """Gives a `Weight` its place in autograd, for a user's `Function` that takes it."""
 
     @staticmethod
-    def forward(ctx: Any, values: Tensor, pattern: Pattern) -> Tensor:
-        ctx.pattern, ctx.shape = pattern, values.shape
+    def forward(ctx: Any, values: Tensor, layer: SparseLayer) -> Tensor:
+        pattern = layer._pattern
+        ctx.pattern, ctx.shape, ctx.on_gradient = pattern, values.shape, layer._on_gradient
         place = {"dtype": values.dtype, "device": values.device}
         return Tensor._make_wrapper_subclass(Weight, pattern.shape, **place)
 
     @staticmethod
     def backward(ctx: Any, dense: Tensor) -> tuple[Tensor, None]:
+        if ctx.on_gradient is not None:
+            ctx.on_gradient(dense)
         return ctx.pattern.gathered(dense).view(ctx.shape), None
 
 
@@ -244,7 +256,8 @@ def _written(name: str, args: Any, kwargs: Any) -> Any:
 
 def _traced_write() -> error.ValueError:
     return error.ValueError(
-        "SparseLinear: a compiled or traced function cannot write to weight. Write to layer.values."
+        "a compiled or traced function cannot write to weight in a sparse layer. "
+        "Write to layer.values."
     )
 
 
@@ -304,18 +317,28 @@ def _guarded(tensor: Tensor) -> Tensor:
     return tensor
 
 
-def weight(layer: SparseLinear) -> Tensor:
+def weight(layer: SparseLayer) -> Tensor:
     if _is_traced(layer.values):
-        dense = layer._pattern.dense(layer.values)
+        dense = layer._watched(layer._pattern.dense(layer.values))
         if torch.compiler.is_dynamo_compiling():
             return dense.as_subclass(_Compiled)
         return dense if get_proxy_mode() is None else _guarded(dense)
-    lazy = _Spread.apply(layer.values, layer._pattern)
+    lazy = _Spread.apply(layer.values, layer)
     lazy._layer = layer
     return lazy
 
 
-def stands_for_weight(tensor: object, layer: SparseLinear) -> bool:
+def is_asked_by_an_encoder() -> bool:
+    """Whether `nn.TransformerEncoder` is reading the property that calls this.
+
+    It only looks at the type, the device and `requires_grad` of its first layer's weights. It then
+    skips padding, and gives zeros there, unless one is of a subclass of `Tensor`. Nothing else
+    reaches every encoder: one may be made after its layer was swapped, or be of a user's class.
+    """
+    return not torch.compiler.is_compiling() and sys._getframe(2).f_code is _ENCODER
+
+
+def stands_for_weight(tensor: object, layer: SparseLayer) -> bool:
     """True of what `layer.weight *= 2` assigns, after the write has been made."""
     link = getattr(tensor, "_link", None)
     if link is None or type(link) is not Scattered or link.layer is not layer:
