@@ -113,40 +113,50 @@ py::list run_graph(const Graph& graph, const py::list& operands, const Where& wh
 }
 
 using Names = std::vector<std::string>;
+/// What each kernel computes, reads and stores; what a library computes; and the loops.
+using Described = std::tuple<std::vector<std::tuple<Names, Names, Names>>, Names, std::string>;
 
-/// Gives what each kernel computes, reads and stores; what a library computes; and the loops.
-std::tuple<std::vector<std::tuple<Names, Names, Names>>, Names, std::string> describe_graph(
-    const Graph& graph, const py::list& operands, const Where& where) {
-  graph::Description found;
-  Lender(graph, operands).pass_to([&](const auto& lent, const auto&) {
-    found = graph::describe(graph, lent, place_of(where, "", lent));
-  });
+Described listed(const graph::Description& found) {
   std::vector<std::tuple<Names, Names, Names>> kernels;
   for (const auto& [computes, reads, stores] : found.kernels)
     kernels.emplace_back(computes, reads, stores);
   return {kernels, found.calls, found.ir};
 }
 
-/// The first `count` inputs of the trace are the arguments. `batch` has pairs of one of those and
-/// one of its axes.
-runtime::Module compile_graph(const py::list& traced, const py::list& operands, int count,
-                              const std::string& name, const std::string& target,
-                              const std::vector<std::pair<int, int>>& batch, int64_t typical) {
+Described describe_graph(const Graph& graph, const py::list& operands, const Where& where) {
+  graph::Description found;
+  Lender(graph, operands).pass_to([&](const auto& lent, const auto&) {
+    found = graph::describe(graph, lent, place_of(where, "", lent));
+  });
+  return listed(found);
+}
+
+/// Gives `job(arguments, outputs, options, operands)` for a `Blueprint` of _jit/blueprint.py.
+template <typename Result>
+Result for_module(const py::handle blueprint,
+                  Result (*job)(const std::vector<graph::Value>&, const std::vector<graph::Value>&,
+                                const graph::ModuleOptions&, const std::vector<Lent>&)) {
   std::vector<graph::Value> outputs;
-  for (const py::handle output : traced) outputs.push_back(value_of(output));
+  for (const py::handle output : blueprint.attr("outputs")) outputs.push_back(value_of(output));
   graph::Builder& builder = outputs.at(0).builder();
+  const int count = blueprint.attr("arguments").cast<int>();
   std::vector<graph::Value> arguments;
   arguments.reserve(count);
   for (int input = 0; input < count; ++input)
     arguments.emplace_back(builder, graph::Ref{graph::Ref::kInput, input});
-  graph::ModuleOptions options{name, target, {}};
-  for (const auto& [input, axis] : batch)
-    options.free_axes.push_back({arguments.at(input), axis, "batch", typical});
-  std::optional<runtime::Module> module;
-  Lender(builder.graph(outputs), operands).pass_to([&](const auto& lent, const auto&) {
-    module = graph::compile(arguments, outputs, options, lent);
-  });
-  return *module;
+  graph::ModuleOptions options{blueprint.attr("name").cast<std::string>(),
+                               blueprint.attr("target").cast<std::string>(),
+                               {},
+                               blueprint.attr("may_fix_axes").cast<bool>(),
+                               blueprint.attr("input_names").cast<Names>()};
+  using Axes = std::vector<std::tuple<int, int, std::string, int64_t>>;
+  for (const auto& [input, axis, name, typical] : blueprint.attr("free_axes").cast<Axes>())
+    options.free_axes.push_back({arguments.at(input), axis, name, typical});
+  std::optional<Result> result;
+  Lender(builder.graph(outputs), blueprint.attr("operands"))
+      .pass_to(
+          [&](const auto& lent, const auto&) { result = job(arguments, outputs, options, lent); });
+  return std::move(result).value();
 }
 
 std::pair<SparseMatrix, SparseMatrix> entry_numbers(const SparseMatrix& first,
@@ -160,7 +170,11 @@ const Registration registration(Layer::kTopi, [](py::module_& core) {
   core.def("place_for", place_for);
   core.def("run_graph", run_graph);
   core.def("describe_graph", describe_graph);
-  core.def("compile_graph", compile_graph);
+  core.def("compile_module",
+           [](py::handle blueprint) { return for_module(blueprint, graph::compile); });
+  core.def("describe_module", [](py::handle blueprint) {
+    return listed(for_module<graph::Description>(blueprint, graph::describe));
+  });
   core.def("entry_numbers", entry_numbers);
 });
 

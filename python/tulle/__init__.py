@@ -97,13 +97,14 @@ from tulle.ops._edges import from_edges
 from tulle.schedule import create_schedule
 
 if _typing.TYPE_CHECKING:
+    from tulle import onnx as onnx
     from tulle import torch as torch
 else:
 
     def __getattr__(name: str) -> object:
-        """`tulle.torch` imports PyTorch, so it waits for its first use."""
-        if name == "torch":
-            return _importlib.import_module("tulle.torch")
+        """These import the packages of their names, so they wait for their first use."""
+        if name in ("onnx", "torch"):
+            return _importlib.import_module(f"tulle.{name}")
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 

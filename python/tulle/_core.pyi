@@ -724,16 +724,10 @@ def run_graph(
 def describe_graph(
     graph: Graph, operands: list[Any], where: _Where, /
 ) -> tuple[list[tuple[_Names, _Names, _Names]], _Names, str]: ...
-def compile_graph(
-    outputs: list[Traced],
-    operands: list[Any],
-    arguments: int,
-    name: str,
-    target: str,
-    batch: Sequence[tuple[int, int]],
-    typical: int,
-    /,
-) -> Module: ...
+def compile_module(blueprint: Any, /) -> Module: ...
+def describe_module(
+    blueprint: Any, /
+) -> tuple[list[tuple[_Names, _Names, _Names]], _Names, str]: ...
 def entry_numbers(
     first: Matrix, second: Matrix, first_turned: bool, second_turned: bool, intersects: bool, /
 ) -> tuple[Matrix, Matrix]: ...

@@ -51,7 +51,7 @@ class Planner {
     shared_ = share_temporaries(function_.final, [this](const Stmt& allocate) {
       return as<ir::Allocate>(allocate)->buffer->owner != nullptr && plannable(allocate);
     });
-    function_.plan.steps = steps_of(function_.final);
+    append(function_.final, function_.plan.steps);
     function_.plan.slot_count = frame_.size();
   }
 

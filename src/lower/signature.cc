@@ -52,9 +52,12 @@ bool schedule_reads(const te::StageNode& stage, const Tensor& tensor) {
 Signature::Signature(const std::string& name, const std::vector<Argument>& arguments,
                      const Definitions& definitions) {
   head_.name = name;
+  std::vector<Expr> conditions;
   for (const Argument& argument : arguments) {
     if (const auto* variable = std::get_if<Expr>(&argument)) {
-      add_scalar(*variable);
+      const bool is_condition =
+          variable->defined() && variable->type().is_bool() && !(*variable)->args.empty();
+      is_condition ? conditions.push_back(*variable) : add_scalar(*variable);
     } else {
       add_array(std::get<TensorArgument>(argument), definitions);
     }
@@ -68,7 +71,22 @@ Signature::Signature(const std::string& name, const std::vector<Argument>& argum
   }
   solve_sizes();
   for (const Array& array : arrays_) expect_layout(array);
+  for (const Expr& condition : conditions) add_condition(condition);
   allow_in_place(definitions);
+}
+
+void Signature::add_condition(const Expr& condition) {
+  plan::Require check{expected(condition).value, static_cast<int32_t>(head_.messages.size()), {}};
+  plan::Message message{{concat("needs ", condition, ", but ")}};
+  ir::for_each_expr(condition, [&](const Expr& node) {
+    if (as<ir::Variable>(node) == nullptr) return;
+    message.pieces.back() += concat(check.values.empty() ? "" : " and ", node, " is ");
+    message.pieces.emplace_back();
+    check.values.push_back(read_slot(frame_.slot_of(node)));
+  });
+  head_.messages.push_back(std::move(message));
+  head_.steps.push_back({std::move(check)});
+  facts_.assume(condition);
 }
 
 void Signature::add_scalar(const Expr& variable) {

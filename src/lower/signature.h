@@ -34,7 +34,8 @@ class Signature {
 
   /// What holds once the runtime has accepted the arguments.
   const ir::Analyzer& facts() const { return facts_; }
-  /// A plan with parameters and bindings, but no steps; and the slots that it uses.
+  /// A plan with parameters and bindings, whose steps check the conditions; and the slots that it
+  /// uses.
   const plan::Function& head() const { return head_; }
   const Frame& frame() const { return frame_; }
   /// The arguments, in order.
@@ -45,6 +46,7 @@ class Signature {
 
  private:
   void add_scalar(const Expr& variable);
+  void add_condition(const Expr& condition);
   void add_array(TensorArgument argument, const Definitions& definitions);
   void solve_sizes();
   bool solve(const Expr& size, const plan::Expr& found);

@@ -33,10 +33,15 @@ std::vector<int64_t> example_values(const Sketch& sketch, const std::vector<Name
   return values;
 }
 
-}  // namespace
+/// A module, before it is built.
+struct Assembly {
+  Kernel kernel;
+  const Target& target;
+  std::vector<runtime::Binding> bindings;
+};
 
-runtime::Module compile(const std::vector<Value>& arguments, const std::vector<Value>& outputs,
-                        const ModuleOptions& options, const std::vector<Lent>& operands) {
+Assembly assemble(const std::vector<Value>& arguments, const std::vector<Value>& outputs,
+                  const ModuleOptions& options, const std::vector<Lent>& operands) {
   Builder& builder = builder_of(outputs);
   const Graph graph = builder.graph(outputs);
   if (std::any_of(outputs.begin(), outputs.end(), std::mem_fn(&Value::is_sparse)))
@@ -57,7 +62,10 @@ runtime::Module compile(const std::vector<Value>& arguments, const std::vector<V
   }
   check_operands(graph, operands, free);
 
-  Sketch sketch = sketch_for_module(graph, free, builder.state().read_lengths);
+  Sketch sketch =
+      sketch_for_module(graph, free, builder.state().read_lengths, options.may_fix_axes);
+  for (size_t i = 0; i < std::min(options.input_names.size(), sketch.inputs.size()); ++i)
+    sketch.inputs[i].name = options.input_names[i];
   const Place place = place_for(operands, options.target);
   const Plan plan(sketch, example_values(sketch, free, operands), place.target);
   const Parts parts = plan.parts(operands, place, false);
@@ -92,8 +100,22 @@ runtime::Module compile(const std::vector<Value>& arguments, const std::vector<V
   std::vector<runtime::Binding> bindings;
   for (const NDArray& array : constants)
     bindings.push_back({static_cast<int>(arguments.size() + bindings.size()), array});
-  const Kernel kernel = definition.kernel(options.name, parameters);
-  return build({kernel.lower(plan.target())}, plan.target()).bind(bindings);
+  parameters.insert(parameters.end(), sketch.conditions.begin(), sketch.conditions.end());
+  return {definition.kernel(options.name, parameters), plan.target(), bindings};
+}
+
+}  // namespace
+
+runtime::Module compile(const std::vector<Value>& arguments, const std::vector<Value>& outputs,
+                        const ModuleOptions& options, const std::vector<Lent>& operands) {
+  const auto [kernel, target, bindings] = assemble(arguments, outputs, options, operands);
+  return build({kernel.lower(target)}, target).bind(bindings);
+}
+
+Description describe(const std::vector<Value>& arguments, const std::vector<Value>& outputs,
+                     const ModuleOptions& options, const std::vector<Lent>& operands) {
+  const Assembly assembly = assemble(arguments, outputs, options, operands);
+  return describe(assembly.kernel, assembly.target);
 }
 
 runtime::Module compile(const std::vector<Value>& arguments, const std::vector<Value>& outputs,

@@ -50,8 +50,8 @@ Definition::Definition(const Sketch& sketch, const Target& target, const Parts* 
 
 Defined Definition::define_input(int position, const Sketch::Input& input, const Parts* parts,
                                  const std::optional<runtime::Value>& number) {
-  const auto& [kind, dtype, sizes, order, panels] = input;
-  const std::string name = concat("input", position);
+  const auto& [kind, dtype, sizes, order, panels, given] = input;
+  const std::string name = given.empty() ? concat("input", position) : given;
   std::optional<tulle::Argument>& argument = arguments_.emplace_back();
   if (kind == Type::Kind::kMatrix) {
     std::optional<std::vector<Part>> own;

@@ -106,9 +106,11 @@ Description describe(const Graph& graph, const std::vector<Lent>& operands, cons
   }
   const Plan& plan = Plan::of(graph, orders, place.target);
   const Parts parts = plan.parts(operands, place, false);
-  const Kernel kernel = plan.kernel(Definition(plan.sketch(), plan.target(), &parts));
-  const LoweredFunction lowered = kernel.lower(plan.target());
+  return describe(plan.kernel(Definition(plan.sketch(), plan.target(), &parts)), plan.target());
+}
 
+Description describe(const Kernel& kernel, const Target& target) {
+  const LoweredFunction lowered = kernel.lower(target);
   Description description{{}, {}, lowered.text()};
   Describer describer(kernel.outputs);
   Operations written;

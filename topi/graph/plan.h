@@ -48,4 +48,6 @@ class Plan {
   Memo<std::string, runtime::Function> functions_;
 };
 
+Description describe(const Kernel& kernel, const Target& target);
+
 }  // namespace tulle::topi::graph

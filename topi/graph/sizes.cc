@@ -120,6 +120,56 @@ void Sizes::assume(const Length& length) {
   if (mode_ != Mode::kChecked) fix(length);
 }
 
+void Sizes::require(const Length& low, const Length& high) {
+  if (mode_ == Mode::kUnchecked) conditions_.push_back(to_index(low.size) <= to_index(high.size));
+}
+
+Length Sizes::lesser(const Length& a, const Length& b) {
+  a.value <= b.value ? require(a, b) : require(b, a);
+  return a.value <= b.value ? a : b;
+}
+
+Length Sizes::greater(const Length& a, const Length& b) {
+  a.value >= b.value ? require(b, a) : require(a, b);
+  return a.value >= b.value ? a : b;
+}
+
+Length Sizes::combined(const std::string& name, const Length& a, const Length& b) {
+  const Expr x = to_index(a.size);
+  int64_t value = 0;
+  if (name == "+" && !__builtin_add_overflow(a.value, b.value, &value)) return {x + b.size, value};
+  if (name == "-" && !__builtin_sub_overflow(a.value, b.value, &value)) return {x - b.size, value};
+  if (name == "*" && !__builtin_mul_overflow(a.value, b.value, &value)) return {x * b.size, value};
+  if (name != "//" || a.value < 0 || b.value < 1)
+    throw ValueError("no length can be ", a.value, " ", name, " ", b.value);
+  require(Length::of(0), a);
+  require(Length::of(1), b);
+  return {missing_length({resolved(x)}, {resolved(b.size)}), a.value / b.value};
+}
+
+Length Sizing::formula(const Attribute& given) const {
+  Lengths stack;
+  for (const Attribute& item : given.list()) {
+    const auto* name = std::get_if<std::string>(&item.contents());
+    if (name == nullptr) {
+      stack.push_back(Length::of(item.integer()));
+      continue;
+    }
+    if (stack.size() < 2) throw ValueError("a formula lacks an operand of ", *name);
+    const Length b = stack.back();
+    stack.pop_back();
+    Length& a = stack.back();
+    if (*name != "length") {
+      a = sizes.combined(*name, a, b);
+      continue;
+    }
+    const int operand = checked_axis("a formula", Attribute(a.value).axis(), count());
+    a = shapes[operand][checked_axis("a formula", Attribute(b.value).axis(), rank(operand))];
+  }
+  if (stack.size() != 1) throw ValueError("a formula must give one length");
+  return stack[0];
+}
+
 Length Sizing::length(int operand, int axis) const {
   const int d = axis < 0 ? axis + rank(operand) : axis;
   return d >= 0 && d < rank(operand) ? shapes[operand][d] : Length::of(1);

@@ -56,6 +56,16 @@ class Sizes {
   /// The code is right only for the values that the operator has checked, such as this one.
   void assume(const Length& length);
 
+  /// The code is right only while `low` is at most `high`, as it is in the call at hand.
+  void require(const Length& low, const Length& high);
+  /// Each is that of the call at hand, or `a` for a tie, and requires that it stays so.
+  Length lesser(const Length& a, const Length& b);
+  Length greater(const Length& a, const Length& b);
+  /// With "+", "-", "*" or "//". The last needs a dividend of at least 0 and a divisor above 0.
+  Length combined(const std::string& name, const Length& a, const Length& b);
+  /// What has been required, unless the caller checks the graph.
+  const std::vector<Expr>& conditions() const { return conditions_; }
+
   /// In the variables that are still free.
   Expr resolved(const Expr& size) const;
   /// The free variables in it.
@@ -74,6 +84,7 @@ class Sizes {
 
   Mode mode_;
   int parameters_ = 0;
+  std::vector<Expr> conditions_;
   std::unordered_map<const void*, Variable> variables_;
 };
 
@@ -105,6 +116,9 @@ struct Sizing {
   void broadcast(const std::vector<int>& operands, int skipped = 0);
   /// Makes constants of an operand's lengths, from axis `first` up to `end`.
   void fix(int operand, int first = 0, int end = runtime::kMaxRank);
+  /// What an attribute computes from the operands' lengths. It lists integers and operators in
+  /// postfix order: those of `combined`, and "length", which takes an operand and an axis.
+  Length formula(const Attribute& given) const;
   /// Removes an attribute.
   Attribute take(std::string_view name);
   void give(const Length& length) { lengths.push_back(length.size); }

@@ -1,6 +1,7 @@
 #include "graph/sketch.h"
 
 #include <algorithm>
+#include <set>
 
 #include "graph/spelling.h"
 #include "tulle/te/values.h"
@@ -81,6 +82,12 @@ class Sketcher {
     for (Sketch::Step& step : sketch.steps) {
       for (Expr& size : step.lengths) size = settle(size);
     }
+    std::set<std::string> listed;
+    for (const Expr& condition : sizes_.conditions()) {
+      if (sizes_.variables_in(condition).empty()) continue;
+      const Expr settled = settle(condition);
+      if (listed.insert(concat(settled)).second) sketch.conditions.push_back(settled);
+    }
     return sketch;
   }
 
@@ -149,7 +156,8 @@ bool Sketch::takes_indices() const {
 std::string Sketch::key() const {
   std::string bytes;
   spell(bytes, static_cast<int64_t>(inputs.size()));
-  for (const auto& [kind, dtype, sizes, order, panels] : inputs) {
+  for (const auto& [kind, dtype, sizes, order, panels, name] : inputs) {
+    spell(bytes, std::string_view(name));
     spell(bytes, Type{kind, {order.begin(), order.end()}, dtype});
     spell_sizes(bytes, sizes);
     spell(bytes, int64_t{panels.axis});
@@ -164,6 +172,7 @@ std::string Sketch::key() const {
     spell_sizes(bytes, lengths);
   }
   spell(bytes, outputs);
+  spell_sizes(bytes, conditions);
   for (const Expr& variable : variables) spell(bytes, typical_value(variable).value_or(0));
   return bytes;
 }
@@ -176,7 +185,7 @@ Sketch sketch_for_calls(const Graph& graph, const std::vector<Order>& orders) {
 }
 
 Sketch sketch_for_module(const Graph& graph, const std::vector<NamedAxis>& free,
-                         const std::vector<std::pair<Ref, int>>& read) {
+                         const std::vector<std::pair<Ref, int>>& read, bool may_fix) {
   Sketcher sketcher(graph, Sizes::Mode::kUnchecked, {});
   Sizes& sizes = sketcher.sizes();
   std::map<std::string, Length> variables;
@@ -198,7 +207,7 @@ Sketch sketch_for_module(const Graph& graph, const std::vector<NamedAxis>& free,
   for (size_t i = 0; i < holders.size(); ++i)
     sizes.fix(sketcher.length(holders[i], read[i].second));
   for (const auto& [name, length] : variables) {
-    if (sizes.variables_in(length.size).empty())
+    if (!may_fix && sizes.variables_in(length.size).empty())
       throw ValueError("an operator, such as a slice, needs to know the ", name, " size");
   }
   return sketcher.finish(false);

@@ -24,6 +24,8 @@ struct Sketch {
     Shape sizes;
     Order order;
     Panels panels = {};
+    /// Empty for one that is called by its position.
+    std::string name = {};
   };
 
   /// A node that the outputs need. It keeps its position.
@@ -41,6 +43,8 @@ struct Sketch {
   /// Those that the sizes mention, and their values in the graph.
   std::vector<Expr> variables;
   std::vector<int64_t> values;
+  /// What the variables of a module must satisfy.
+  std::vector<Expr> conditions = {};
 
   /// Whether a definition uses elements as subscripts. Shapes keep all others in range, and a
   /// matrix was checked when it was made.
@@ -62,8 +66,9 @@ struct NamedAxis {
 };
 
 /// For a module, in which only `free` are variables. `read` are the values and their axes whose
-/// lengths the graph holds as numbers. Throws ValueError if a free axis must be a constant.
+/// lengths the graph holds as numbers. Unless it `may_fix` one, it throws ValueError if a free axis
+/// must be a constant.
 Sketch sketch_for_module(const Graph& graph, const std::vector<NamedAxis>& free,
-                         const std::vector<std::pair<Ref, int>>& read);
+                         const std::vector<std::pair<Ref, int>>& read, bool may_fix);
 
 }  // namespace tulle::topi::graph

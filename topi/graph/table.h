@@ -125,6 +125,7 @@ void add_attention(Table& table);
 void add_elementwise(Table& table);
 void add_images(Table& table);
 void add_indexing(Table& table);
+void add_lengths(Table& table);
 void add_level1(Table& table);
 void add_lines(Table& table);
 void add_matrices(Table& table);

@@ -27,8 +27,8 @@ struct TensorArgument {
   Shape shape;
 };
 
-/// A tensor, or a variable to be passed as a scalar. Sizes that the shapes of the tensors
-/// determine need not be passed.
+/// A tensor, or a variable to be passed as a scalar. Sizes that the tensors' shapes determine need
+/// not be passed. A comparison of sizes is no parameter, but a condition that each call checks.
 using Argument = std::variant<TensorArgument, Expr>;
 
 }  // namespace tulle

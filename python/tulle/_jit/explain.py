@@ -38,10 +38,16 @@ def _text(name: str, target: str, kernels: list[Kernel], calls: list[str]) -> st
     return "\n".join(lines + [f"     a library computes {call}" for call in calls])
 
 
-def explain(name: str, graph: Graph, operands: list[Any], target: str | None) -> Explanation:
-    place = choose(operands, target)
-    found, calls, ir = _core.describe_graph(graph, list(map(arrays.detached, operands)), place)
+def explanation(name: str, target: str, described: Any, appendix: str = "") -> Explanation:
+    """Of what the extension has described."""
+    found, calls, ir = described
     kernels = [Kernel(*map(tuple, parts)) for parts in found]
-    result = Explanation(_text(name, place.target, kernels, calls))
+    result = Explanation(_text(name, target, kernels, calls) + appendix)
     result.kernels, result.ir = kernels, ir.rstrip("\n")
     return result
+
+
+def explain(name: str, graph: Graph, operands: list[Any], target: str | None) -> Explanation:
+    place = choose(operands, target)
+    described = _core.describe_graph(graph, list(map(arrays.detached, operands)), place)
+    return explanation(name, place.target, described)

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import itertools
-import re
 import warnings
 from collections.abc import Callable, Collection, Iterator
 from typing import Any, NamedTuple
 
 from tulle import _core, error
 from tulle._arrays import detached
+from tulle._jit.blueprint import Blueprint, FreeAxis, symbol
 from tulle._jit.free_length import FreeLength
 from tulle._jit.graph import Graph, Listing, Spec, all_lengths, unused_length
 from tulle._jit.run import choose
@@ -79,8 +79,9 @@ class _Example(NamedTuple):
     target: str
 
     def compile(self, outputs: list[Traced], axes: Axes = (), typical: int = 0) -> _core.Module:
-        given = (self.operands, self.arguments, _symbol(self.name), self.target)
-        return _core.compile_graph(outputs, *given, axes, typical)
+        free = [FreeAxis(*pair, "batch", typical) for pair in axes]
+        given = (self.operands, self.arguments, self.target)
+        return _core.compile_module(Blueprint(symbol(self.name), outputs, *given, free))
 
 
 def _candidates(arguments: tuple[Spec, ...]) -> Iterator[Axes]:
@@ -136,11 +137,6 @@ def _compile(example: _Example, outputs: list[Traced]) -> _core.Module:
     if warning:
         warnings.warn(warning, stacklevel=4)
     return module
-
-
-def _symbol(name: str) -> str:
-    letters = re.sub(r"[^0-9A-Za-z_]", "_", name.strip("<>"))
-    return letters if re.match(r"[A-Za-z_]", letters) else f"_{letters}"
 
 
 def write(path: Any, name: str, follow: Follow, target: str | None) -> None:

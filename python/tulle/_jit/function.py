@@ -31,7 +31,7 @@ class Jitted:
         self._function = function
         self._name: str = getattr(function, "__name__", type(function).__name__)
         self._where = f"{self._name}: an argument"
-        self._target = _text(target, "jit: target")
+        self._target = target_text(target, "jit: target")
         self._trusted: Trusted = weakref.WeakValueDictionary()
 
     def _follow(self, trace: Trace, arguments: Any, keywords: Any) -> Any:
@@ -114,14 +114,14 @@ class Jitted:
             _expect.path(path, "export: path"),
             self._name,
             lambda trace: self._follow(trace, arguments, keywords),
-            _text(target, "export: target") or self._target,
+            target_text(target, "export: target") or self._target,
         )
 
     def __repr__(self) -> str:
         return f"<tulle.jit {self._name}>"
 
 
-def _text(target: object, where: str) -> str | None:
+def target_text(target: object, where: str) -> str | None:
     return None if target is None else str(_given(target, where))
 
 
@@ -139,7 +139,7 @@ def jit(function: Callable[..., Any] | None = None, *, target: str | Target | No
     enclosing target or this CPU.
     """
     if function is None:
-        return functools.partial(jit, target=_text(target, "jit: target"))
+        return functools.partial(jit, target=target_text(target, "jit: target"))
     if not callable(function):
         raise error.TypeError(
             f"jit: function must be callable, but got {type(function).__name__}. "

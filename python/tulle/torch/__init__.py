@@ -12,6 +12,7 @@ except ModuleNotFoundError as _cause:
 from tulle._tracers import operators as _operators_of_graphs  # noqa: F401  Saved programs name them.
 from tulle.torch import _averaging  # noqa: F401  It wraps a method of AveragedModel.
 from tulle.torch._attention import SparseMultiheadAttention
+from tulle.torch._compile import Compiled, compile
 from tulle.torch._convolution import SparseConv2d
 from tulle.torch._layer import SparseLayer
 from tulle.torch._linear import SparseConv1D, SparseLinear
@@ -21,6 +22,7 @@ from tulle.torch._sparsify import sparsify
 from tulle.torch._state import compact_state_dict
 
 __all__ = [
+    "Compiled",
     "Decision",
     "Report",
     "SparseConv1D",
@@ -29,6 +31,7 @@ __all__ = [
     "SparseLinear",
     "SparseMultiheadAttention",
     "compact_state_dict",
+    "compile",
     "dense_gradients",
     "masks",
     "sparsify",

@@ -10,7 +10,8 @@
 
 namespace tulle::runtime {
 
-void Call::fail(int32_t message, const int64_t* values, size_t count) const {
+void fail_check(const plan::Function& function, int32_t message, const int64_t* values,
+                size_t count) {
   const std::vector<std::string>& pieces = function.messages.at(message).pieces;
   CHECK_LE(pieces.size(), count + 1) << "a message has more holes than values";
   std::string text = function.name + ": ";

@@ -22,13 +22,14 @@ struct Call {
 
   int64_t value_of(const plan::Expr& expr) const { return evaluate(expr, frame, function); }
 
-  /// Throws the function's message number `message` as a ValueError, with `values` in its holes.
-  [[noreturn]] void fail(int32_t message, const int64_t* values, size_t count) const;
-
   /// Throws MemoryError. `bytes` is empty or negative for a size that overflowed.
   [[noreturn]] void fail_to_allocate(std::optional<int64_t> bytes,
                                      const std::string& purpose) const;
 };
+
+/// Throws the function's message number `message` as a ValueError, with `values` in its holes.
+[[noreturn]] void fail_check(const plan::Function& function, int32_t message, const int64_t* values,
+                             size_t count);
 
 /// The GPU that holds the first of the arguments that is on one.
 std::optional<Device> gpu_among(const Value* arguments, int count);

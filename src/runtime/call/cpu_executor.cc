@@ -47,7 +47,7 @@ class CpuExecutor final : public Executor {
     if (failure->code == kKernelOutOfMemory) {
       call_.fail_to_allocate(failure->values[0], "a kernel's scratch space");
     }
-    call_.fail(failure->code, failure->values.data(), failure->values.size());
+    fail_check(call_.function, failure->code, failure->values.data(), failure->values.size());
   }
 
   void launch(const plan::LaunchGrid& /*launch*/) override {

@@ -32,7 +32,7 @@ class Interpreter {
 
   void run(const plan::Require& require) {
     if (value_of(require.condition) != 0) return;
-    call_.fail(require.message, values_of(require.values), require.values.size());
+    fail_check(call_.function, require.message, values_of(require.values), require.values.size());
   }
 
   void run(const plan::Allocate& allocate) {

@@ -144,7 +144,8 @@ class GpuExecutor final : public Executor {
     if (failure.call != number_) return;
     // The kernels still queued end at once, but only until another call's failure replaces this.
     session_.wait();
-    call_.fail(static_cast<int32_t>(failure.message), failure.values, kMaxMessageValues);
+    fail_check(call_.function, static_cast<int32_t>(failure.message), failure.values,
+               kMaxMessageValues);
   }
 
   const Call& call_;

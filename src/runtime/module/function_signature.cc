@@ -4,6 +4,7 @@
 
 #include "runtime/arrays/layout.h"
 #include "runtime/call/arguments.h"
+#include "runtime/call/call.h"
 #include "runtime/call/evaluate.h"
 #include "runtime/program.h"
 #include "tulle/base/error.h"
@@ -36,6 +37,11 @@ class SizeSolver {
     } while (std::any_of(lengths_.begin(), lengths_.end(),
                          [&](const Length& length) { return solve_for_open_size(length); }));
     for (const Length& length : lengths_) check(length);
+    for (const plan::Step& step : function_.steps) {
+      const auto* require = std::get_if<plan::Require>(&step.action);
+      if (require == nullptr) break;
+      check(*require);
+    }
   }
 
   Shape shape_of(int position) const {
@@ -154,6 +160,13 @@ class SizeSolver {
     const bool is_literal = wanted.text.empty() || wanted.text == std::to_string(value);
     fail<ValueError>(length.position, "must have length ", is_literal ? "" : wanted.text + " = ",
                      value, " on axis ", length.axis, ", but has ", length.found);
+  }
+
+  void check(const plan::Require& require) const {
+    if (!open_slots(require.condition).empty() || value_of(require.condition) != 0) return;
+    std::vector<int64_t> values;
+    for (const plan::Expr& value : require.values) values.push_back(value_of(value));
+    fail_check(function_, require.message, values.data(), values.size());
   }
 
   const plan::Function& function_;

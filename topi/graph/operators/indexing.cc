@@ -1,10 +1,12 @@
 // Operators that pick elements, or surround them with others.
 #include <algorithm>
+#include <numeric>
 
 #include "expect.h"
 #include "graph/operators/parts.h"
 #include "shapes.h"
 #include "tulle/runtime/operands.h"
+#include "tulle/topi/elementwise.h"
 #include "tulle/topi/padding.h"
 #include "tulle/topi/sparse.h"
 #include "tulle/topi/transform.h"
@@ -45,6 +47,31 @@ bool is_whole(const Attribute& slice) {
   return std::all_of(parts.begin(), parts.end(), std::mem_fn(&Attribute::is_none));
 }
 
+/// Gives the first place and the count of a slice whose bounds are formulas, or none. The code then
+/// serves all lengths for which the bounds have the same signs and are cut off in the same way.
+int64_t relate_formulas(Sizing& node, const Attribute::List& parts, const Length& length) {
+  const int64_t step = std::clamp<int64_t>(parts[2].integer(), -INT32_MAX, INT32_MAX);
+  if (step == 0) throw ValueError("the step of a slice must not be 0");
+  Sizes& sizes = node.sizes;
+  const int64_t low = step > 0 ? 0 : -1;
+  const Length high{length.size + low, length.value + low};
+  const auto bound = [&](const Attribute& given, bool is_start) {
+    if (given.is_none()) return is_start == (step > 0) ? Length::of(low) : high;
+    const Length place = node.formula(given);
+    if (place.value >= 0) return sizes.lesser(sizes.greater(place, Length::of(0)), high);
+    sizes.require(place, Length::of(-1));
+    return sizes.greater({length.size + place.size, length.value + place.value}, Length::of(low));
+  };
+  const Length first = bound(parts[0], true);
+  const Length last = bound(parts[1], false);
+  const auto [from, to] = step > 0 ? std::pair(first, last) : std::pair(last, first);
+  const Length span = sizes.greater({to.size - from.size, to.value - from.value}, Length::of(0));
+  const int64_t stride = std::abs(step);
+  node.give(first);
+  node.give({(span.size + (stride - 1)) / stride, (span.value + stride - 1) / stride});
+  return step;
+}
+
 /// The definition gets the first place and the count of each axis, and the attribute "steps".
 void relate_slice(Sizing& node) {
   const Attribute slices = node.take("slices");
@@ -52,6 +79,10 @@ void relate_slice(Sizing& node) {
   for (const Attribute& slice : slices.list(node.rank(0))) {
     const auto axis = static_cast<int>(steps.size());
     const Length length = node.length(0, axis);
+    if (is_formula(slice.list(3)[0]) || is_formula(slice.list(3)[1])) {
+      steps.push_back(relate_formulas(node, slice.list(), length));
+      continue;
+    }
     const auto [first, count, step] = Range::of(slice, length.value);
     const Attribute& start = slice.list()[0];
     // A constant start on an inner axis tells how the loads are aligned.
@@ -108,6 +139,38 @@ Results define_take(C call) {
   const Attribute& axis = call["axis"];
   return topi::take(call.x(), call.x(1),
                     axis.is_none() ? std::nullopt : std::optional(axis.axis()));
+}
+
+void relate_gather(Sizing& node) {
+  std::vector<int> indices(node.count() - 1);
+  std::iota(indices.begin(), indices.end(), 1);
+  node.broadcast(indices);
+}
+
+/// NumPy's x[i, j, ...], with an array of integers for each leading axis.
+Results define_gather(C call) {
+  const Tensor& x = call.x();
+  const int count = call.count() - 1;
+  if (count > x.rank())
+    throw ValueError("gather: there are ", count, " subscripts for ", x.rank(), " axes");
+  std::vector<Shape> shapes;
+  for (int i = 1; i <= count; ++i) {
+    if (!call.x(i).dtype().is_signed())
+      throw TypeError("gather: indices must be signed integers, but are ", call.x(i).dtype());
+    shapes.push_back(call.x(i).shape());
+  }
+  const Shape outer = broadcast_shape(shapes, "gather");
+  const auto element = [&](At at) {
+    const auto rest = at.begin() + std::ptrdiff_t(outer.size());
+    std::vector<Expr> subscripts;
+    for (int d = 0; d < count; ++d) {
+      const Expr index =
+          to_index(call.x(d + 1)(broadcast_subscripts(shapes[d], {at.begin(), rest})));
+      subscripts.push_back(select(index < 0, index + x.shape()[d], index));
+    }
+    return x(joined(subscripts, {rest, at.end()}));
+  };
+  return compute(joined(outer, {x.shape().begin() + count, x.shape().end()}), element, "gather");
 }
 
 Value of_take(S s) {
@@ -256,7 +319,7 @@ void add_indexing(Table& table) {
   };
   table.insert(
       table.end(),
-      {{"slice", "d", "slices", relate_slice, define_slice, {of_slice}},
+      {{"slice", "d*", "slices", relate_slice, define_slice, {of_slice, nullptr}},
        {"take_backward", "aa", "length axis", nullptr, nullptr, {}, expand_take_backward},
        {"pad",
         "d|d*",
@@ -268,6 +331,7 @@ void add_indexing(Table& table) {
           return apply("pad", {s.dy()}, s.attributes);
         }}}});
   for (Operator op : {Operator{"take", "dd", "axis", nullptr, define_take, {of_take, nullptr}},
+                      Operator{"gather", "dd*", "", relate_gather, define_gather},
                       Operator{"add_rows_at",
                                "dd",
                                "length",

@@ -27,6 +27,11 @@ Side side_of(const Attributes& attributes);
 ProductOptions options_of(const Attributes& attributes);
 DataType sparse_product_type(const Value& matrix, const Value& dense);
 
+/// Whether an item of an attribute is a formula of lengths, and no plain number.
+inline bool is_formula(const Attribute& item) {
+  return std::holds_alternative<Attribute::List>(item.contents());
+}
+
 /// Python's `x[start:stop:step]` along one axis.
 Value sliced(const Value& x, int axis, std::optional<int64_t> start, std::optional<int64_t> stop,
              int64_t step = 1);

@@ -66,7 +66,7 @@ void relate_sparse(Sizing& node) {
   const int rank = node.rank(1);
   node.equal(node.length(0, side == Side::kRight ? 0 : 1), node.length(1, summed_axis(side, rank)));
   // An epilogue joins a product with batch axes if all but the first of those are constants.
-  if (side == Side::kRight) node.fix(1, 1, rank - 1);
+  if (side == Side::kRight && node.sizes.is_checked()) node.fix(1, 1, rank - 1);
 }
 
 Results define_sparse(C call) {

@@ -1,6 +1,7 @@
 // Operators that give elements another shape.
 //
-// In the attribute "shape", an item that is none stands for the operand's length on that axis.
+// In the attribute "shape", an item that is none stands for the operand's length on that axis, and
+// one that is a list is a formula (Sizing::formula), for which further operands lend their lengths.
 #include "shapes.h"
 
 #include <algorithm>
@@ -37,7 +38,9 @@ Lengths take_shape(Sizing& node) {
   for (const Attribute& item : given.list()) {
     const auto axis = static_cast<int>(shape.size());
     if (item.is_none()) checked_axis("shape", axis, node.rank(0));
-    shape.push_back(item.is_none() ? node.length(0, axis) : Length{{}, item.integer()});
+    shape.push_back(item.is_none()     ? node.length(0, axis)
+                    : is_formula(item) ? node.formula(item)
+                                       : Length{{}, item.integer()});
   }
   return shape;
 }
@@ -83,7 +86,7 @@ Results define_reshape(C call) {
 void relate_reshape(Sizing& node) {
   const Lengths& from = node.shapes[0];
   Lengths to = take_shape(node);
-  const auto is_open = [](const Length& length) { return length.value == -1; };
+  const auto is_open = [](const Length& x) { return x.value == -1 && !x.size.defined(); };
   const auto open = static_cast<size_t>(std::find_if(to.begin(), to.end(), is_open) - to.begin());
   const Lengths given = to;
   const int64_t count = product_of(from).value_or(0);
@@ -92,7 +95,10 @@ void relate_reshape(Sizing& node) {
   if (!are_positive || product_of(to) != count) {
     // It has no elements, or the definition will say what is wrong.
     node.fix(0);
-    for (const Length& length : given) node.give(Length::of(length.value));
+    for (const Length& length : given) {
+      if (length.size.defined()) node.sizes.fix(length);
+      node.give(Length::of(length.value));
+    }
     return;
   }
   node.attributes.set("is_related", true);
@@ -214,15 +220,18 @@ Value with_merged_axes(const Value& x, const std::vector<int>& ends) {
 void add_shapes(Table& table) {
   table.insert(
       table.end(),
-      {{"reshape", "d", "shape", relate_reshape, define_reshape, {[](S s) {
-          return reshaped_like(s.dy(), s.x());
-        }}},
+      {{"reshape",
+        "d*",
+        "shape",
+        relate_reshape,
+        define_reshape,
+        {[](S s) { return reshaped_like(s.dy(), s.x()); }, nullptr}},
        {"broadcast_to",
-        "d",
+        "d*",
         "shape",
         relate_broadcast,
         [](C call) { return broadcast_to(call.x(), call.lengths); },
-        {passed}},
+        {passed, nullptr}},
        {"transpose",
         "d",
         "axes",

@@ -29,6 +29,10 @@ struct ModuleOptions {
   /// As in `place_for`. It need not be able to run here.
   std::string target;
   std::vector<FreeAxis> free_axes;
+  /// Whether a free axis that an operator needs to know keeps the example's length.
+  bool may_fix_axes = false;
+  /// For messages and the signature: those of the first inputs, or empty ones.
+  std::vector<std::string> input_names = {};
 };
 
 /// A function that takes the arrays `arguments`, which are inputs, and then an array for each of
@@ -84,5 +88,8 @@ struct Description {
 
 /// It compiles nothing, and needs no device.
 Description describe(const Graph& graph, const std::vector<Lent>& operands, const Place& place);
+/// Of the module that `compile` would give.
+Description describe(const std::vector<Value>& arguments, const std::vector<Value>& outputs,
+                     const ModuleOptions& options, const std::vector<Lent>& operands);
 
 }  // namespace tulle::topi::graph

@@ -1,0 +1,42 @@
+"""The constant factor of a product or a convolution."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tulle._files.from_any import sparse
+from tulle._matrix.matrix import SparseMatrix
+from tulle.onnx._nodes import Array
+
+# Above these shares of non-zeros, the dense kernel is the faster one.
+_DENSEST_PRODUCT = 0.6
+_DENSEST_FILTER = 0.4
+
+
+class Weight(NamedTuple):
+    name: str
+    shape: tuple[int, ...]
+    nonzeros: int
+    # The array; or if it is pruned enough, a matrix with a row for each item of the first axis.
+    value: Array | SparseMatrix
+
+    @staticmethod
+    def of(name: str, array: Array, is_filter: bool) -> Weight:
+        nonzeros = int(np.count_nonzero(array))
+        limit = _DENSEST_FILTER if is_filter else _DENSEST_PRODUCT
+        if (array.ndim > 2 if is_filter else array.ndim == 2) and nonzeros < limit * array.size:
+            rows = array.reshape(len(array), -1)
+            matrix = sparse(rows.T).T if rows.flags.f_contiguous else sparse(rows)
+            return Weight(name, array.shape, nonzeros, matrix)
+        return Weight(name, array.shape, nonzeros, array)
+
+    @property
+    def is_sparse(self) -> bool:
+        return isinstance(self.value, SparseMatrix)
+
+
+def factor(operand: Any) -> Any:
+    """What `tulle.ops` takes for an operand that may be a weight."""
+    return operand.value if isinstance(operand, Weight) else operand
