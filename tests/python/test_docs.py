@@ -32,8 +32,8 @@ def test_examples_run_and_print_what_is_shown(page, capsys, monkeypatch, tmp_pat
     namespace = {"__name__": "__main__"}
     for example in EXAMPLE.finditer(text):
         code, shown = example.groups()
-        if re.search(r"^import (tulle\.)?torch\b", code, re.M):
-            pytest.importorskip("torch")
+        for package in re.findall(r"^import (?:tulle\.)?(onnx|torch)\b", code, re.M):
+            pytest.importorskip(package)
         line = text.count("\n", 0, example.start(1))
         exec(compile("\n" * line + code, page, "exec"), namespace)  # Tracebacks show page lines.
         printed = capsys.readouterr().out

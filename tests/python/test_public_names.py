@@ -14,14 +14,14 @@ import pytest
 import tulle
 
 DOCS = Path(__file__).parents[2] / "docs"
-HAS_TORCH = importlib.util.find_spec("torch") is not None
+ABSENT = [name for name in ("onnx", "torch") if importlib.util.find_spec(name) is None]
 
 
 def public_modules(package):
     yield package
     names = {found.name for found in pkgutil.iter_modules(getattr(package, "__path__", []))}
     for name in names:
-        if name[0] != "_" and (HAS_TORCH or name != "torch"):
+        if name[0] != "_" and name not in ABSENT:
             yield from public_modules(importlib.import_module(f"{package.__name__}.{name}"))
     for name in set(package.__all__) - names:
         if inspect.ismodule(member := getattr(package, name)):
@@ -42,7 +42,7 @@ def test_the_manual_has_every_public_name():
     assert not missing
 
 
-@pytest.mark.skipif(not HAS_TORCH, reason="PyTorch is not installed")
+@pytest.mark.skipif("torch" in ABSENT, reason="PyTorch is not installed")
 def test_optional_libraries_are_imported_at_their_first_use():
     code = (
         "import sys, tulle; tulle.mpi.scatter; print({'torch', 'mpi4py'} & sys.modules.keys(), "

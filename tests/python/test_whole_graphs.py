@@ -59,7 +59,9 @@ def test_a_lookup_is_checked_beside_a_product_that_needs_no_check(target, rng):
     layer = tulle.jit(lambda ids: ops.take(table, ids, axis=0) @ W.T, target=target)
     ids = rng.integers(0, 30, 40)
     assert_close(layer(ids), table[ids] @ w.T)
-    checks = [line for line in layer.explain(ids).ir.splitlines() if line.lstrip().startswith("check ")]
+    checks = [
+        line for line in layer.explain(ids).ir.splitlines() if line.lstrip().startswith("check ")
+    ]
     assert checks
     assert not any("columns" in line or "indices" in line for line in checks)
     ids[17] = 30

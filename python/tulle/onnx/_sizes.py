@@ -72,7 +72,7 @@ class Size:
         return int(self) / int(other)
 
     def __pow__(self, exponent: int) -> Any:
-        return math.prod([self] * exponent)  # type: ignore[list-item]
+        return math.prod([self] * exponent)
 
     def __neg__(self) -> Size:
         return cast(Size, 0 - self)

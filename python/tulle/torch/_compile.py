@@ -95,7 +95,7 @@ def compile(
     *,
     target: str | Target | None = None,
 ) -> Compiled:
-    """Makes one Tulle graph of `module(*args, **kwargs)`, from a copy of its weights as they are now.
+    """Makes one Tulle graph of `module(*args, **kwargs)`, from a copy of its present weights.
 
     Zeros in the weights are taken as pruned. Lengths of the tensors stay free, where the module
     allows it. `target` is as in `tulle.onnx.load`.

@@ -9,7 +9,7 @@ import logging
 import math
 import tempfile
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -39,7 +39,8 @@ class _OnTensors(torch.nn.Module):  # type: ignore[misc]
     def __init__(self, module: torch.nn.Module, example: Flat, note: Any) -> None:
         super().__init__()
         self.module = module
-        self.parts = lambda: (example, note)  # The exporter must not look inside them.
+        # The exporter must not look inside them.
+        self.parts: Callable[[], Any] = lambda: (example, note)
 
     def forward(self, *tensors: Any) -> list[Any]:
         example, note = self.parts()
