@@ -8,7 +8,9 @@
 #include "codegen/llvm/machine.h"
 #include "driver/gpu_target.h"
 #include "tulle/base/error.h"
+#include "tulle/base/process.h"
 #include "tulle/driver/build.h"
+#include "tulle/driver/processor.h"
 
 namespace tulle {
 namespace {
@@ -157,6 +159,16 @@ Target make_target(const std::string& text) {
   } catch (const ValueError& error) {
     throw ValueError("target '", text, "': ", error.what());
   }
+}
+
+DotInstructions dot_instructions(const Target& target) {
+  DotInstructions dots;
+  dots.mixed_bytes = dots.like_bytes = target.is_cuda();
+#if TULLE_USE_LLVM
+  const ProcessGuard guard;
+  if (!target.is_cuda() && !target.triple.empty()) dots = codegen::abilities_of(target).dots;
+#endif
+  return dots;
 }
 
 }  // namespace tulle

@@ -2,7 +2,9 @@
 #include <map>
 #include <numeric>
 
+#include "ir/dot_product.h"
 #include "ir/fold.h"
+#include "ir/patterns.h"
 #include "lower/names.h"
 #include "lower/passes.h"
 
@@ -103,6 +105,7 @@ class RunTransposer {
   /// Finds the loads that are certain to happen, and so may happen earlier.
   void collect(const Expr& expr, const ir::BufferSet& written) {
     if (!expr->reads_memory || !seen_.insert(expr.get()).second) return;
+    if (const auto* sum = as<ir::Binary>(expr)) leave_words_alone(*sum);
     const bool lazy = as<ir::Select>(expr) != nullptr && !expr->args[0].type().is_vector();
     for (size_t i = 0; i < (lazy ? 1 : expr->args.size()); ++i) collect(expr->args[i], written);
     const auto* load = as<ir::Load>(expr);
@@ -121,6 +124,16 @@ class RunTransposer {
     });
     if (block == blocks_.end()) block = blocks_.insert(block, wanted);
     block->columns[base.constant].push_back(expr);
+  }
+
+  /// A dot product takes the adjacent factors of each lane as they lie.
+  void leave_words_alone(const ir::Binary& sum) {
+    const std::optional<ir::DotProduct> dot = ir::as_dot_product(sum);
+    if (!dot) return;
+    for (const std::vector<Expr>& factors : {dot->a, dot->b}) {
+      if (!ir::adjacent_factors(factors).defined()) continue;
+      for (const Expr& factor : factors) seen_.insert(ir::without_broadcast(factor).get());
+    }
   }
 
   void transpose_columns(const Block& block) {

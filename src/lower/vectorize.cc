@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "ir/dot_product.h"
 #include "ir/fold.h"
 #include "ir/simplify.h"
 #include "lower/passes.h"
@@ -24,6 +25,26 @@ int lanes_for(const ir::For& loop, const Target& target) {
   return lanes;
 }
 
+/// The buffers that get dot products of bytes which lie side by side along a vectorized loop.
+ir::BufferSet sums_of_byte_rows(const Stmt& body) {
+  ir::BufferSet buffers;
+  ir::for_each_stmt(body, [&](const Stmt& node) {
+    const auto* loop = as<ir::For>(node);
+    if (loop == nullptr || loop->loop_kind != LoopKind::kVectorized) return;
+    const auto* store = as<ir::Store>(loop->body());
+    const auto* sum = store != nullptr ? as<ir::Binary>(store->value()) : nullptr;
+    const std::optional<ir::DotProduct> dot =
+        sum != nullptr ? ir::as_dot_product(*sum) : std::nullopt;
+    const auto is_row = [&](const Expr& factor) {
+      const auto* load = as<ir::Load>(factor);
+      return load != nullptr && ir::Linear::of(load->offset()).coefficient_of(loop->variable) == 1;
+    };
+    if (dot && dot->is_of_bytes() && (is_row(dot->a[0]) || is_row(dot->b[0])))
+      buffers.insert(store->buffer.get());
+  });
+  return buffers;
+}
+
 /// Whether a loop of two vectors is better run as one of twice the width. A math function is a long
 /// chain of instructions, and those of the two halves then alternate. A register tile, whose
 /// offsets are constants, must be cut into the same vectors everywhere.
@@ -44,7 +65,8 @@ bool gains_from_pairing(const ir::For& loop) {
 
 class Vectorizer {
  public:
-  Vectorizer(const Target& target, ir::Analyzer& analyzer) : target_(target), analyzer_(analyzer) {}
+  Vectorizer(const Target& target, ir::Analyzer& analyzer, ir::BufferSet byte_sums)
+      : target_(target), analyzer_(analyzer), byte_sums_(std::move(byte_sums)) {}
 
   Stmt vectorize(const Stmt& stmt) {
     const auto* loop = as<ir::For>(stmt);
@@ -52,7 +74,7 @@ class Vectorizer {
       return ir::map_stmts_with_facts(stmt, analyzer_,
                                       [this](const Stmt& child) { return vectorize(child); });
     }
-    const int lanes = lanes_for(*loop, target_);
+    const int lanes = works_on_bytes(*loop) ? target_.vector_bytes : lanes_for(*loop, target_);
     const Expr extent = analyzer_.simplify(loop->end() - loop->begin());
     if (!target_.is_cuda() && ir::as_integer(extent) == 2 * lanes && gains_from_pairing(*loop))
       return widen(*loop, loop->begin(), 2 * lanes);
@@ -70,6 +92,14 @@ class Vectorizer {
   }
 
  private:
+  /// A dot product takes whole registers of bytes, and its sums are cut alike in every loop.
+  bool works_on_bytes(const ir::For& loop) const {
+    const auto* store = as<ir::Store>(loop.body());
+    return store != nullptr && !byte_sums_.empty() &&
+           (byte_sums_.count(store->buffer.get()) != 0 ||
+            (as<ir::Load>(store->value()) != nullptr && ir::reads_any(store->value(), byte_sums_)));
+  }
+
   /// Covers `extent` iterations from `first`, which are at most `bound`.
   Stmt vectors(const ir::For& loop, const Expr& first, const Expr& extent, int64_t bound,
                int lanes) {
@@ -98,13 +128,15 @@ class Vectorizer {
 
   const Target& target_;
   ir::Analyzer& analyzer_;
+  ir::BufferSet byte_sums_;
 };
 
 }  // namespace
 
 Stmt vectorize_loops(const Stmt& body, const Target& target, ir::Analyzer known) {
   known.set_changing_buffers(ir::written_buffers(body));
-  return Vectorizer(target, known).vectorize(body);
+  return Vectorizer(target, known, target.is_cuda() ? ir::BufferSet() : sums_of_byte_rows(body))
+      .vectorize(body);
 }
 
 }  // namespace tulle::lowering

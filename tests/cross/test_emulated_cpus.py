@@ -118,6 +118,33 @@ def test_a_layer_with_bound_weights_takes_any_width(tmp_path, operator, dtype):
     Product(tmp_path, ARM, operator, 75, dtype, layer=True).check(arm())
 
 
+@pytest.mark.parametrize("density", [0.1, 1])
+@pytest.mark.parametrize(
+    "types", [("int8", "uint8"), ("int8", "int8"), ("uint8", "uint8")], ids=str
+)
+@pytest.mark.parametrize(
+    ("target", "machine"),
+    [
+        (ARM, arm()),
+        (f"{ARM} -mcpu=neoverse-n1", arm("neoverse-n1")),
+        (f"{ARM} -mattr=+dotprod,+i8mm", arm("max")),
+        ("llvm -mcpu=x86-64-v2", x86("Nehalem")),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_products_of_bytes_are_exact(tmp_path, target, machine, types, density):
+    rng = np.random.default_rng(0)
+    w, x = (
+        rng.choice([np.iinfo(dtype).min, 3, np.iinfo(dtype).max], (rows, COLUMNS)).astype(dtype)
+        for rows, dtype in zip((ROWS, 75), types, strict=True)
+    )
+    w[w == 0] = 1
+    w *= rng.random(w.shape) < density
+    A = tulle.sparse(w)
+    tulle.jit(lambda x: x @ A.T).export(tmp_path / "module.so", x, target=target)
+    check(machine, tmp_path, [x], x.astype(np.int64) @ w.T, "int32", 0)
+
+
 @pytest.mark.parametrize(("operator", "width"), [("spmm", None), ("sparse_dense", 32)])
 @pytest.mark.parametrize(
     ("array", "value", "words"), [(2, COLUMNS, f"indices[9] is {COLUMNS}"), (3, -1, "indptr")]

@@ -7,7 +7,8 @@ namespace tulle::topi::formats {
 
 const std::vector<Format>& all_formats() {
   return made_once([] {
-    return std::vector{bsr(), segments(), sliced(), sorted(), csr(), panels(), binned(), filter()};
+    return std::vector{quads(),  filled(), bsr(),    segments(), sliced(),
+                       sorted(), csr(),    panels(), binned(),   filter()};
   });
 }
 

@@ -31,6 +31,9 @@ struct Format {
   std::optional<Plan> (*claim)(const Survey& survey) = nullptr;
   /// The plans that tuning is to try against `first`, which may be in any format.
   std::vector<Plan> (*rivals)(const Survey& survey, const Plan& first) = nullptr;
+  /// In place of `inspect`, for a layout that serves only the CSR `data`.
+  Inspection (*fit)(const sparse::Pattern& pattern, const Layout& layout,
+                    const runtime::NDArray* data) = nullptr;
 };
 
 Format csr();
@@ -41,6 +44,8 @@ Format binned();
 Format panels();
 Format sliced();
 Format filter();
+Format quads();
+Format filled();
 
 /// In the order in which they may claim a product.
 const std::vector<Format>& all_formats();

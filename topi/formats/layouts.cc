@@ -32,6 +32,11 @@ const Format& format_of(const Layout& layout) {
 }  // namespace
 
 Inspection inspect(const sparse::Pattern& pattern, const Layout& layout) {
+  return inspect_for(pattern, layout, {});
+}
+
+Inspection inspect_for(const sparse::Pattern& pattern, const Layout& layout,
+                       const std::optional<NDArray>& data) {
   const Format& format = format_of(layout);
   Layout complete = layout;
   for (const auto& [name, value] : layout.parameters) {
@@ -44,7 +49,8 @@ Inspection inspect(const sparse::Pattern& pattern, const Layout& layout) {
   }
   for (const formats::ParameterRange& range : format.parameters)
     complete.parameters.emplace(range.name, range.fallback);
-  return format.inspect(pattern, complete);
+  return data && format.fit != nullptr ? format.fit(pattern, complete, &*data)
+                                       : format.inspect(pattern, complete);
 }
 
 NDArray arrange_values(const Inspection& inspection, const NDArray& data) {

@@ -56,6 +56,14 @@ struct Plan {
   std::string reason;
 };
 
+/// Whether the formats for 8-bit integers take the type.
+inline bool is_byte(DataType type) { return type.is_integer() && type.bits == 8; }
+
+/// As `inspect`. A format may fit the layout to the CSR `data`, if that is given: 8-bit integers on
+/// the host. It then serves no other values.
+Inspection inspect_for(const sparse::Pattern& pattern, const Layout& layout,
+                       const std::optional<runtime::NDArray>& data);
+
 /// Without `prepare`, the layout is one that uses the CSR arrays as they are.
 Plan choose_plan(const sparse::Pattern& pattern, const Job& job, const Target& target,
                  bool prepare);

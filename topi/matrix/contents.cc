@@ -42,6 +42,15 @@ const NDArray& Contents::data(bool transposed, Device device) const {
   });
 }
 
+const Structure& Contents::structure_for(bool transposed, const Job& job) const {
+  const Structure& shared = structure(transposed);
+  if (job.matrix_type != dtype() || !is_byte(dtype()) || !is_byte(job.dense_type) ||
+      setting().target->is_cuda()) {
+    return shared;
+  }
+  return fitted_.get(transposed, [&] { return Structure(shared.pattern(), data(transposed)); });
+}
+
 DataType Contents::result_type(DataType dense) const {
   if (is_pattern_) {
     if (dense.is_float()) return dense;

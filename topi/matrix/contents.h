@@ -31,6 +31,8 @@ class Contents {
 
   const StructurePair& structures() const { return *structures_; }
   const Structure& structure(bool transposed) const { return structures_->side(transposed); }
+  /// The one that plans `job`. A CPU's products of 8-bit integers get one that knows the values.
+  const Structure& structure_for(bool transposed, const Job& job) const;
   /// The values in the order of one side, on the host or on the placement's device, and kept.
   const runtime::NDArray& data(bool transposed,
                                runtime::Device device = runtime::Device::cpu()) const;
@@ -70,6 +72,7 @@ class Contents {
   Placement placement_;
 
   Memo<std::pair<bool, runtime::Device>, runtime::NDArray> other_data_;
+  Memo<bool, Structure> fitted_;
   Memo<DataType, DataType> result_types_;
   Memo<std::pair<DataType, DataType>, DataType> value_types_;
   Memo<std::tuple<const Inspection*, DataType, bool>, runtime::NDArray> values_;

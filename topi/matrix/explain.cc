@@ -38,7 +38,7 @@ Explanation SparseMatrix::explain(Side side, const DLTensor& dense, std::optiona
   const matrix::Task task{with_options(job, options), result_dtype};
 
   const bool runs_transposed = transposed_ != (side == Side::kRight);
-  const matrix::Structure& structure = contents_->structure(runs_transposed);
+  const matrix::Structure& structure = contents_->structure_for(runs_transposed, task.job);
   const Plan plan = structure.plan(contents_->request(runs_transposed, task, calls.width));
   const LaidOutMatrix laid_out =
       matrix::declare_any(structure.inspected(plan.layout), task.job.matrix_type);

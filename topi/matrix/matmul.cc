@@ -111,7 +111,7 @@ class Multiplication {
     task_.job.transposed = calls.transposed;
     task_.job.widths = class_of_width(calls.width);
     const matrix::Prepared& prepared =
-        contents_.structure(transposed_)
+        contents_.structure_for(transposed_, task_.job)
             .prepared(contents_.request(transposed_, task_, calls.width));
     const NDArray& values =
         contents_.values(transposed_, prepared.inspection, task_.job.matrix_type);

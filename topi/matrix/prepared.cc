@@ -33,7 +33,7 @@ PreparedProduct::PreparedProduct(const SparseMatrix& matrix, const ProductReques
   Job job{value_type_, request.dense_type, is_transposed, class_of_width(width)};
   job.work = request.work;
   const matrix::Task task{with_options(job, request.options), result_type_};
-  const matrix::Structure& structure = contents.structure(runs_transposed_);
+  const matrix::Structure& structure = contents.structure_for(runs_transposed_, task.job);
   selection_ = request.layout ? &structure.fixed(*request.layout, task)
                               : &structure.selected(contents.request(runs_transposed_, task, width),
                                                     request.may_tune);

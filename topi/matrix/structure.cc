@@ -60,7 +60,7 @@ void Prepared::run(const NDArray& values, const DLTensor& dense, const DLTensor&
 }
 
 const Inspection& Structure::inspected(const Layout& layout) const {
-  return inspections_.get(to_text(layout), [&] { return inspect(pattern_, layout); });
+  return inspections_.get(to_text(layout), [&] { return inspect_for(pattern_, layout, data_); });
 }
 
 Plan Structure::choose(const Request& request, bool may_run) const {
@@ -74,7 +74,7 @@ Plan Structure::choose(const Request& request, bool may_run) const {
   };
   // A candidate gets a Structure of its own, so that a loser's layout does not stay.
   const auto ready = [&](const Plan& plan) -> Trial::Run {
-    const auto owner = std::make_shared<const Structure>(pattern_);
+    const auto owner = std::make_shared<const Structure>(pattern_, data_);
     const Prepared candidate = owner->prepare(plan, bare, setting);
     const NDArray values = placed_on(setting.device, arrange_values(candidate.inspection, data()));
     return [owner, candidate, values](const NDArray& dense, const NDArray& out) {

@@ -52,7 +52,9 @@ struct Selection {
 /// Safe from any thread. What it returns lives as long as it does.
 class Structure {
  public:
-  explicit Structure(sparse::Pattern pattern) : pattern_(std::move(pattern)) {}
+  /// With `data`, its layouts may be fitted to those values, as in inspect_for.
+  explicit Structure(sparse::Pattern pattern, std::optional<runtime::NDArray> data = {})
+      : pattern_(std::move(pattern)), data_(std::move(data)) {}
 
   const sparse::Pattern& pattern() const { return pattern_; }
   const Inspection& inspected(const Layout& layout) const;
@@ -100,6 +102,7 @@ class Structure {
   const Selection& select(const Selections& selections, const Request& request, bool may_run) const;
 
   sparse::Pattern pattern_;
+  std::optional<runtime::NDArray> data_;
   Memo<std::string, Inspection> inspections_;
   /// By the host array, so that layouts which use the CSR arrays share one copy.
   Memo<std::pair<const DLTensor*, runtime::Device>, runtime::NDArray> placed_;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "codegen/cuda/emitter.h"
+#include "ir/dot_product.h"
 #include "ir/fold.h"
 #include "ir/patterns.h"
 
@@ -90,8 +91,8 @@ bool Emitter::is_within(const Expr& size, int64_t low, int64_t high) const {
 }
 
 Emitter::Lanes Emitter::binary(const ir::Binary& node) {
-  for (const auto special :
-       {&Emitter::multiply_add, &Emitter::uniform_mask, &Emitter::cheap_division}) {
+  for (const auto special : {&Emitter::multiply_add, &Emitter::dot_product, &Emitter::uniform_mask,
+                             &Emitter::cheap_division}) {
     if (Lanes lanes = (this->*special)(node); !lanes.empty()) return lanes;
   }
   const DataType type = node.a().type();
@@ -116,6 +117,28 @@ Emitter::Lanes Emitter::multiply_add(const ir::Binary& node) {
     return concat(node.type.bits == 64 ? "fma(" : "fmaf(", product_sign, x[0], ", ", x[1], ", ",
                   addend_sign, x[2], ")");
   });
+}
+
+/// Empty unless the node sums four products of bytes.
+Emitter::Lanes Emitter::dot_product(const ir::Binary& node) {
+  const std::optional<ir::DotProduct> dot = ir::as_dot_product(node);
+  if (!dot || !dot->is_of_bytes() || dot->saturates) return {};
+  const auto words = [&](const std::vector<Expr>& bytes) {
+    const DataType word = DataType::unsigned_int(32).with_lanes(node.type.lanes);
+    return each_lane(word, bytes, [&](const Operands& x) {
+      return concat(prelude_.use("word"), "(", x[0], ", ", x[1], ", ", x[2], ", ", x[3], ")");
+    });
+  };
+  const Lanes a = words(dot->a);
+  const Lanes b = words(dot->b);
+  Lanes sums = dot->addend.defined() ? emit(dot->addend) : Lanes(node.type.lanes, "0");
+  for (size_t lane = 0; lane < sums.size(); ++lane) {
+    sums[lane] =
+        declare(node.type, concat(prelude_.use("dot"), "<", register_type(dot->a[0].type()), ", ",
+                                  register_type(dot->b[0].type()), ">(", a[lane], ", ", b[lane],
+                                  ", ", sums[lane], ")"));
+  }
+  return sums;
 }
 
 /// Empty unless the node is the mask of a tail, and all its lanes agree, as they do where the

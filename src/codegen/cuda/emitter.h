@@ -93,6 +93,7 @@ class Emitter {
                   const std::function<std::string(const std::vector<Operand>&)>& operation);
   Lanes binary(const ir::Binary& node);
   Lanes multiply_add(const ir::Binary& node);
+  Lanes dot_product(const ir::Binary& node);
   Lanes uniform_mask(const ir::Binary& node);
   Lanes cheap_division(const ir::Binary& node);
   Lanes select(const ir::Select& node);

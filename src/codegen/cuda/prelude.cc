@@ -78,6 +78,29 @@ static __device__ __forceinline__ T tulle_saturate(Real x, T low, T high) {
   return x != x ? (T)0 : x <= (Real)low ? low : x >= (Real)high ? high : (T)x;
 }
 )"},
+    {"word", R"(
+static __device__ __forceinline__ unsigned tulle_word(int a, int b, int c, int d) {
+  return (a & 255u) | (b & 255u) << 8 | (c & 255u) << 16 | (d & 255u) << 24;
+}
+)"},
+    {"dot", R"(
+// The bytes of a have the type A, and those of b the type B.
+template <typename A, typename B>
+static __device__ __forceinline__ int tulle_dot(unsigned a, unsigned b, int sum) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 610
+  const bool signed_a = (A)-1 < (A)1, signed_b = (B)-1 < (B)1;
+  if (signed_a && signed_b) asm("dp4a.s32.s32 %0, %1, %2, %0;" : "+r"(sum) : "r"(a), "r"(b));
+  if (signed_a && !signed_b) asm("dp4a.s32.u32 %0, %1, %2, %0;" : "+r"(sum) : "r"(a), "r"(b));
+  if (!signed_a && signed_b) asm("dp4a.u32.s32 %0, %1, %2, %0;" : "+r"(sum) : "r"(a), "r"(b));
+  if (!signed_a && !signed_b) asm("dp4a.u32.u32 %0, %1, %2, %0;" : "+r"(sum) : "r"(a), "r"(b));
+  return sum;
+#else
+  unsigned total = (unsigned)sum;
+  for (int shift = 0; shift < 32; shift += 8) total += (unsigned)((A)(a >> shift) * (B)(b >> shift));
+  return (int)total;
+#endif
+}
+)"},
     {"sigmoid", R"(
 template <typename Real>
 static __device__ __forceinline__ Real tulle_sigmoid(Real x) {

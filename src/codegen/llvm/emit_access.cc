@@ -163,7 +163,8 @@ Value* Emitter::load(const ir::Load& node) {
   const Storage& storage = storage_of(*node.buffer);
   if (storage.address == nullptr) {
     llvm::AllocaInst* slot = storage.registers.at(constant_start(node.offset()).value());
-    return b_.CreateLoad(slot->getAllocatedType(), slot);
+    Value* held = b_.CreateLoad(slot->getAllocatedType(), slot);
+    return storage.is_interleaved ? interleaved(held, Direction::kOutOf) : held;
   }
   const bool contiguous = node.type.is_vector() && contiguous_start(node.offset()).defined();
   return arithmetic_.from_memory(node.type, contiguous ? load_contiguous(node) : gather(node));
@@ -241,6 +242,10 @@ void Emitter::store(const ir::Store& node) {
   Value* mask = node.masked ? emit(node.mask()) : nullptr;
   if (storage.address == nullptr) {
     llvm::AllocaInst* slot = storage.registers.at(constant_start(node.offset()).value());
+    if (storage.is_interleaved) {
+      value = interleaved(value, Direction::kInto);
+      if (node.masked) mask = interleaved(mask, Direction::kInto);
+    }
     if (node.masked) value = b_.CreateSelect(mask, value, b_.CreateLoad(value->getType(), slot));
     b_.CreateStore(value, slot);
   } else if (type.is_vector() && contiguous_start(node.offset()).defined()) {

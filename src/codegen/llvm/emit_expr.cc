@@ -61,6 +61,7 @@ Value* Emitter::cast(DataType type, const Expr& value) {
 
 Value* Emitter::binary(const ir::Binary& node) {
   if (Value* fused = multiply_add(node)) return fused;
+  if (Value* sums = dot_product(node)) return sums;
   if (Value* mask = tail_mask(node)) return mask;
   Value* a = emit(node.a());
   return arithmetic_.binary(node.op, node.a().type(), a, emit(node.b()));

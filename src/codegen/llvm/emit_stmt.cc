@@ -269,6 +269,7 @@ void Emitter::allocate(const ir::Allocate& node) {
 
   if (const std::optional<TileShape> tile = small ? register_tile(node) : std::nullopt) {
     Storage storage;
+    storage.is_interleaved = sums_interleaved(node);
     for (const auto& [start, lanes] : *tile) {
       llvm::Type* type = arithmetic_.register_type(buffer.dtype.with_lanes(lanes));
       storage.registers[start] = stack_slot(type, buffer);

@@ -8,6 +8,7 @@
 #include <unordered_map>
 
 #include "codegen/llvm/arithmetic.h"
+#include "ir/dot_product.h"
 #include "ir/kernel.h"
 #include "ir/walk.h"
 #include "runtime/cpu_kernel.h"
@@ -41,6 +42,8 @@ class Emitter {
     std::map<int64_t, llvm::AllocaInst*> registers;
     /// On the stack, the elements that exist, padding included.
     int64_t stack_elements = 0;
+    /// Whether the registers hold their lanes in the order of `interleaved`.
+    bool is_interleaved = false;
   };
 
   /// Forgets, when it ends, what was bound and emitted during its life.
@@ -71,6 +74,17 @@ class Emitter {
   Value* select(const ir::Select& node);
   Value* ramp(const ir::Ramp& node);
   Value* shuffle(const ir::Shuffle& node);
+
+  // emit_dot.cc
+  Value* dot_product(const ir::Binary& node);
+  std::optional<ir::DotProduct> native_dot(const ir::Binary& node) const;
+  Value* words_of(const std::vector<Expr>& factors);
+  /// Whether the buffer gets dot products whose factors come in vectors of their own.
+  bool sums_interleaved(const ir::Allocate& node) const;
+  enum class Direction : uint8_t { kInto, kOutOf };
+  /// Such products come out with their lanes in another order. Sums that stay in that order need no
+  /// shuffle in their loop, since LLVM cancels each with its inverse.
+  Value* interleaved(Value* sums, Direction direction);
 
   // emit_stmt.cc
   void emit(const Stmt& stmt);

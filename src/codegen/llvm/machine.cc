@@ -286,6 +286,12 @@ Abilities abilities_of(const Target& target) {
   if (has("avx512vl") && has("avx512bw")) {
     abilities.cheap_masked_load = abilities.cheap_masked_store = 1;
   }
+  DotInstructions& dots = abilities.dots;
+  dots.vector_bytes = has("avx512vl") && has("avx512bw") ? 64 : has("avx2") ? 32 : 16;
+  dots.pairs = has("sse2");
+  dots.saturated_pairs = has("ssse3");
+  dots.mixed_bytes = has("i8mm") || has(dots.vector_bytes == 64 ? "avx512vnni" : "avxvnni");
+  dots.like_bytes = has("dotprod");
   return abilities;
 }
 

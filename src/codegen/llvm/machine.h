@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "tulle/base/dot_instructions.h"
 #include "tulle/base/target.h"
 
 namespace llvm {
@@ -34,6 +35,7 @@ struct Abilities {
   /// The narrowest element, in bytes, whose masked load or store is as cheap as a plain one.
   int cheap_masked_load = kNever;
   int cheap_masked_store = kNever;
+  DotInstructions dots;
 
   static constexpr int kNever = 16;
 };

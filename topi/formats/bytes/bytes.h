@@ -1,0 +1,52 @@
+// The formats for products of 8-bit integers; see docs/internals/formats.md.
+//
+// Both sum several entries at once, in a widening dot product. "quads" lists the entries of a row
+// in fours. "filled" stores every element, so that a vector holds a few columns of many rows.
+#pragma once
+
+#include "formats/format.h"
+
+namespace tulle::topi::formats::byte_formats {
+
+constexpr DataType kSum = DataType::signed_int(32);
+
+constexpr int64_t kQuad = 4;
+/// A column of "quads" is stored times this, so that an address takes no shift of its own.
+constexpr int64_t kColumnScale = 8;
+constexpr int64_t kWidestPanel = (1 << 16) / kColumnScale;
+
+/// Both formats start with kRowSums, which is zero unless the layout is "fitted".
+enum Structure : uint8_t { kRowSums, kColumns, kStarts, kWork };
+
+/// `data` is the CSR data, of 8-bit integers on the host, or null if the layout is to serve any.
+Inspection inspect_quads(const sparse::Pattern& pattern, const Layout& layout,
+                         const runtime::NDArray* data);
+Inspection inspect_filled(const sparse::Pattern& pattern, const Layout& layout,
+                          const runtime::NDArray* data);
+
+std::optional<Plan> claim(const Survey& survey);
+std::vector<Plan> rivals(const Survey& survey, const Plan& first);
+
+/// The dense operand as the processor's instructions take it.
+class Operand {
+ public:
+  /// Throws unless the fold is a product of 8-bit integers. A dot product has so many `terms`.
+  Operand(const Folding& folding, int64_t terms);
+
+  /// As Folding::factor, in that form.
+  Expr element(At batch, const Expr& k, const Expr& j) const;
+  /// The true sum for `row`, from the `sum` of the products with such elements.
+  Expr corrected(const Expr& sum, const Expr& row) const;
+
+ private:
+  const Folding& folding_;
+  DataType type_;
+};
+
+/// Σ value(i) · factor(i) over two or four `terms`, in the form that code generation knows. Where
+/// no pair of terms can leave the range of int16, clamping them allows a faster instruction.
+enum class Pairs : uint8_t { kAny, kProvenSmall };
+Expr dot_product(int terms, const std::function<Expr(int)>& value,
+                 const std::function<Expr(int)>& factor, Pairs pairs = Pairs::kAny);
+
+}  // namespace tulle::topi::formats::byte_formats
