@@ -6,6 +6,7 @@
 
 #include "expect.h"
 #include "formats/filter/filter.h"
+#include "formats/filter/tiling.h"
 #include "shapes.h"
 #include "tulle/topi/elementwise.h"
 #include "tulle/topi/sparse.h"
@@ -14,40 +15,25 @@
 namespace tulle::topi {
 namespace {
 
+using formats::count_tiles;
 using formats::FilterPanels;
-
-/// How the filter moves along one axis of a source whose elements are `spread` apart.
-struct Sweep {
-  ConvolutionAxis axis;
-  int64_t outputs = 1;
-  int64_t spread = 1;
-};
-
-struct Tile {
-  int64_t rows = 1;
-  int64_t columns = 1;
-};
-
-int64_t count_tiles(int64_t length, int64_t tile) { return (length + tile - 1) / tile; }
+using formats::Sweep;
+using formats::Tiling;
 
 class Definition {
  public:
   Definition(const Tensor& source, const LaidOutMatrix& filter, const FilterPanels& panels,
-             const std::vector<Sweep>& sweeps, DataType result_type, const Target& target)
+             const Tiling& tiling, DataType result_type)
       : source_(source),
         filter_(filter),
         panels_(panels),
-        is_line_(sweeps.size() == 1),
-        down_(is_line_ ? Sweep() : sweeps[0]),
-        across_(sweeps.back()),
-        height_(panels.height),
-        shares_rows_(down_.axis.dilation == 1 && down_.axis.stride <= height_),
-        row_step_(shares_rows_ ? down_.axis.stride : height_),
+        tile_(tiling),
+        down_(tiling.down),
+        across_(tiling.across),
         result_type_(result_type),
         type_(sum_type(result_type, result_type)),
         has_gaps_(panels.backward && type_.is_float() &&
-                  height_ * panels.width * down_.spread * across_.spread > 1),
-        tile_(target.is_cuda() ? Tile() : choose_tile(target.vector_lanes(type_))) {}
+                  panels.height * panels.width * down_.spread * across_.spread > 1) {}
 
   Tensor result(const std::string& name) const {
     formats::ConvolutionStages stages{patch()};
@@ -55,7 +41,7 @@ class Definition {
     if (panels_.count > 1) stages.sums = sum_panels(stages.panel_sums);
     const int64_t outputs = std::max<int64_t>(panels_.outputs, 1);
     const auto element = [&](std::vector<Expr> at) {
-      if (is_line_) at.insert(at.begin() + 2, 0);
+      if (is_line()) at.insert(at.begin() + 2, 0);
       std::vector<Expr> place = {at[0], at[2] / tile_.rows, at[3] / tile_.columns, at[1] / outputs};
       if (!stages.sums.defined()) place.emplace_back(0);
       place.insert(place.end(), {at[1] % outputs, at[2] % tile_.rows, at[3] % tile_.columns});
@@ -69,36 +55,12 @@ class Definition {
  private:
   /// Four lengths or subscripts, without the rows' if an image is a line.
   std::vector<Expr> of_rank(std::vector<Expr> planar) const {
-    if (is_line_) planar.erase(planar.begin() + 2);
+    if (is_line()) planar.erase(planar.begin() + 2);
     return planar;
   }
 
-  int64_t patch_rows(int64_t tile_rows) const { return (tile_rows - 1) * row_step_ + height_; }
-
-  /// The one with the fewest loads, and of those the widest.
-  Tile choose_tile(int64_t lanes) const {
-    // A pointwise filter on large images waits for memory, which serves long pieces best.
-    const bool streams = panels_.width * height_ == 1 && across_.axis.stride == 1 &&
-                         down_.outputs >= 2048 / std::max<int64_t>(across_.outputs, 1);
-    const int64_t most = streams ? 14 : 8;
-    // Copying a vector, against using it for the entries that a tap typically has.
-    constexpr double kCopyCost = 0.25;
-    Tile best;
-    double least = 0;
-    for (int64_t vectors = most; vectors > 0; --vectors) {
-      for (int64_t rows = 1; rows * vectors <= most; ++rows) {
-        // An entry also loads its value and its tap, and few sums leave the adders waiting.
-        const auto loads = static_cast<double>(std::max<int64_t>(rows * vectors + 2, 8) * height_);
-        const double cost = static_cast<double>(count_tiles(down_.outputs, rows)) *
-                            static_cast<double>(count_tiles(across_.outputs, vectors * lanes)) *
-                            (loads + kCopyCost * static_cast<double>(patch_rows(rows) * vectors));
-        if (least != 0 && cost >= least) continue;
-        least = cost;
-        best = {rows, vectors * lanes};
-      }
-    }
-    return best;
-  }
+  /// Whether an image has one axis. It then counts as one row.
+  bool is_line() const { return source_.rank() == 3; }
 
   std::vector<Axis> tile_axes(const Shape& rest, const std::vector<std::string>& rest_names) const {
     Shape shape = {source_.shape()[0], count_tiles(down_.outputs, tile_.rows),
@@ -111,15 +73,15 @@ class Definition {
 
   Tensor patch() const {
     const std::vector<Axis> axes =
-        tile_axes({panels_.count, patch_rows(tile_.rows) * panels_.row_taps, tile_.columns},
+        tile_axes({panels_.count, tile_.patch_rows(tile_.rows) * panels_.row_taps, tile_.columns},
                   {"panel", "line", "j"});
     const int64_t width = panels_.width;
     const Expr line = axes[5] / panels_.row_taps;
     const Expr channel = axes[4] * panels_.channels + axes[5] % panels_.row_taps / width;
-    const Expr y =
-        (axes[1] * tile_.rows * down_.axis.stride - down_.axis.before) +
-        (shares_rows_ ? line
-                      : line / height_ * down_.axis.stride + line % height_ * down_.axis.dilation);
+    const Expr y = (axes[1] * tile_.rows * down_.axis.stride - down_.axis.before) +
+                   (tile_.shares_rows ? line
+                                      : line / panels_.height * down_.axis.stride +
+                                            line % panels_.height * down_.axis.dilation);
     const Expr x = (axes[2] * tile_.columns + axes[6]) * across_.axis.stride +
                    axes[5] % width * across_.axis.dilation - across_.axis.before;
     const auto is_inside = [](const Expr& at, const Expr& length, int64_t spread) {
@@ -127,14 +89,13 @@ class Definition {
     };
     const Expr element = source_(of_rank(
         {axes[0], axes[3] * panels_.inputs + channel, y / down_.spread, x / across_.spread}));
-    const Expr is_there = channel < panels_.inputs &&
-                          is_inside(y, is_line_ ? 1 : source_.shape()[2], down_.spread) &&
-                          is_inside(x, source_.shape().back(), across_.spread);
-    const Expr value = cast(type_, element);
-    return compute(axes,
-                   {has_gaps_ ? select(is_there, value + 0, constant(type_, -0.0))
-                              : select(is_there, value, constant(type_, 0))},
-                   "patch")[0];
+    const Expr value = has_gaps_ ? cast(type_, element) + 0 : cast(type_, element);
+    const Expr absent = constant(type_, has_gaps_ ? -0.0 : 0.0);
+    // Apart, one is a branch, and the other a mask that serves the whole patch.
+    const Expr has_row =
+        channel < panels_.inputs && is_inside(y, is_line() ? 1 : source_.shape()[2], down_.spread);
+    const Expr has_column = is_inside(x, source_.shape().back(), across_.spread);
+    return compute(axes, {select(has_row, select(has_column, value, absent), absent)}, "patch")[0];
   }
 
   Tensor sum_runs(const Tensor& patch) const {
@@ -145,7 +106,7 @@ class Definition {
     const Axis pass = reduce_axis(0, 2, "pass");
     const RowEntries entries = panels_.run(filter_, axes[3], axes[4], axes[5],
                                            has_gaps_ ? pass == needed_pass()(Shape()) : Expr());
-    const Expr line = entries.column + axes[6] * (row_step_ * panels_.row_taps);
+    const Expr line = entries.column + axes[6] * (tile_.row_step * panels_.row_taps);
     const Expr element = patch(axes[0], axes[1], axes[2], axes[3], axes[4], line, axes[7]);
     const Expr value = cast(type_, entries.value);
     if (!has_gaps_) return compute(axes, {sum(value * element, entries.axes)}, "panel_sums")[0];
@@ -176,20 +137,14 @@ class Definition {
   const Tensor& source_;
   const LaidOutMatrix& filter_;
   const FilterPanels& panels_;
-  /// Whether an image has one axis. It then counts as one row.
-  bool is_line_;
-  Sweep down_;
-  Sweep across_;
-  int64_t height_;
-  /// Whether the windows of a tile's rows overlap in the patch. They start `row_step_` apart.
-  bool shares_rows_;
-  int64_t row_step_;
+  const Tiling& tile_;
+  const Sweep& down_;
+  const Sweep& across_;
   DataType result_type_;
   DataType type_;
   /// Whether the patch has places that stand for no element: in a gradient, those between and
   /// around the outputs. They hold -0, and no element does.
   bool has_gaps_;
-  Tile tile_;
 };
 
 /// A filter in one direction.
@@ -219,9 +174,15 @@ class Filter {
   Tensor swept(const Tensor& source, const std::vector<Sweep>& sweeps, const Shape& shape,
                const Target& target) const {
     const DataType type = product_type(w_.dtype(), source.dtype());
-    const std::optional<LaidOutMatrix> filter = w_.in_layout(layout_, source.dtype());
+    const Tiling tiling(sweeps, panels_, sum_type(type, type), target);
+    Layout layout = layout_;
+    layout.parameters["panel"] = tiling.panel;
+    const FilterPanels panels(layout, w_.length(0), w_.length(1));
+    // Images of other sizes then share the layout wherever their panels are the same.
+    layout.parameters["panel"] = panels.channels;
+    const std::optional<LaidOutMatrix> filter = w_.in_layout(layout, source.dtype());
     if (!filter) return placeholder(shape, type);
-    return Definition(source, *filter, panels_, sweeps, type, target).result(user_);
+    return Definition(source, *filter, panels, tiling, type).result(user_);
   }
 
  private:
@@ -236,7 +197,8 @@ class Filter {
             {{"height", kernel.size() == 2 ? kernel[0] : 1},
              {"width", kernel.back()},
              {"groups", geometry.groups},
-             {"backward", backward}}};
+             {"backward", backward},
+             {"panel", 1}}};
   }
 
   std::string user_;

@@ -8,12 +8,7 @@ namespace tulle::topi::formats {
 void convolve_on_gpu(Schedule& schedule, Stage result, const ConvolutionStages& stages) {
   const Axis thread = cuda::one_thread_each(result, result.op().axes());
   schedule[stages.patch].compute_inline();
-  if (stages.sums.defined()) {
-    Stage sums = schedule[stages.sums].compute_at(result, thread);
-    schedule[stages.panel_sums].compute_at(sums, sums.op().reduce_axes()[0]);
-  } else {
-    schedule[stages.panel_sums].compute_at(result, thread);
-  }
+  schedule[stages.panel_sums].compute_at(result, thread);
 }
 
 }  // namespace tulle::topi::formats

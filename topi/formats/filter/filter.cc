@@ -67,7 +67,8 @@ Format filter() {
           {{"height", 1, 1, INT32_MAX},
            {"width", 1, 1, INT32_MAX},
            {"groups", 1, 1, INT32_MAX},
-           {"backward", 0, 0, 1}},
+           {"backward", 0, 0, 1},
+           {"panel", 32, 1, INT32_MAX}},
           inspect_filter,
           declare_filter,
           fold_filter};

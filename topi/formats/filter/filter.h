@@ -43,7 +43,7 @@ struct ConvolutionStages {
   Tensor patch;
   /// [..., panel, output, i, j]. If it reduces over two axes, the first is to be unrolled.
   Tensor panel_sums;
-  /// [..., output, i, j]. Undefined if there is one panel.
+  /// [..., output, i, j]. Undefined if there is one panel, as on a GPU.
   Tensor sums;
 };
 

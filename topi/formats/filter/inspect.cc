@@ -6,13 +6,6 @@
 #include "tulle/base/error.h"
 
 namespace tulle::topi::formats {
-namespace {
-
-// The vectors of a patch that stay in the first cache, and the usual rows of a tile.
-constexpr int64_t kPatchVectors = 896;
-constexpr int64_t kTileRows = 7;
-
-}  // namespace
 
 FilterPanels::FilterPanels(const Layout& layout, const Expr& rows, const Expr& columns)
     : height(layout.parameters.at("height")),
@@ -33,7 +26,7 @@ FilterPanels::FilterPanels(const Layout& layout, const Expr& rows, const Expr& c
   inputs = length / (height * width);
   outputs = filters / groups;
   if (backward) std::swap(inputs, outputs);
-  const int64_t most = std::max<int64_t>(kPatchVectors / width / (height + kTileRows - 1), 1);
+  const int64_t most = layout.parameters.at("panel");
   count = std::max<int64_t>((inputs + most - 1) / most, 1);
   channels = std::max<int64_t>((inputs + count - 1) / count, 1);
   row_taps = channels * width;
