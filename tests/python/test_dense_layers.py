@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy.special import softmax
 
+import convolution_reference
 import tulle
 from support import assert_close, random_array
 from tulle import ops
@@ -114,3 +115,16 @@ def test_a_head_may_share_the_table_of_embeddings(target, rng, tmp_path):
     assert_close(y, table[tokens].astype(float) @ table.T)
     with pytest.raises(tulle.Error, match="75"):
         function(np.array([0, 75, 0, 0]), y)
+
+
+@pytest.mark.llvm
+@pytest.mark.parametrize(
+    ("filters", "geometry"), [((14, 2, 4, 4), {"stride": 4, "groups": 2}), ((9, 4, 1, 1), {})]
+)
+def test_bias_and_residual_join_a_convolution(target, rng, filters, geometry):
+    x, w, bias = (random_array(rng, shape) for shape in [(2, 4, 20, 28), filters, filters[0]])
+    expected = convolution_reference.forward(x, w, bias, **geometry)
+    residual = random_array(rng, expected.shape)
+    layer = tulle.jit(lambda x: ops.relu(ops.conv2d(x, w, bias, **geometry) + residual))
+    assert_close(layer(x), np.maximum(expected + residual, 0))
+    assert len(layer.explain(x).kernels) == 1

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "expect.h"
+#include "schedule/loop_nest.h"
 #include "shapes.h"
 #include "tulle/topi/dense.h"
 #include "tulle/topi/elementwise.h"
@@ -89,6 +90,35 @@ bool is_strided(const Convolution& geometry) {
                      [](const ConvolutionAxis& axis) { return axis.stride > 1; });
 }
 
+/// For images whose planes are the rows of the product `sums`, which then takes in what follows.
+class PlanesNest final : public LoopNest {
+ public:
+  PlanesNest(const Tensor& sums, const LoopNest& product)
+      : LoopNest({sums, product.stages()[0], product.stages()[1]}), product_(product) {}
+
+  /// Null unless `sums` is one stage.
+  static SharedNest around(const Tensor& sums) {
+    const LoopNest* product = nest_of(sums.op(), Target());
+    return product != nullptr ? std::make_shared<PlanesNest>(sums, *product) : nullptr;
+  }
+
+  bool suits(const Target& target) const override { return !target.is_cuda(); }
+
+  Tensor place(const Placing& placing) const override {
+    const Tensor& sums = stages()[0];
+    Stage result = placing.result();
+    const std::vector<Axis> axes = result.op().axes();
+    result.split(axes[1], sums.shape()[2]);
+    result.fuse({axes.begin() + 2, axes.end()});
+    const FusedGroup group{placing.group.result, sums};
+    return product_.place({placing.schedule, group, placing.target, placing.choices});
+  }
+
+ private:
+  /// The label of `sums` owns it.
+  const LoopNest& product_;
+};
+
 /// The unrounded sums, of `shape`. `weight` takes a group, a filter and a channel within that
 /// group, and a tap.
 Tensor correlate(const Windows& windows, const Element& weight, const Shape& taps,
@@ -138,7 +168,9 @@ Tensor correlate(const Windows& windows, const Element& weight, const Shape& tap
     return sums(at[0], at[1] / filters, at[1] % filters,
                 flat_position(is_flat ? pitch : outputs, spatial(at)));
   };
-  return compute(shape, element, "convolution.images");
+  const bool has_gaps = is_flat && !provably_equal(span, element_count(outputs));
+  return compute(shape, element,
+                 with_nest("convolution.images", has_gaps ? nullptr : PlanesNest::around(sums)));
 }
 
 /// As `correlate`, where the zeros around the image are no operands, and so must not meet a weight

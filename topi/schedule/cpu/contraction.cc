@@ -47,13 +47,22 @@ Tile choose_tile(const Tensor& sums, const ContractionNest& operands, const Targ
   return {std::min({row_count, registers / vectors, int64_t{8}}), vectors * lanes};
 }
 
+enum class Part : uint8_t { kPanel, kWholeRows };
+
 /// Copies an operand a vector at a time. Returns its outermost loop within one matrix.
-Axis pack(Stage stage, const ContractionOperand& operand, const Target& target) {
+Axis pack(Stage stage, const ContractionOperand& operand, Part part, const Target& target) {
   const std::vector<Axis> axes = stage.op().axes();
   const Axis& row = axes[axes.size() - 2];
   const int64_t lanes = target.vector_lanes(operand.tensor.dtype());
   if (!operand.is_transposed) {
-    stage.vectorize(operand.panel > 0 ? stage.split(axes.back(), lanes).second : axes.back());
+    if (operand.is_copy) {
+      stage.vectorize(axes.back());
+      return row;
+    }
+    // Where columns are divided by a multiple of the lanes, each vector has one quotient.
+    const auto [vector, lane] = stage.split(axes.back(), lanes, Tail::kMask);
+    stage.vectorize(lane);
+    if (part == Part::kPanel) stage.unroll(vector);
     return row;
   }
   // Squares are transposed in registers, along the source's rows for the prefetcher.
@@ -141,16 +150,16 @@ void schedule_contraction(const Placing& placing, Stage sums, const ContractionN
   if (is_packed || (is_plain(operands.right) && typical_length(row) <= size.height)) {
     right.compute_inline();
   } else {
-    pack(right.compute_at(result, each_panel), operands.right, target);
+    pack(right.compute_at(result, each_panel), operands.right, Part::kPanel, target);
   }
   Stage left = placing.schedule[operands.left.tensor];
   if (typical_length(own.back()) <= size.width || is_plain(operands.left)) {
     left.compute_inline();
   } else if (all_panels.defined()) {
-    pack(left.compute_at(result, all_panels), operands.left, target);
+    pack(left.compute_at(result, all_panels), operands.left, Part::kWholeRows, target);
   } else {
     std::vector<Axis> outer(left.op().axes().begin(), left.op().axes().end() - 2);
-    outer.push_back(pack(left, operands.left, target));
+    outer.push_back(pack(left, operands.left, Part::kWholeRows, target));
     left.parallel(left.fuse(outer));
   }
 }
