@@ -103,7 +103,7 @@ class Planner {
     for (const Expr& expr : stmt->exprs) values.push_back(evaluate(expr, steps));
     if (const auto* loop = as<ir::For>(stmt); is_parallel(stmt)) {
       steps.push_back({plan::Launch{add_kernel(loop->variable, loop->body()), values[0], values[1],
-                                    work_of(stmt)}});
+                                    *frame_.translate(work_of(stmt).to_expr())}});
     } else if (as<ir::Launch>(stmt) != nullptr) {
       steps.push_back({plan::LaunchGrid{add_kernel(ir::Variable::make("unused"), stmt),
                                         grid_of(stmt),
@@ -199,30 +199,28 @@ class Planner {
     return read_slot(slot);
   }
 
-  /// Counts the statements run, roughly.
-  plan::Expr work_of(const Stmt& stmt) const {
-    int64_t own = stmt->stmts.empty() ? 1 : 0;
-    std::vector<plan::Expr> terms;
+  /// Counts the statements run, roughly. Like terms are one, since each launch evaluates it.
+  ir::Linear work_of(const Stmt& stmt) const {
+    constexpr int64_t kMuch = kUnknownLength * kUnknownLength;
+    ir::Linear work{{}, stmt->stmts.empty() ? 1 : 0};
     for (const Stmt& child : stmt->stmts) {
-      plan::Expr term = work_of(child);
-      if (term.op == Op::kConstant) {
-        own = std::min(own + term.value, kUnknownLength * kUnknownLength);
-      } else {
-        terms.push_back(std::move(term));
-      }
+      work = work.plus(work_of(child));
+      work.constant = std::min(work.constant, kMuch);
+      for (ir::Linear::Term& term : work.terms)
+        term.coefficient = std::min(term.coefficient, kMuch);
     }
-    plan::Expr work = number(own);
-    for (plan::Expr& term : terms) work = {Op::kAdd, 0, {std::move(work), std::move(term)}};
     const auto* loop = as<ir::For>(stmt);
     if (loop == nullptr) return work;
     ir::Analyzer analyzer;
     const Expr extent = analyzer.simplify(loop->end() - loop->begin());
-    const int64_t guess = std::clamp<int64_t>(analyzer.upper_bound(extent).value_or(kUnknownLength),
-                                              0, kUnknownLength);
-    const plan::Expr length = frame_.translate(extent).value_or(number(guess));
-    if (work.op != Op::kConstant || length.op != Op::kConstant)
-      return {Op::kMul, 0, {std::move(work), length}};
-    return number(work.value * std::min(length.value, kUnknownLength));
+    if (ir::as_integer(extent) || !frame_.translate(extent)) {
+      return work.times(std::clamp<int64_t>(analyzer.upper_bound(extent).value_or(kUnknownLength),
+                                            0, kUnknownLength));
+    }
+    ir::Linear all = ir::Linear::of(max(extent, 0)).times(work.constant);
+    for (const auto& [atom, coefficient] : work.terms)
+      all = all.plus(ir::Linear::of(atom * extent), coefficient);
+    return all;
   }
 
   /// As many blocks as the longest block loop along each axis has iterations, if the plan can tell.

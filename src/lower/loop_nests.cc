@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <unordered_set>
 
 #include "ir/verifier.h"
 #include "lower/check_placement.h"
@@ -39,6 +40,14 @@ Stmt redirect(const Stmt& stmt, const std::vector<Tensor>& from, const std::vect
   });
 }
 
+/// When an Assert, perhaps inside branches, fails.
+Expr failure_of(const Stmt& check) {
+  if (const auto* branch = ir::as<ir::If>(check))
+    return branch->condition() && failure_of(branch->then_case());
+  const ir::Assert& bounds = *ir::as<ir::Assert>(check);
+  return bounds.value() < bounds.low() || bounds.value() > bounds.high();
+}
+
 std::vector<Range> whole(const StageNode& stage) {
   std::vector<Range> region;
   for (const Axis& axis : stage.op.axes()) region.push_back({0, axis.end()});
@@ -55,8 +64,11 @@ class FunctionBuilder {
   Stmt build() {
     for (const auto& stage : stages()) check_shapes(*stage);
     PlacedChecks checks = place_checks(signature_, context_);
-    preconditions_.insert(preconditions_.end(), checks.preconditions.begin(),
-                          checks.preconditions.end());
+    // Equal layers have equal conditions, and only the first of those can fail.
+    std::unordered_set<Expr, ir::ExprHash, ir::ExprEqual> seen;
+    for (const Stmt& check : checks.preconditions) {
+      if (seen.insert(failure_of(check)).second) preconditions_.push_back(check);
+    }
     Stmt body = ir::no_op();
     for (auto stage = stages().rbegin(); stage != stages().rend(); ++stage) {
       if ((*stage)->placement != Placement::kRoot || (*stage)->op.kind() == Kind::kPlaceholder ||

@@ -4,7 +4,9 @@
 #include "graph/constant_panels.h"
 #include "graph/lending.h"
 #include "graph/plan.h"
+#include "graph/spelling.h"
 #include "shapes.h"
+#include "tulle/driver/cache.h"
 
 namespace tulle::topi::graph {
 namespace {
@@ -33,11 +35,24 @@ std::vector<int64_t> example_values(const Sketch& sketch, const std::vector<Name
   return values;
 }
 
+/// The numbers that a module holds as constants.
+std::string spelled(const std::vector<std::optional<runtime::Value>>& numbers) {
+  std::string bytes;
+  for (const std::optional<runtime::Value>& number : numbers) {
+    if (!number) continue;
+    spell(bytes, Attribute(number->as_float()));
+    spell(bytes, number->is_integer() ? number->as_int() : 0);
+  }
+  return bytes;
+}
+
 /// A module, before it is built.
 struct Assembly {
   Kernel kernel;
   const Target& target;
   std::vector<runtime::Binding> bindings;
+  /// Spells all that `kernel` depends on.
+  KernelKey key;
 };
 
 Assembly assemble(const std::vector<Value>& arguments, const std::vector<Value>& outputs,
@@ -101,15 +116,19 @@ Assembly assemble(const std::vector<Value>& arguments, const std::vector<Value>&
   for (const NDArray& array : constants)
     bindings.push_back({static_cast<int>(arguments.size() + bindings.size()), array});
   parameters.insert(parameters.end(), sketch.conditions.begin(), sketch.conditions.end());
-  return {definition.kernel(options.name, parameters), plan.target(), bindings};
+  return {definition.kernel(options.name, parameters), plan.target(), bindings,
+          KernelKey(std::string("module"), sketch.key(), parts.recipes(), options.name, order,
+                    spelled(numbers))};
 }
 
 }  // namespace
 
 runtime::Module compile(const std::vector<Value>& arguments, const std::vector<Value>& outputs,
                         const ModuleOptions& options, const std::vector<Lent>& operands) {
-  const auto [kernel, target, bindings] = assemble(arguments, outputs, options, operands);
-  return build({kernel.lower(target)}, target).bind(bindings);
+  const Assembly assembly = assemble(arguments, outputs, options, operands);
+  const Target& target = assembly.target;
+  const auto lower = [kernel = assembly.kernel, &target] { return kernel.lower(target); };
+  return build_cached(assembly.key.bytes(), target, lower).bind(assembly.bindings);
 }
 
 Description describe(const std::vector<Value>& arguments, const std::vector<Value>& outputs,
