@@ -14,6 +14,9 @@ using Bound = std::optional<int64_t>;
 // Bounds this large say nothing useful, and scaling them could overflow.
 constexpr int64_t kHuge = int64_t{1} << 60;
 
+// Of a condition in which products are looked for, written out.
+constexpr int32_t kLargestFactored = 32;
+
 /// One search for a constant lower bound, cut off after a fixed number of steps.
 class BoundSearch {
  public:
@@ -175,6 +178,22 @@ void Analyzer::assume_simplified(const Expr& condition) {
     if (can_prove_nonnegative(gap)) record(gap.plus(-1));
     if (can_prove_nonnegative(gap.times(-1))) record(gap.times(-1).plus(-1));
   }
+  if (condition->reads_memory) return;
+  // If the lengths of several axes have a positive product, none of them is 0.
+  const auto is_at_least = [this](const Expr& size, int64_t least) {
+    return can_prove_nonnegative(Linear::of(size).plus(-least));
+  };
+  const std::function<void(const Expr&)> factor = [&](const Expr& node) {
+    const Binary* product = as_binary(node, BinaryOp::kMul);
+    if (product != nullptr && !as_integer(product->a()) && !as_integer(product->b()) &&
+        is_at_least(node, 1) && is_at_least(product->a(), 0) && is_at_least(product->b(), 0)) {
+      for (const Expr& size : node->args) {
+        if (!is_at_least(size, 1)) record(Linear::of(size).plus(-1));
+      }
+    }
+    for (const Expr& arg : node->args) factor(arg);
+  };
+  if (condition->size <= kLargestFactored) factor(condition);
 }
 
 void Analyzer::assume_within(const Expr& variable, const Expr& begin, const Expr& end) {

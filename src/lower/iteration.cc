@@ -16,6 +16,17 @@ Expr chunk_size(const te::Split& split, const Range& parent) {
              : ceil_div(parent.usual.defined() ? parent.usual : parent.extent, split.parts);
 }
 
+/// `body` with `fused` in place of `start + remainder`, so that a subscript that merges two axes
+/// follows the loop over both.
+Stmt merged_again(const Stmt& body, const Expr& start, const Expr& remainder, const Expr& fused) {
+  return ir::rewrite_exprs(body, [&](const Expr& node) {
+    const ir::Binary* sum = ir::as_binary(node, ir::BinaryOp::kAdd);
+    const bool merges =
+        sum != nullptr && sum->b().same_as(remainder) && provably_equal(sum->a(), start);
+    return merges ? fused : node;
+  });
+}
+
 }  // namespace
 
 Stmt enclose(const std::vector<Stmt>& outer, Stmt body) {
@@ -258,8 +269,17 @@ Stmt Iteration::unfuse(const te::Fuse& fuse, const Point& point, const Body& bod
   const std::vector<Stmt> lets{
       ir::Let::make(quotient, min(fused / inner.extent, outer.extent - 1), ir::no_op()),
       ir::Let::make(remainder, fused % inner.extent, ir::no_op())};
+  const bool is_unrolled = std::any_of(enclosing_.begin(), enclosing_.end(), [&](const Stmt& s) {
+    const auto* loop = ir::as<ir::For>(s);
+    return loop != nullptr && loop->loop_kind == LoopKind::kUnrolled &&
+           ir::uses(fused, loop->variable);
+  });
   enclosing_.insert(enclosing_.end(), lets.begin(), lets.end());
-  return enclose(lets, define_both(quotient, remainder));
+  const Stmt rest =
+      merged_again(define_both(quotient, remainder), quotient * inner.extent, remainder, fused);
+  if (!is_unrolled || target_.is_cuda()) return enclose(lets, rest);
+  // Names would keep the copies of a store apart, which are transposed together.
+  return ir::substitute(rest, {{quotient, lets[0]->exprs[0]}, {remainder, lets[1]->exprs[0]}});
 }
 
 Stmt Iteration::when(const Expr& condition, const std::function<Stmt()>& then_case,

@@ -7,6 +7,7 @@
 #include "te/schedule_node.h"
 #include "tulle/base/error.h"
 #include "tulle/te/reads.h"
+#include "tulle/te/restate.h"
 
 namespace tulle {
 namespace {
@@ -82,6 +83,34 @@ void require_unhosted(const te::ScheduleNode& schedule, const StageNode& stage,
       throw ScheduleError(primitive, ": ", other->name(), " is already computed at stage ",
                           stage.name(), "; call ", primitive, " first");
     }
+  }
+}
+
+/// Stages by their original definitions.
+using Spares = std::unordered_map<const te::OperationNode*, std::unique_ptr<StageNode>>;
+
+/// Gives an empty schedule a stage for all that `outputs` need: the spare one, or else a new one.
+void gather_stages(te::ScheduleNode& schedule, const std::vector<Operation>& outputs,
+                   Spares spares) {
+  // An explicit stack: a chain of operations may be longer than the call stack is deep.
+  std::vector<Operation> pending(outputs.rbegin(), outputs.rend());
+  while (!pending.empty()) {
+    const Operation op = pending.back();
+    if (schedule.by_op.count(op.get()) != 0) {
+      pending.pop_back();
+      continue;
+    }
+    std::unique_ptr<StageNode>& stage = spares[op.get()];
+    if (stage == nullptr) stage = std::make_unique<StageNode>(op);
+    const size_t waiting = pending.size();
+    const std::vector<Tensor> inputs = stage->op.inputs();
+    for (auto input = inputs.rbegin(); input != inputs.rend(); ++input) {
+      if (schedule.by_op.count(input->op().get()) == 0) pending.push_back(input->op());
+    }
+    if (pending.size() > waiting) continue;
+    schedule.index(op, *stage);
+    if (stage->op != op) schedule.index(stage->op, *stage);
+    schedule.stages.push_back(std::move(stage));
   }
 }
 
@@ -161,20 +190,22 @@ std::vector<Expr> reduce_with(const std::shared_ptr<const ir::Combiner>& combine
 
 Schedule::Schedule(const std::vector<Operation>& outputs)
     : node_(std::make_shared<te::ScheduleNode>()) {
-  // An explicit stack: a chain of operations may be longer than the call stack is deep.
-  std::vector<Operation> pending(outputs.rbegin(), outputs.rend());
-  while (!pending.empty()) {
-    const Operation op = pending.back();
-    const size_t waiting = pending.size();
-    const std::vector<Tensor> inputs = op.inputs();
-    for (auto input = inputs.rbegin(); input != inputs.rend(); ++input) {
-      if (node_->by_op.count(input->op().get()) == 0) pending.push_back(input->op());
-    }
-    if (pending.size() > waiting) continue;
-    pending.pop_back();
-    if (node_->by_op.count(op.get()) == 0) node_->insert(node_->stages.size(), op);
-  }
+  gather_stages(*node_, outputs, {});
   for (const Operation& op : outputs) node_->stage_of(op).is_output = true;
+}
+
+void restate(Schedule& schedule, const Restatements& restatements) {
+  if (restatements.empty()) return;
+  auto& node = const_cast<te::ScheduleNode&>(schedule.node());
+  for (const auto& [tensor, same] : restatements) node.stage_of(tensor.op()).redefine(same.op());
+  std::vector<Operation> outputs;
+  Spares spares;
+  for (std::unique_ptr<StageNode>& stage : std::exchange(node, {}).stages) {
+    const Operation original = stage->outputs[0].op();
+    if (stage->is_output) outputs.push_back(original);
+    spares[original.get()] = std::move(stage);
+  }
+  gather_stages(node, outputs, std::move(spares));
 }
 
 Stage Schedule::operator[](const Operation& op) const { return {node_, &node_->stage_of(op)}; }

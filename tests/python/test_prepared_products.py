@@ -106,11 +106,11 @@ def test_epilogue_joins_a_product_with_batch_axes(rng, tmp_path, target, prepare
 def test_consecutive_layers(rng, tmp_path, target, shape, widths, skips):
     x, (function, reference) = whole(rng, shape), layers(rng, shape, widths, skips)
     jitted = tulle.jit(function, target=target)
-    loops = jitted.explain(x).ir
-    if target != "cuda" and tulle.target.create(target).vector_lanes("int8") >= 32:
-        assert "allocate maximum" not in loops
-    elif target == "cuda" and len(shape) == 2:
-        assert loops.count("launch") == len(widths) + 1  # One transposes x.
+    explanation = jitted.explain(x)
+    if target != "cuda":
+        assert sum("packed" in kernel.computes for kernel in explanation.kernels) == 1
+    elif len(shape) == 2:
+        assert explanation.ir.count("launch") == len(widths) + 1  # One transposes x.
     np.testing.assert_array_equal(jitted(x), reference(x))
     others = [(batch, *shape[1:]) for batch in (0, 1, 67)]
     check_exported(tmp_path, function, reference, target, x, others)

@@ -3,6 +3,7 @@
 #include <set>
 
 #include "graph/plan.h"
+#include "schedule/tiles.h"
 #include "tulle/runtime/operands.h"
 
 namespace tulle::topi::graph {
@@ -10,8 +11,16 @@ namespace {
 
 using Operations = std::set<const void*>;
 
+/// `op`, unless the choice of layouts has given its tensor another definition.
+Operation stated(const Operation& op, const Schedule& schedule) {
+  if (!is_part_of(op.outputs()[0], schedule)) return op;
+  const Operation current = schedule[op].op();
+  return is_restatement(current) ? current : op;
+}
+
 /// The operations that make `tensors`, producers first, without going into `ends`.
-std::vector<Operation> upstream(const std::vector<Tensor>& tensors, Operations ends = {}) {
+std::vector<Operation> upstream(const Schedule& schedule, const std::vector<Tensor>& tensors,
+                                Operations ends = {}) {
   std::vector<Operation> found;
   std::vector<std::pair<Operation, bool>> pending;
   for (const Tensor& tensor : tensors) pending.emplace_back(tensor.op(), false);
@@ -19,10 +28,10 @@ std::vector<Operation> upstream(const std::vector<Tensor>& tensors, Operations e
     const auto [op, is_ready] = pending.back();
     pending.pop_back();
     if (is_ready) {
-      found.push_back(op);
+      found.push_back(stated(op, schedule));
     } else if (ends.insert(op.get()).second) {
       pending.emplace_back(op, true);
-      const std::vector<Tensor> inputs = op.inputs();
+      const std::vector<Tensor> inputs = stated(op, schedule).inputs();
       for (auto input = inputs.rbegin(); input != inputs.rend(); ++input)
         pending.emplace_back(input->op(), false);
     }
@@ -38,8 +47,8 @@ bool is_input(const Operation& op) {
 
 class Describer {
  public:
-  explicit Describer(const std::vector<Tensor>& outputs) {
-    for (const Operation& op : upstream(outputs)) defined_.insert(op.get());
+  Describer(const Schedule& schedule, const std::vector<Tensor>& outputs) : schedule_(schedule) {
+    for (const Operation& op : upstream(schedule, outputs)) defined_.insert(op.get());
     for (const Tensor& output : outputs)
       names_.emplace(output.buffer().get(), concat("result", names_.size()));
   }
@@ -49,14 +58,14 @@ class Describer {
     for (const Tensor& read : traffic.reads) {
       ends.insert({read.op().get(), source(read).op().get()});
       // A tensor that the schedule made, such as partial sums, stands for what it was made of.
-      if (defined_.count(read.op().get()) != 0) continue;
-      for (const Operation& op : upstream({read})) ends.insert(op.get());
+      if (defined_.count(stated(read.op(), schedule_).get()) != 0) continue;
+      for (const Operation& op : upstream(schedule_, {read})) ends.insert(op.get());
     }
     std::vector<Tensor> sources;
     for (const Tensor& store : traffic.stores)
       ends.erase(sources.emplace_back(source(store)).op().get());
     Description::Kernel kernel;
-    for (const Operation& op : upstream(sources, ends)) {
+    for (const Operation& op : upstream(schedule_, sources, ends)) {
       if (!is_input(op)) kernel.computes.push_back(op.name());
     }
     for (const Tensor& read : traffic.reads) kernel.reads.push_back(name(read));
@@ -83,6 +92,7 @@ class Describer {
     return known->second;
   }
 
+  const Schedule& schedule_;
   Operations defined_;
   std::map<const void*, std::string> names_;
   std::map<std::string, int> uses_;
@@ -110,15 +120,16 @@ Description describe(const Graph& graph, const std::vector<Lent>& operands, cons
 }
 
 Description describe(const Kernel& kernel, const Target& target) {
-  const LoweredFunction lowered = kernel.lower(target);
+  const Schedule schedule = kernel.schedule(target);
+  const LoweredFunction lowered = lower(schedule, kernel.arguments, target, kernel.name);
   Description description{{}, {}, lowered.text()};
-  Describer describer(kernel.outputs);
+  Describer describer(schedule, kernel.outputs);
   Operations written;
   for (const KernelTraffic& traffic : lowered.kernels()) {
     description.kernels.push_back(describer.describe(traffic));
     for (const Tensor& store : traffic.stores) written.insert(store.op().get());
   }
-  for (const Operation& op : upstream(kernel.outputs)) {
+  for (const Operation& op : upstream(schedule, kernel.outputs)) {
     if (op.kind() == Operation::Kind::kExtern && written.count(op.get()) == 0)
       description.calls.push_back(op.name());
   }

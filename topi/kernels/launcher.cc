@@ -26,10 +26,14 @@ const Target& named_target(const std::string& text) {
   });
 }
 
-LoweredFunction Kernel::lower(const Target& target) const {
+Schedule Kernel::schedule(const Target& target) const {
   Schedule schedule = default_schedule(outputs, target);
   for (const Tensor& array : vouched) vouch_for(schedule, array);
-  return tulle::lower(schedule, arguments, target, name);
+  return schedule;
+}
+
+LoweredFunction Kernel::lower(const Target& target) const {
+  return tulle::lower(schedule(target), arguments, target, name);
 }
 
 // A distance within the library is the same in every process, and the disk's cache tells its builds

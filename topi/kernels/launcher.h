@@ -27,6 +27,7 @@ struct Kernel {
   /// Arguments that Tulle has made itself, whose subscripts need no checks.
   std::vector<Tensor> vouched = {};
 
+  Schedule schedule(const Target& target) const;
   LoweredFunction lower(const Target& target) const;
 };
 

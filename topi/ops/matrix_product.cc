@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "ops/extended.h"
-#include "schedule/loop_nest.h"
+#include "schedule/tiles.h"
 
 namespace tulle::topi {
 namespace {
@@ -32,33 +32,23 @@ Tensor side_by_side(const Tensor& dense, int summed) {
 }
 
 /// One loop over all batches stands for the width in the nest of `flat`, the product of rank 2.
-class BatchNest final : public LoopNest {
+class BatchNest final : public LoopNest, public MergingNest {
  public:
-  /// `flat` reads `batches`, which has those of `dense` side by side.
-  BatchNest(const Tensor& flat, const Tensor& batches, Tensor dense)
-      : LoopNest({flat, batches}), dense_(std::move(dense)) {}
+  /// `flat` reads `batches`, which has those of the operand side by side.
+  BatchNest(const Tensor& flat, const Tensor& batches) : LoopNest({flat, batches}) {}
 
   bool suits(const Target& target) const override { return inner(target) != nullptr; }
-  Tensor operand() const override { return dense_; }
 
   Tensor place(const Placing& placing) const override {
-    placing.schedule[stages()[1]].compute_inline();
+    if (is_part_of(stages()[1], placing.schedule)) placing.schedule[stages()[1]].compute_inline();
     Stage result = placing.result();
-    if (!placing.destination.defined())
-      result.fuse({result.loops().begin(), result.loops().end() - 1});
-    // A GPU's producer could write only a transposed copy of its own rank.
-    const auto* producer = dynamic_cast<const BatchNest*>(placing.producer);
-    const bool chains = producer != nullptr && !placing.target.is_cuda();
+    result.fuse({result.loops().begin(), result.loops().end() - 1});
     const FusedGroup flat{placing.group.result, stages()[0]};
-    return inner(placing.target)
-        ->place({placing.schedule, flat, placing.target, placing.choices,
-                 chains ? producer->inner(placing.target) : nullptr, placing.destination});
+    return inner(placing.target)->place({placing.schedule, flat, placing.target, placing.choices});
   }
 
  private:
   const LoopNest* inner(const Target& target) const { return nest_of(stages()[0].op(), target); }
-
-  Tensor dense_;
 };
 
 Tensor batched_sums(const PlannedMatrix& planned, const Tensor& dense, bool transposed) {
@@ -76,12 +66,10 @@ Tensor batched_sums(const PlannedMatrix& planned, const Tensor& dense, bool tran
     }
     return transposed ? flat(j, at[summed]) : flat(at[summed], j);
   };
-  // A division by a variable would hide from the nest which sums a tile needs.
-  const auto is_fixed = [](const Expr& length) { return constant_value(length) > 0; };
-  if (!transposed || !std::all_of(shape.begin() + 1, shape.end() - 1, is_fixed))
+  const auto is_empty = [](const Expr& length) { return constant_value(length) == 0; };
+  if (!transposed || std::any_of(shape.begin() + 1, shape.end() - 1, is_empty))
     return compute(shape, element, "product");
-  return compute(shape, element,
-                 with_nest("product", std::make_shared<BatchNest>(flat, operand, dense)));
+  return compute(shape, element, with_nest("product", std::make_shared<BatchNest>(flat, operand)));
 }
 
 }  // namespace

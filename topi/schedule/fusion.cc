@@ -5,9 +5,11 @@
 #include <numeric>
 #include <unordered_set>
 
-#include "schedule/loop_nest.h"
+#include "schedule/tiles.h"
+#include "shapes.h"
 #include "tulle/te/order.h"
 #include "tulle/te/scan.h"
+#include "tulle/te/views.h"
 
 namespace tulle::topi {
 namespace {
@@ -70,8 +72,8 @@ struct Uses {
 class Fusion {
  public:
   Fusion(Schedule& schedule, const std::vector<Tensor>& outputs, const Target& target)
-      : stages_(schedule.stages()), target_(target) {
-    for (const Tensor& output : outputs) uses_[output.op().get()].must_store = true;
+      : schedule_(schedule), stages_(schedule.stages()), target_(target) {
+    for (const Tensor& output : outputs) uses_of(output).must_store = true;
     find_special_stages();
     for (const Stage& stage : stages_) {
       const Operation& op = stage.op();
@@ -79,6 +81,7 @@ class Fusion {
       const bool opaque = nest_for(op) != nullptr || in_scans_.count(op.get()) != 0;
       traits_.emplace(op.get(), traits_of(op, opaque, traits_));
     }
+    find_epilogues(outputs);
   }
 
   std::vector<FusedGroup> run() {
@@ -95,6 +98,10 @@ class Fusion {
   }
 
  private:
+  /// A tensor that is restated has another definition in the schedule.
+  Key key_of(const Tensor& tensor) const { return schedule_[tensor].op().get(); }
+  Uses& uses_of(const Tensor& tensor) { return uses_[key_of(tensor)]; }
+
   /// Null unless `op` has a nest that it can use where it stands.
   const LoopNest* nest_for(const Operation& op) const {
     const LoopNest* nest = nest_of(op, target_);
@@ -108,9 +115,46 @@ class Fusion {
       if (op.kind() == Operation::Kind::kScan) {
         for (const Operation& member : members_of_scan(op)) in_scans_.insert(member.get());
       } else if (const LoopNest* nest = nest_for(op)) {
-        for (const Tensor& inner : nest->stages()) left_alone_.insert(inner.op().get());
+        for (const Tensor& inner : nest->stages()) {
+          if (is_part_of(inner, schedule_)) left_alone_.insert(key_of(inner));
+        }
       }
     }
+  }
+
+  /// Those that could be stored in place of a nest's result, and take no more room.
+  void find_epilogues(const std::vector<Tensor>& outputs) {
+    std::unordered_map<Key, int> readers;
+    for (const Tensor& output : outputs) ++readers[key_of(output)];
+    for (const Stage& stage : stages_) {
+      for (const Tensor& input : stage.op().inputs()) ++readers[key_of(input)];
+    }
+    for (const Stage& stage : stages_) {
+      const Operation& op = stage.op();
+      if (op.kind() != Operation::Kind::kCompute || !traits_.at(op.get()).is_elementwise ||
+          left_alone_.count(op.get()) != 0) {
+        continue;
+      }
+      for (const Tensor& input : op.inputs()) {
+        const Operation source = schedule_[input].op();
+        if ((nest_for(source) != nullptr || epilogues_.count(source.get()) != 0) &&
+            readers[source.get()] == 1 && reads_in_place(op, input) &&
+            op.outputs()[0].dtype().bytes() <= input.dtype().bytes()) {
+          epilogues_.insert(op.get());
+        }
+      }
+    }
+  }
+
+  bool reads_in_place(const Operation& op, const Tensor& input) const {
+    const Shape& shape = input.shape();
+    if (!same_shape(shape, op.outputs()[0].shape())) return false;
+    for (const Read& read : traits_.at(op.get()).reads) {
+      for (int d = 0; read.tensor == input && d < input.rank(); ++d) {
+        if (read.subscripts[d].axis != d && !is_one(shape[d])) return false;
+      }
+    }
+    return true;
   }
 
   void place(Stage& stage) {
@@ -135,7 +179,9 @@ class Fusion {
       groups_[hosts_[host].group].product = op.outputs()[0];
       return store_inputs(op);
     }
-    if (is_worth_inlining(op, uses)) {
+    // The nest stores something in any case, and a sum of residuals would keep all its terms alive.
+    const bool ends_nest = uses.places.size() > 1 && epilogues_.count(op.get()) != 0;
+    if (!ends_nest && is_worth_inlining(op, uses)) {
       stage.compute_inline();
       for (const Place& place : uses.places) {
         hosts_[place.host].stage.cost += arithmetic_cost(op);
@@ -143,7 +189,7 @@ class Fusion {
       }
       return pass_on(op, uses.places, uses.steers);
     }
-    const std::optional<size_t> member = join_pipeline(op, uses);
+    const std::optional<size_t> member = ends_nest ? std::nullopt : join_pipeline(op, uses);
     const size_t host = member ? *member : start_group(op);
     const bool combines_several = !op.reduce_axes().empty() && op.outputs().size() > 1;
     pass_on(op, {{host, identity(all_axes(op).size()), combines_several ? kCopiesInCombiner : 1}},
@@ -151,14 +197,14 @@ class Fusion {
   }
 
   void store_inputs(const Operation& op) {
-    for (const Tensor& input : op.inputs()) uses_[input.op().get()].must_store = true;
+    for (const Tensor& input : op.inputs()) uses_of(input).must_store = true;
   }
 
   /// Tells the stages that `op` reads where it is evaluated.
   void pass_on(const Operation& op, const std::vector<Place>& places, bool steers) {
     const bool checks_ahead = target_.is_cuda() && target_.checked;
     for (const Read& read : traits_.at(op.get()).reads) {
-      Uses& uses = uses_[read.tensor.op().get()];
+      Uses& uses = uses_of(read.tensor);
       uses.must_store |= read.is_bound;
       uses.steers |= steers || (checks_ahead && op.is_steered_by(read.tensor));
       const bool is_index = read.tensor.dtype().is_integer() && op.is_steered_by(read.tensor);
@@ -237,6 +283,11 @@ class Fusion {
     for (const Place& place : uses.places) {
       const Host& host = hosts_[place.host];
       if (host.nodes + added > kMostNodes || place.depth > kLongestChain) return false;
+      // What follows reductions along its rows shares a pass with them, and is packed afterwards.
+      if (traits.follows_reduction && lies_in_tiles(host.stage.tensor.op()) && !lies_in_tiles(op) &&
+          !is_view(op.outputs()[0])) {
+        return false;
+      }
       for (const int64_t length : place.lengths) {
         if (length > kLongestSubscript) return false;
       }
@@ -287,7 +338,15 @@ class Fusion {
     std::vector<int> rows;
     std::copy_if(axes.begin(), axes.end(), std::back_inserter(rows), [](int a) { return a >= 0; });
     std::sort(rows.begin(), rows.end());
-    // The first member decides what a row is.
+    // In tiles a row is a token. Otherwise the first member decides what it is.
+    if (lies_in_tiles(group.result.op())) {
+      const std::vector<int> token{0, group.result.rank() - 1};
+      if (!lies_in_tiles(op) || axes[0] != token[0] || axes[op.axes().size() - 1] != token[1] ||
+          (group.row_axes.empty() && !has_reduction_behind(op))) {
+        return std::nullopt;
+      }
+      group.row_axes = token;
+    }
     if (group.row_axes.empty() && starts_pipeline(op, axes, rows, group)) group.row_axes = rows;
     if (group.row_axes.empty() ||
         !std::includes(rows.begin(), rows.end(), group.row_axes.begin(), group.row_axes.end())) {
@@ -299,12 +358,16 @@ class Fusion {
     return host;
   }
 
+  bool has_reduction_behind(const Operation& op) const {
+    return !op.reduce_axes().empty() || traits_.at(op.get()).follows_reduction;
+  }
+
   /// Whether rows give enough tasks, and stay in cache from one stage to the next.
   bool starts_pipeline(const Operation& op, const std::vector<int>& axes,
                        const std::vector<int>& rows, const FusedGroup& group) const {
     const StageTraits& traits = traits_.at(op.get());
     // Anything else is better stored, which leaves its reader free to be a product's epilogue.
-    if (rows.empty() || (op.reduce_axes().empty() && !traits.follows_reduction)) return false;
+    if (rows.empty() || !has_reduction_behind(op)) return false;
     const std::vector<Axis> outer = all_axes(group.result.op());
     if (!std::all_of(outer.begin(), outer.end(), is_rectangular) &&
         outer[rows.back()].is_reduction()) {
@@ -330,11 +393,13 @@ class Fusion {
     return traits_.at(group.result.op().get()).lane_axis;
   }
 
+  const Schedule& schedule_;
   std::vector<Stage> stages_;
   const Target& target_;
   TraitsByOperation traits_;
   std::unordered_set<Key> in_scans_;
   std::unordered_set<Key> left_alone_;
+  std::unordered_set<Key> epilogues_;
   std::unordered_map<Key, Uses> uses_;
   std::vector<Host> hosts_;
   /// Consumers first.

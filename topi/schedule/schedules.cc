@@ -7,7 +7,7 @@
 #include "schedule/cpu/schedules.h"
 #include "schedule/cuda/schedules.h"
 #include "schedule/cuda/threads.h"
-#include "schedule/loop_nest.h"
+#include "schedule/tiles.h"
 
 namespace tulle::topi {
 namespace {
@@ -62,6 +62,7 @@ Schedule default_schedule(const std::vector<Tensor>& outputs, const Target& targ
   ops.reserve(outputs.size());
   for (const Tensor& output : outputs) ops.push_back(output.op());
   Schedule schedule(ops);
+  restate(schedule, choose_tiles(schedule, outputs, target));
   accumulate_extended_sums(schedule);
   std::vector<FusedGroup> groups = fuse_stages(schedule, outputs, target);
   if (!target.is_cuda()) cpu::enclose_row_blocks(schedule, groups, outputs, target);
@@ -76,6 +77,8 @@ Schedule default_schedule(const std::vector<Tensor>& outputs, const Target& targ
                                          destinations[group->result.op().get()]});
     } else if (group->is_serial) {
       schedule_serial(schedule[group->result], target);
+    } else if (lies_in_tiles(group->result.op())) {
+      cpu::schedule_in_tiles(schedule, *group, target);
     } else {
       (target.is_cuda() ? cuda::schedule_dense : cpu::schedule_dense)(schedule, *group, target);
     }

@@ -2,6 +2,7 @@
 #include "formats/panels/panels.h"
 #include "schedule/choices.h"
 #include "schedule/cpu/schedules.h"
+#include "schedule/tiles.h"
 
 namespace tulle::topi::formats::panel_format {
 namespace {
@@ -51,17 +52,14 @@ void register_tile(Stage stage, const Folding& folding, int64_t vectors) {
 
 class PanelScheduler {
  public:
-  /// `result` has the fold inlined. Unless it `packs`, the fold before it writes `packed`.
-  PanelScheduler(const Placing& placing, Stage result, const Folding& folding, const Stages& stages,
-                 bool packs)
+  PanelScheduler(const Placing& placing, const Folding& folding, const Stages& stages)
       : schedule_(placing.schedule),
-        result_(std::move(result)),
+        result_(placing.result()),
         folding_(folding),
         stages_(stages),
         choices_(overriding(placing.choices, folding.choices)),
         lanes_(placing.target.vector_lanes(folding.type())),
-        tile_width_(*constant_value(stages.sums.shape().back())),
-        packs_(packs) {}
+        tile_width_(*constant_value(stages.sums.shape().back())) {}
 
   void into_result() {
     const std::vector<Axis> axes = folding_.own(result_.loops());
@@ -87,11 +85,9 @@ class PanelScheduler {
     const auto [part, block, window, square, row] = deal_rows(axes[1]);
     // In squares, so that a residual can be transposed in registers.
     const auto [vector, lane] = result_.split(axes[2], lanes_);
-    const auto [tile, piece] =
-        result_.split(axes[0], tile_width_ / *constant_value(axes[2].end()), Tail::kGuard);
-    result_.reorder({part, tile, block, piece, window, square, vector, row, lane});
+    result_.reorder({part, axes[0], block, window, square, vector, row, lane});
     transpose_square(result_, row, lane);
-    place_stages(result_.fuse({part, tile}), block);
+    place_stages(result_.fuse({part, axes[0]}), block);
   }
 
  private:
@@ -127,8 +123,8 @@ class PanelScheduler {
     register_tile(schedule_[stages_.panel_sums].compute_at(sums, turn), folding_,
                   tile_width_ / lanes_);
 
-    if (!packs_) return;
     Stage packed = schedule_[stages_.packed];
+    if (packed.op() != stages_.packed.op()) return take_tiles(packed, task);
     // Packed just before its use, a panel never leaves the nearest cache; but each block packs it
     // anew.
     const bool shared = choices_.shared == 1;
@@ -138,6 +134,18 @@ class PanelScheduler {
     pack(packed, folding_, lanes_, shared);
   }
 
+  /// The operand lies in tiles. They are read in place, unless they have another width or type.
+  void take_tiles(Stage packed, const Axis& task) const {
+    const Tensor tiles = packed.op().inputs()[0];
+    if (packed.op().reads_pointwise(tiles) && tiles.dtype() == folding_.type()) {
+      packed.compute_inline();
+      return;
+    }
+    const Axis j = packed.op().axes()[2];
+    const auto [vector, lane] = packed.compute_at(result_, task).cover(j).split(j, lanes_);
+    packed.unroll(vector).vectorize(lane);
+  }
+
   Schedule& schedule_;
   Stage result_;
   const Folding& folding_;
@@ -145,10 +153,9 @@ class PanelScheduler {
   PanelChoices choices_;
   int64_t lanes_;
   int64_t tile_width_;
-  bool packs_;
 };
 
-class PanelNest final : public FoldNest {
+class PanelNest final : public FoldNest, public TileNest {
  public:
   PanelNest(const Folding& folding, const Stages& stages)
       : FoldNest(folding, {stages.packed, stages.panel_sums, stages.sums}), stages_(stages) {}
@@ -156,31 +163,26 @@ class PanelNest final : public FoldNest {
   bool suits(const Target& target) const override { return !target.is_cuda(); }
 
   Tensor place(const Placing& placing) const override {
-    const auto* producer = dynamic_cast<const PanelNest*>(placing.producer);
-    const bool is_fed = producer != nullptr && takes_tiles_of(*producer);
-    Stage result = placing.result();
-    if (placing.destination.defined()) {
-      result.compute_inline();
-      PanelScheduler(placing, placing.schedule[placing.destination], folding(), stages_, !is_fed)
-          .into_tiles();
-    } else {
-      PanelScheduler(placing, result, folding(), stages_, !is_fed).into_result();
-    }
-    return is_fed ? stages_.packed : Tensor();
+    PanelScheduler(placing, folding(), stages_).into_result();
+    return {};
+  }
+
+  std::optional<TileUse> tile_use() const override {
+    const Folding& fold = folding();
+    if (!fold.is_product() || fold.finish || fold.batch_axes != 0 || fold.is_vector()) return {};
+    return TileUse{fold.dense, fold.dense_transposed ? 0 : 1, fold.result_transposed ? 0 : 1,
+                   stages_.packed};
+  }
+
+  Expr total(const Expr& row, const Expr& token) const override {
+    return total_of(stages_.sums, {}, row, token);
+  }
+
+  void place_in_tiles(const Placing& placing) const override {
+    PanelScheduler(placing, folding(), stages_).into_tiles();
   }
 
  private:
-  /// Whether a tile of the producer's sums makes whole tiles of this one's operand.
-  bool takes_tiles_of(const PanelNest& producer) const {
-    const Folding& first = producer.folding();
-    const Shape& packed = stages_.packed.shape();
-    return stages_.packs_in_place && first.batch_axes == 0 &&
-           first.result_transposed == folding().dense_transposed &&
-           constant_value(producer.stages_.packed.shape()[2] % packed[2]) == 0 &&
-           provably_equal(first.width(), folding().width()) &&
-           provably_equal(first.matrix.rows, packed[1]);
-  }
-
   Stages stages_;
 };
 

@@ -23,20 +23,14 @@ void declare_arrays(const Inspection& inspection, DataType dtype, LaidOutMatrix&
                                                     {"turns", {panels, windows}}});
 }
 
-/// A repeated row transposes as fast as any other. But along a row a mask is what costs nothing,
-/// where the processor has masks, and a computed operand may come in tiles that lie that way.
-bool masks_padding(const Folding& folding) {
-  return !folding.dense_transposed || (folding.dense.op().kind() == Operation::Kind::kCompute &&
-                                       folding.target.vector_bytes >= 32);
-}
-
 /// The dense operand in whole tiles. What lies beyond its width is folded, but never stored.
 Tensor pack(const Folding& folding, int64_t tile) {
   const Expr width = folding.width();
   const auto element = [&](At batch, At at) {
     const Expr j = at[0] * tile + at[2];
-    return masks_padding(folding) ? select(j < width, folding.factor(batch, at[1], j), 0)
-                                  : folding.factor(batch, at[1], min(j, width - 1));
+    // A repeated row transposes as fast as any other, but along a row a mask costs less.
+    return folding.dense_transposed ? folding.factor(batch, at[1], min(j, width - 1))
+                                    : select(j < width, folding.factor(batch, at[1], j), 0);
   };
   return folding.stage({ceil_div(width, tile), folding.matrix.columns, tile}, {"tile", "k", "j"},
                        "packed", element);
@@ -105,15 +99,21 @@ Tensor fold_panels(const Folding& folding) {
   stages.sums =
       folding.stage({ceil_div(folding.width(), tile), turns.shape()[1], groups, height, tile},
                     {"tile", "window", "group", "line", "j"}, "sums", over_panels);
-  stages.packs_in_place = masks_padding(folding) || constant_value(folding.width() % tile) == 0;
   const auto total = [&](At batch, const Expr& row, const Expr& j) {
-    return stages.sums(joined(batch, {j / tile, row / (groups * height),
-                                      row % (groups * height) / height, row % height, j % tile}));
+    return total_of(stages.sums, batch, row, j);
   };
   return folding.result(folding.matrix.rows, total, nest_on_cpu(folding, stages));
 }
 
 }  // namespace
+
+Expr total_of(const Tensor& sums, At batch, const Expr& row, const Expr& j) {
+  const Expr& height = sums.shape()[sums.rank() - 2];
+  const Expr window = sums.shape()[sums.rank() - 3] * height;
+  const Expr& tile = sums.shape().back();
+  return sums(
+      joined(batch, {j / tile, row / window, row % window / height, row % height, j % tile}));
+}
 
 PanelChoices::PanelChoices(const Choices& choices) {
   read_choices(choices, {{"vectors", vectors, 1, 16},

@@ -35,9 +35,10 @@ struct Stages {
   Tensor packed;      ///< [tiles, columns, tile width]: the dense operand.
   Tensor panel_sums;  ///< [tiles, panels, windows, turns, height, tile width]
   Tensor sums;        ///< [tiles, windows, groups, height, tile width]
-  /// Whether each element of `packed` reads only its own of `dense`, with none repeated as padding.
-  bool packs_in_place = false;
 };
+
+/// The element of `sums` for one of the result.
+Expr total_of(const Tensor& sums, At batch, const Expr& row, const Expr& j);
 
 SharedNest nest_on_cpu(const Folding& folding, const Stages& stages);
 

@@ -41,9 +41,9 @@ class Flow {
        const std::vector<Tensor>& outputs) {
     for (const Stage& stage : schedule.stages()) {
       for (const Tensor& input : stage.op().inputs())
-        readers_[input.op().get()].push_back(stage.op());
+        readers_[schedule[input].op().get()].push_back(stage.op());
     }
-    for (const Tensor& output : outputs) outputs_.insert(output.op().get());
+    for (const Tensor& output : outputs) outputs_.insert(schedule[output].op().get());
     for (const FusedGroup& group : groups) results_.insert(group.result.op().get());
   }
 
