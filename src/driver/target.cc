@@ -153,6 +153,15 @@ Target parse_target(const std::string& text) {
 
 }  // namespace
 
+bool gathers_by_shuffling([[maybe_unused]] const Target& target) {
+#if TULLE_USE_LLVM
+  const ProcessGuard guard;
+  if (!target.is_cuda() && !target.triple.empty())
+    return codegen::abilities_of(target).shuffled_lanes > 0;
+#endif
+  return false;
+}
+
 Target make_target(const std::string& text) {
   try {
     return parse_target(text);

@@ -26,8 +26,10 @@ Stmt prefetch_ahead(const Tensor& tensor, const Stmt& body, const Expr& variable
       return clamp_loads(ir::substitute(end, {{variable, variable + distance}}));
     };
     const Expr low = later(read.low);
+    const Expr length = analyzer.simplify(later(read.high) - low + 1);
+    const Expr& whole = tensor.shape()[ranges.size()];
     ranges.push_back(
-        {low, analyzer.simplify(min(later(read.high) - low + 1, tensor.shape()[ranges.size()]))});
+        {low, ir::is_integer(length, 1) ? length : analyzer.simplify(min(length, whole))});
   }
   const int64_t per_line = Target::kCacheLineBytes / tensor.dtype().bytes();
   ranges.back().extent = context.analyzer.simplify(ceil_div(ranges.back().extent, per_line));

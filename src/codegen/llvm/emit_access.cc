@@ -1,9 +1,11 @@
 #include <dmlc/logging.h>
+#include <llvm/IR/IntrinsicsX86.h>
 
 #include <algorithm>
 
 #include "codegen/llvm/emitter.h"
 #include "codegen/llvm/register_tile.h"
+#include "ir/patterns.h"
 
 namespace tulle::codegen {
 namespace {
@@ -190,9 +192,33 @@ Value* Emitter::load_contiguous(const ir::Load& node) {
                              llvm::Constant::getNullValue(type));
 }
 
+/// Null unless the whole array is one vector that the processor can shuffle. Lanes that are off get
+/// any of its elements.
+Value* Emitter::gather_by_shuffle(const ir::Load& node) {
+  const Storage& storage = storage_of(*node.buffer);
+  const int lanes = node.type.lanes;
+  if (storage.stack_extent != lanes || node.type.bits != 32 || (lanes != 8 && lanes != 16) ||
+      lanes > abilities_.shuffled_lanes || as<ir::Broadcast>(node.offset()) != nullptr)
+    return nullptr;
+  // The instruction takes this remainder itself.
+  const auto* remainder = ir::as_binary(node.offset(), BinaryOp::kMod);
+  const bool wraps =
+      remainder != nullptr && ir::is_integer(ir::without_broadcast(remainder->b()), lanes);
+  Value* picks = b_.CreateTrunc(emit(wraps ? remainder->a() : node.offset()),
+                                llvm::FixedVectorType::get(b_.getInt32Ty(), lanes));
+  Value* all = b_.CreateAlignedLoad(llvm::FixedVectorType::get(b_.getFloatTy(), lanes),
+                                    storage.address, alignment_of(*node.buffer));
+  Value* picked = b_.CreateIntrinsic(
+      lanes == 8 ? llvm::Intrinsic::x86_avx2_permps : llvm::Intrinsic::x86_avx512_permvar_sf_512,
+      {}, {all, picks});
+  return b_.CreateBitCast(picked,
+                          llvm::FixedVectorType::get(arithmetic_.memory_type(node.type), lanes));
+}
+
 /// Loads lane by lane, which beats the gather instruction on most processors. A lane that is off
 /// reads element 0, which always exists, and so needs no branch. A scalar is a gather of one lane.
 Value* Emitter::gather(const ir::Load& node) {
+  if (Value* shuffled = gather_by_shuffle(node)) return shuffled;
   const ir::Buffer& buffer = *node.buffer;
   const int lanes = node.type.lanes;
   llvm::Type* type = arithmetic_.memory_type(node.type);

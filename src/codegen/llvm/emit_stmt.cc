@@ -282,7 +282,7 @@ void Emitter::allocate(const ir::Allocate& node) {
     llvm::AllocaInst* array =
         stack_slot(llvm::ArrayType::get(arithmetic_.memory_type(buffer.dtype), elements), buffer);
     array->setAlignment(llvm::Align(Target::kCacheLineBytes));
-    storage_[&buffer] = Storage{array, {}, elements};
+    storage_[&buffer] = Storage{array, {}, elements, extent};
     // The markers let arrays that are never alive together share their stack space.
     stack_bytes_ += bytes;
     b_.CreateLifetimeStart(array);

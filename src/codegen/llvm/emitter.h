@@ -44,6 +44,8 @@ class Emitter {
     int64_t stack_elements = 0;
     /// Whether the registers hold their lanes in the order of `interleaved`.
     bool is_interleaved = false;
+    /// The same without padding.
+    int64_t stack_extent = 0;
   };
 
   /// Forgets, when it ends, what was bound and emitted during its life.
@@ -107,6 +109,7 @@ class Emitter {
   Value* load(const ir::Load& node);
   Value* load_contiguous(const ir::Load& node);
   Value* gather(const ir::Load& node);
+  Value* gather_by_shuffle(const ir::Load& node);
   void store(const ir::Store& node);
   void store_contiguous(const ir::Store& node, Value* stored, Value* mask);
   void scatter(const ir::Store& node, Value* stored, Value* mask);

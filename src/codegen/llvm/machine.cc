@@ -281,6 +281,7 @@ Abilities abilities_of(const Target& target) {
   Abilities abilities;
   abilities.converts_float16 = has("f16c") || has("fp-armv8");
   abilities.fuses_multiply_add = has("fma") || has("fma4") || has("fp-armv8");
+  abilities.shuffled_lanes = has("avx512f") ? 16 : has("avx2") ? 8 : 0;
   // AVX has a masked store too, but it is microcoded on AMD.
   if (has("avx")) abilities.cheap_masked_load = 4;
   if (has("avx512vl") && has("avx512bw")) {

@@ -32,6 +32,8 @@ std::vector<std::string> required_features(const Target& target);
 struct Abilities {
   bool converts_float16 = false;
   bool fuses_multiply_add = false;
+  /// The most lanes of 32 bits that one instruction shuffles by a vector of lane numbers.
+  int shuffled_lanes = 0;
   /// The narrowest element, in bytes, whose masked load or store is as cheap as a plain one.
   int cheap_masked_load = kNever;
   int cheap_masked_store = kNever;
