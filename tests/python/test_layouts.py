@@ -20,6 +20,7 @@ LAYOUTS = {
     "tiled panels": ("panels", {"panel": 16, "height": 3, "window": 16}),
     "sliced": ("sliced", {}),
     "panels of blocks": ("panels", {"panel": 16, "height": 3, "blocks": 1}),
+    "spans": ("spans", {"window": 16}),
 }
 each_layout = pytest.mark.parametrize("layout", LAYOUTS)
 
@@ -123,7 +124,7 @@ def test_only_stored_entries_meet_infinities_and_the_epilogue_sees_empty_rows(rn
 
     matrix, exact = matrix_of(rng, pattern(rng))
     inspection = inspected(matrix, layout)
-    form = ("K",) if layout in ("sliced", "tall bsr") else ("K", 19)
+    form = ("K",) if layout in ("sliced", "spans", "tall bsr") else ("K", 19)
     built = Built(inspection, target, form, shape=exact.shape, epilogue=plus_one)
     x = built.operand(rng, exact)
     x[0], x[7], x[-1] = np.nan, np.inf, -np.inf
@@ -147,7 +148,7 @@ def test_empty_matrices_and_malformed_structure(rng, target, layout):
     arrays = [array.asnumpy() for array in inspection.arrays()]
     # Those that index memory. The panels' own columns are taken modulo the panel.
     panels = [2, 3] if "height" in parameters else [2]
-    indexing = {"sorted": [1, 2, 3], "binned": [2, 3, 4, 5], "panels": panels}
+    indexing = {"sorted": [1, 2, 3], "binned": [2, 3, 4, 5], "panels": panels, "spans": [2, 3]}
     for position in indexing.get(name, [1, 2]):
         wrong = list(arrays)
         wrong[position] = np.full_like(arrays[position], np.iinfo(arrays[position].dtype).max)

@@ -332,8 +332,9 @@ def test_numpy_is_told_how_to_get_an_array():
 
 @pytest.mark.llvm
 def test_diagonals_need_masked_loads_of_the_operands_type():
+    band = abs(np.arange(256)[:, None] - np.arange(256)) < 3
     matrix = tulle.sparse(
-        np.ones((256, 256), "float32"), target="llvm -mtriple=x86_64-linux-gnu -mcpu=haswell"
+        band.astype("float32"), target="llvm -mtriple=x86_64-linux-gnu -mcpu=haswell"
     )
     plans = [matrix.explain(np.ones(256, dtype)) for dtype in ("float32", "float16", "int8")]
     assert [plan.parameters["diagonal"] > 0 for plan in plans] == [True, False, False]

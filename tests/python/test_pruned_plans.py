@@ -1,10 +1,13 @@
 """The CPU's plans for pruned layers, against dense products."""
 
+import re
+
 import numpy as np
 import pytest
 
 import tulle
-from tulle import ops
+from tulle import ops, topi
+from tulle.topi.sparse import formats
 
 pytestmark = pytest.mark.llvm
 
@@ -49,3 +52,62 @@ def test_uneven_rows_of_several_windows_feed_a_second_product(rng):
     layers = tulle.jit(lambda x: ops.maximum(x @ a.T + bias, 0) @ b.T)
     np.testing.assert_array_equal(layers(x), np.maximum(x @ first.T + bias, 0) @ second.T)
     np.testing.assert_array_equal(a @ x.T.copy(), first @ x.T)
+
+
+@pytest.mark.parametrize("block", [(16, 1), (4, 4), (1, 8), (4, 1), (1, 4)], ids=str)
+def test_one_row_meets_whole_blocks(rng, block):
+    weight = pruned(rng, (80, 296), 0.2, block)
+    matrix, x = tulle.sparse(weight), operand(rng, 1, 296)
+    plan = matrix.T.explain(x, side="right")
+    assert plan.format == "bsr"
+    assert (plan.parameters["height"], plan.parameters["width"]) == (min(block[0], 8), block[1])
+    check_linear(weight, matrix, x)
+
+
+def two_of_four(rng, shape):
+    kept = rng.permuted(np.tile([1, 1, 0, 0], (shape[0], shape[1] // 4, 1)), axis=-1)
+    return pruned(rng, shape, 1) * kept.reshape(shape).astype("float32")
+
+
+@pytest.mark.parametrize("kind", ["30%", "uneven", "2:4", "many columns"])
+def test_one_row_meets_a_dense_layer(rng, kind):
+    shape = (19, 66_001) if kind == "many columns" else (603, 300)
+    weight = two_of_four(rng, shape) if kind == "2:4" else pruned(rng, shape, 0.3)
+    if kind == "uneven":
+        weight[rng.random(shape) > rng.random((603, 1)) * 2 - 0.3] = 0
+    check_linear(weight, tulle.sparse(weight), operand(rng, 1, shape[1]))
+
+
+def test_one_row_passes_through_fused_layers(rng):
+    up, down = pruned(rng, (150, 70), 0.4), pruned(rng, (70, 150), 0.4)
+    a, b, x = tulle.sparse(up), tulle.sparse(down), operand(rng, 1, 70)
+    block = tulle.jit(lambda x: ops.maximum(2 * x @ a.T, 0) @ b.T + x)
+    np.testing.assert_array_equal(block(x), np.maximum(2 * x @ up.T, 0) @ down.T + x)
+    with_new_values = tulle.jit(lambda values, x: x @ a.with_values(values).T)
+    np.testing.assert_array_equal(with_new_values(2 * a.data, x), 2 * x @ up.T)
+
+
+@pytest.mark.parametrize(
+    ("processor", "lanes"), [("sandybridge", None), ("haswell", 8), ("skylake-avx512", 16)]
+)
+def test_spans_are_planned_where_they_compile_to_shuffles(rng, processor, lanes):
+    target = f"llvm -mtriple=x86_64-linux-gnu -mcpu={processor}"
+    matrix = tulle.sparse(pruned(rng, (64, 200), 0.3), target=target)
+    plan = matrix.explain(operand(rng, 200))
+    assert plan.format == ("spans" if lanes else "sliced")
+    if lanes:
+        W, x = formats.inspect(matrix, "spans", lanes=lanes).declare(), tulle.placeholder((200,))
+        with tulle.target.create(target):
+            y = W.product(x)
+            module = tulle.build(topi.generic.schedule_spmm(y), [*W.tensors, x, y])
+        assert re.search(r"vperm(ps|d)\b", module.get_source("asm"))
+
+
+@pytest.mark.parametrize("lanes", [4, 16])
+def test_spans_of_other_lengths_than_a_vector(rng, lanes):
+    weight, v = pruned(rng, (45, 90), 0.3), operand(rng, 90)
+    inspection = formats.inspect(weight, "spans", lanes=lanes)
+    W, x = inspection.declare(), tulle.placeholder((90,))
+    y, result = W.product(x), np.empty(45, "float32")
+    tulle.build(topi.generic.schedule_spmm(y), [*W.tensors, x, y])(*inspection.arrays(), v, result)
+    np.testing.assert_array_equal(result, weight @ v)

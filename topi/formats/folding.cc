@@ -37,6 +37,13 @@ Expr Folding::merged_pair(const Expr& a, const Expr& b) const {
   return reducer ? cast(a.type(), reducer->combine({a}, {b}).at(0)) : a + b;
 }
 
+Axis Folding::between(const Tensor& starts, const Expr& i, const Expr& count,
+                      const char* label) const {
+  if (target.checked) return reduce_axis(starts(i), starts(i + 1), label);
+  return reduce_axis(min(max(to_index(starts(i)), 0), count), min(to_index(starts(i + 1)), count),
+                     label);
+}
+
 Tensor Folding::stage(const Shape& shape, std::vector<std::string> names, const Label& label,
                       const std::function<Expr(At, At)>& element) const {
   const Shape batches(dense.shape().begin(), dense.shape().begin() + batch_axes);

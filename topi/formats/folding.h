@@ -51,6 +51,10 @@ struct Folding : Fold {
   Expr merged(const Expr& part, const std::vector<Axis>& axes, const Expr& where = {}) const;
   Expr merged_pair(const Expr& a, const Expr& b) const;
 
+  /// The items from one offset to the next, of `count` in all. Where no check bounds the offsets,
+  /// clamps do, so that a stage of those items is computed without a test for each.
+  Axis between(const Tensor& starts, const Expr& i, const Expr& count, const char* label) const;
+
   /// A stage of the batch axes and `shape`.
   Tensor stage(const Shape& shape, std::vector<std::string> names, const Label& label,
                const std::function<Expr(At batch, At at)>& element) const;

@@ -43,6 +43,7 @@ Format sorted();
 Format binned();
 Format panels();
 Format sliced();
+Format spans();
 Format filter();
 Format quads();
 Format filled();

@@ -7,6 +7,7 @@
 namespace tulle {
 
 DotInstructions dot_instructions(const Target& target);
+
 /// Whether a gather from an array of one vector of 32-bit elements takes a single instruction.
 bool gathers_by_shuffling(const Target& target);
 

@@ -42,10 +42,10 @@ class Emitter {
     std::map<int64_t, llvm::AllocaInst*> registers;
     /// On the stack, the elements that exist, padding included.
     int64_t stack_elements = 0;
-    /// Whether the registers hold their lanes in the order of `interleaved`.
-    bool is_interleaved = false;
     /// The same without padding.
     int64_t stack_extent = 0;
+    /// Whether the registers hold their lanes in the order of `interleaved`.
+    bool is_interleaved = false;
   };
 
   /// Forgets, when it ends, what was bound and emitted during its life.

@@ -176,6 +176,7 @@ INSTANTIATE_TEST_SUITE_P(
                       Layout{"bsr", {{"height", 5}, {"width", 2}}},
                       Layout{"binned", {{"short", 2}, {"medium", 4}}},
                       Layout{"panels", {{"height", 2}, {"panel", 4}}},
+                      Layout{"spans", {{"window", 16}}},
                       Layout{"sliced", {{"lanes", 4}, {"window", 16}, {"diagonal", 3}}},
                       Layout{"filter", {{"width", 3}, {"groups", 2}}},
                       Layout{"filter", {{"height", 3}, {"groups", 2}, {"backward", 1}}}));

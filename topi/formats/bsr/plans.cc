@@ -99,6 +99,30 @@ BlockFill largest_filled_block(const sparse::Pattern& pattern) {
   return best;
 }
 
+/// Whole blocks need few coordinates and no gather. With holes, they would need a mask as well.
+std::optional<Plan> whole_blocks_for_a_vector(const Survey& survey) {
+  constexpr std::array<std::array<int64_t, 2>, 5> kShapes{{{8, 1}, {4, 4}, {1, 8}, {4, 1}, {1, 4}}};
+  const Job& job = survey.job;
+  if (!survey.inspects() || !job.widths.is_vector() || job.work != Work::kProduct || job.extended ||
+      !job.matrix_type.is_float() || job.dense_type != sum_type(job.matrix_type, job.dense_type))
+    return {};
+  // Short rows do not pay for merging their sums, few leave threads idle, and the bands of a very
+  // sparse matrix need no coordinates at all.
+  if (survey.rows.mean < 16 || survey.pattern.rows < 64 || survey.density < 0.01) return {};
+  const std::vector<Entry> sample = sample_entries(survey.pattern);
+  for (const auto& [height, width] : kShapes) {
+    if (survey.pattern.rows % height != 0 || survey.pattern.columns % width != 0 ||
+        fill_of(survey.pattern, sample, height, width, 1) == 0)
+      continue;
+    return Plan{{"bsr", {{"height", height}, {"width", width}}},
+                {},
+                job.widths,
+                concat("The entries form whole blocks of ", height, " by ", width,
+                       ", which meet the vector without a gather.")};
+  }
+  return {};
+}
+
 }  // namespace
 
 bool fills_blocks(const sparse::Pattern& pattern, int64_t height, int64_t width, double share) {
@@ -106,7 +130,8 @@ bool fills_blocks(const sparse::Pattern& pattern, int64_t height, int64_t width,
 }
 
 std::optional<Plan> plan_of_blocks(const Survey& survey) {
-  if (!survey.target.is_cuda() || !survey.prepare) return {};
+  if (!survey.target.is_cuda()) return whole_blocks_for_a_vector(survey);
+  if (!survey.prepare) return {};
   const auto [height, width, fill] = largest_filled_block(survey.pattern);
   if (fill == 0) return {};
   const double blocks_per_row = survey.rows.mean / fill / static_cast<double>(width);

@@ -107,11 +107,7 @@ class RowScheduler {
     folding_.share_out(result_.reorder({part, group, row}), part);
     sums_.compute_at(result_, group);
     const Axis position = this->position();
-    if (matrix_.is_blocked()) {
-      sums_.reorder({position, sums_.op().reduce_axes()[1], row_in_block()})
-          .vectorize(row_in_block());
-      return unroll_block_columns();
-    }
+    if (matrix_.is_blocked()) return one_column_of_blocks();
     // Each row pays for its tail and for merging the lanes, so short rows get few lanes or none.
     const int64_t mean = rows_.mean_length().value_or(16);
     const int64_t ways = choices_.ways.value_or(mean < 6 ? 1 : mean < 100 ? 4 : 8);
@@ -122,6 +118,32 @@ class RowScheduler {
     } else {
       const Axis lane = sums_.split(position, lanes, Tail::kPeel).second;
       sums_.partial_reduce(lane).vectorize(lane);
+    }
+  }
+
+  /// The vectors run along a block's rows, as they lie in memory, or else down its columns.
+  void one_column_of_blocks() {
+    const Axis column = sums_.op().reduce_axes()[1];
+    const int64_t height = matrix_.block_height();
+    const int64_t width = *constant_value(column.end());
+    const bool along_rows = !folding_.reducer && (width == 4 || width == 8) && height <= 4;
+    // Four sums hide the latency of a multiply-add.
+    const int64_t ways = folding_.reducer ? 1 : along_rows ? 4 / height : width == 1 ? 4 : 1;
+    if (ways > 1) {
+      const Axis way = sums_.split(position(), ways, Tail::kPeel).second;
+      sums_.partial_reduce(way).unroll(way);
+    }
+    std::vector<Axis> order;
+    for (const Axis& loop : sums_.loops()) {
+      if (loop.is_reduction()) order.push_back(loop);
+    }
+    order.insert(order.end() - (along_rows ? 1 : 0), row_in_block());
+    sums_.reorder(order);
+    if (along_rows) {
+      sums_.unroll(row_in_block()).partial_reduce(column).vectorize(column);
+    } else {
+      sums_.vectorize(row_in_block());
+      unroll_block_columns();
     }
   }
 

@@ -34,15 +34,6 @@ Tensor stage(const Folding& folding, const Expr& count, int64_t inner, const cha
                        [&](At batch, At at) { return value(batch, at[0], at[1], at[2]); });
 }
 
-/// The items from one offset to the next, of `count` in all. Where no check bounds the offsets,
-/// clamps do, so that the stage of those items is computed without a test for each.
-Axis between(const Folding& folding, const Tensor& starts, Index i, const Expr& count,
-             const char* name) {
-  if (folding.target.checked) return reduce_axis(starts(i), starts(i + 1), name);
-  return reduce_axis(min(max(to_index(starts(i)), 0), count), min(to_index(starts(i + 1)), count),
-                     name);
-}
-
 Expr narrow(const Expr& value) { return cast(DataType::signed_int(32), value); }
 
 Tensor fold_diagonals(const Folding& folding) {
@@ -75,7 +66,7 @@ Tensor fold_slices(const Folding& folding) {
         return folding.factor(batch, structure[kColumns](slot, lane), j);
       });
   const auto of_piece = [&](At batch, Index j, Index slice, Index lane) {
-    const Axis at = between(folding, structure[kSlotStarts], slice, slots, "slot");
+    const Axis at = folding.between(structure[kSlotStarts], slice, slots, "slot");
     const Slot slot{
         to_index(structure[kWindows](slice)) * window + to_index(structure[kRows](slice, lane)),
         to_index(structure[kColumns](at, lane)), folding.matrix.values(at, lane),
@@ -85,7 +76,7 @@ Tensor fold_slices(const Folding& folding) {
   };
   stages.slice_sums = stage(folding, slices, lanes, "slice_sums", of_piece);
   const auto of_row = [&](At batch, Index j, Index item, Index row) {
-    const Axis slice = between(folding, structure[kSliceStarts], item, slices, "slice");
+    const Axis slice = folding.between(structure[kSliceStarts], item, slices, "slice");
     const Axis lane = reduce_axis(0, lanes, "piece");
     return folding.merged(stages.slice_sums(joined(batch, {j, slice, lane})), {slice, lane},
                           to_index(structure[kRows](slice, lane)) % window == row);
