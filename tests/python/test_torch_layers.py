@@ -250,6 +250,23 @@ def test_a_decoder_layer_compiles_and_exports_with_sparse_products():
             assert_close(traced(*inputs), dense(*inputs), **CLOSE)
 
 
+def test_an_exported_encoder_makes_no_weight_dense():
+    dense = thinned(nn.TransformerEncoder(encoder_layer(), 1)).eval()
+    x = torch.randn(2, 4, WIDTH)
+    with torch.no_grad():
+        exported = torch.export.export(swapped(dense), (x,)).module()
+        assert count_products(lambda: exported(x)) == 4
+        assert_close(exported(x), dense(x), **CLOSE)
+
+
+@pytest.mark.parametrize("sparsity", [0.25, 0.75])
+def test_a_parametrized_attention_is_pruned_in_place(sparsity):
+    layer = nn.utils.parametrizations.weight_norm(nn.MultiheadAttention(WIDTH, 2), "in_proj_weight")
+    assert sparsify(layer, sparsity, report=None) is layer
+    for weight in (layer.in_proj_weight, layer.out_proj.weight):
+        assert (weight == 0).sum() == sparsity * weight.numel()
+
+
 class Mixed(nn.Module):
     def __init__(self):
         super().__init__()

@@ -109,6 +109,26 @@ def test_a_layer_that_is_not_swapped_is_pruned_where_it_is():
     assert [zeros(layer.weight) for layer in layers] == [0.4] * 6
 
 
+def test_each_kind_of_layer_has_its_own_limits():
+    layers = {
+        "linear": nn.Linear(256, 256),
+        "filter": nn.Conv2d(16, 16, 3),
+        "strided": nn.Conv2d(16, 16, 3, 2),
+        "tiny": nn.Conv2d(8, 8, 3),
+    }
+    model, reports = nn.ModuleDict({**layers, "line": nn.Conv1d(64, 64, 3)}), []
+    assert decisions(model, 0.5) == {
+        "linear": "too dense, as the limit is 25%",
+        "filter": True,
+        "strided": "too dense, as the limit is 40%",
+        "tiny": "too small, with fewer than 2,048 weights",
+    }
+    sparsify(model, 0.75, report=reports.append)
+    assert list(reports[0].left) == ["tiny.weight", "line.weight"]
+    assert "left line.weight: Conv1d has no sparse form; it is not pruned" in reports[0]
+    assert model["line"].weight.all()
+
+
 def test_what_pruning_would_harm_is_unchanged():
     model = nn.ModuleDict({"tied": square(), "table": nn.Embedding(WIDTH, WIDTH), "zero": square()})
     model["tied"].weight = model["table"].weight

@@ -263,6 +263,12 @@ for each in (wrapper, alone):
     train(each, torch.optim.SGD(each.parameters(), 0.5))
 assert_same_outputs(model, alone)
 
+rolled = {name: mask.roll(1 + rank) for name, mask in tulle.torch.masks(model).items()}
+first = {name: mask.roll(1) for name, mask in tulle.torch.masks(model).items()}
+for each, masks in ((wrapper, {"module." + k: v for k, v in rolled.items()}), (alone, first)):
+    train(tulle.torch.sparsify(each, masks=masks), torch.optim.SGD(each.parameters(), 0.5))
+assert_same_outputs(model, alone)
+
 for wrapper in (wrapper, DistributedDataParallel(network())):
     tulle.torch.sparsify(wrapper.module, 0.9, report=None)
     with pytest.raises(tulle.error.ValueError, match="Wrap the model again"):

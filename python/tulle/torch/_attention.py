@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from tulle import error
+from tulle import _expect, error
 from tulle.torch import _linear, _weights
 from tulle.torch._layer import SparseLayer
 from tulle.torch._linear import SparseLinear
@@ -55,6 +55,9 @@ class Attention(nn.MultiheadAttention):  # type: ignore[misc]
             options = key_padding_mask, need_weights, attn_mask, average_attn_weights, is_causal
             return super().forward(query, key, value, *options)  # type: ignore[no-any-return]
         inputs = (query,) if query is key and key is value else (query, key, value)
+        for name, x in zip(("query", "key", "value"), inputs, strict=False):
+            if not isinstance(x, Tensor):
+                raise _expect.mismatch(f"{type(self).__name__}: {name}", "a tensor", x)
         if is_causal and attn_mask is None:
             raise self._mistake("is_causal is a hint about attn_mask, which is missing")
         if any(x.is_nested for x in inputs):
@@ -75,20 +78,18 @@ class Attention(nn.MultiheadAttention):  # type: ignore[misc]
         return result, weights.mean(-3) if need_weights and average_attn_weights else weights
 
     def _of_nested(self, x: Tensor, need_weights: bool) -> tuple[Tensor, Any]:
-        """Only the attention itself sees padding."""
+        """The products take all sequences at once, and each attends on its own."""
+        if x.dim() != 3 or x.size(2) != self.embed_dim:
+            raise self._mistake(f"a nested tensor must hold sequences of {self.embed_dim} features")
         rows, parts = _linear.rows_of(x)
-        lengths = torch.tensor([len(part) for part in parts], device=rows.device)
-        is_there = torch.arange(max(map(len, parts)), device=rows.device) < lengths[:, None]
-        places, shape = is_there.flatten().nonzero().flatten(), (*is_there.shape, self.embed_dim)
-        q, k, v = (
-            each.new_zeros(is_there.numel(), shape[2]).index_copy_(0, places, each).view(shape)
-            for each in self._project((rows,))
-        )
-        mask = self._mask(None, ~is_there, q, k, 3)
-        result, weights = self._attend(q, k, v, mask, False, need_weights)
-        if weights is not None:
-            weights = weights.masked_fill(~is_there[:, None, :, None], 0)
-        result = self._project_result(result.flatten(0, 1).index_select(0, places))
+        lengths = [len(part) for part in parts]
+        sequences = zip(*(y[None].split(lengths, 1) for y in self._project((rows,))), strict=True)
+        attended = [self._attend(q, k, v, None, False, need_weights) for q, k, v in sequences]
+        result = self._project_result(torch.cat([y[0] for y, _ in attended]))
+        weights = None
+        if need_weights:
+            weights = torch.nested.as_nested_tensor([each[0] for _, each in attended])
+            weights = weights.to_padded_tensor(0)
         return _linear.nested_like(result, parts), weights
 
     def _attend(
@@ -108,7 +109,9 @@ class Attention(nn.MultiheadAttention):  # type: ignore[misc]
             k = torch.cat([k, more_k.to(k.dtype).expand(k.shape[0], -1, -1)], 1)
             v = torch.cat([v, more_v.to(v.dtype).expand(v.shape[0], -1, -1)], 1)
             mask = None if mask is None else functional.pad(mask, (0, 1))
-        q, k, v = (x.unflatten(2, (self.num_heads, -1)).transpose(1, 2) for x in (q, k, v))
+        q, k, v = (
+            x.unflatten(2, (self.num_heads, self.head_dim)).transpose(1, 2) for x in (q, k, v)
+        )
         dropout, weights = self.dropout if self.training else 0.0, None
         if need_weights:
             scores = (q * math.sqrt(1 / self.head_dim)) @ k.mT

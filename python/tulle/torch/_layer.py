@@ -103,8 +103,10 @@ class SparseLayer(nn.Module):  # type: ignore[misc]
 
     def _weight(self) -> Tensor:
         """The weight as a dense tensor, with gradients. A write reaches the values, or raises."""
-        is_plain = self._is_lent_dense() or _views.is_asked_by_an_encoder()
-        return self.values if is_plain else _views.weight(self)
+        if self._is_lent_dense():
+            return self.values
+        stand_in = _views.stand_in(self.values)
+        return _views.weight(self) if stand_in is None else stand_in
 
     @property
     def indices(self) -> Tensor:

@@ -48,27 +48,29 @@ def nested_like(rows: Tensor, parts: list[Tensor]) -> Tensor:
     return torch.nested.as_nested_tensor([*map(Tensor.view, pieces, shapes)])
 
 
-def _is_compact(x: Tensor) -> bool:
-    return bool(x.layout is torch.strided and not x.is_nested and x.is_contiguous())
-
-
 class _Projection(SparseLayer):
     _AFFINE: Affine
 
     weight = property(SparseLayer._weight)
 
+    def _as_before(self, x: Tensor) -> Tensor | None:
+        """The result of a call that is like an earlier one, and so has passed the checks."""
+        if type(x) is not Tensor or x.is_nested or self._on_gradient is not None or self._is_lent:
+            return None
+        parts = self._parameters
+        # A module finds its parameters slowly, but a pruned bias is none of them.
+        values, bias = parts["weight"], parts["bias"] if "bias" in parts else self.bias  # noqa: SIM401
+        is_batch = x.ndim > 2 and x.layout is torch.strided and x.is_contiguous()
+        rows = x.flatten(0, -2) if is_batch else x
+        tensors = (rows, values) if bias is None else (rows, values, bias)
+        if (product := _products.known(self._pattern, tensors, self._AFFINE)) is None:
+            return None
+        y = product(*tensors)[0]
+        return y.view(*x.shape[:-1], y.shape[1]) if is_batch else y
+
     def forward(self, input: Tensor) -> Tensor:
-        # A call like an earlier one has passed the checks below.
-        if not is_dynamo_compiling() and self._on_gradient is None and not self._is_lent:
-            parts = self._parameters
-            # A module finds its parameters slowly, but a pruned bias is none of them.
-            values, bias = parts["weight"], parts["bias"] if "bias" in parts else self.bias  # noqa: SIM401
-            is_batch = type(input) is Tensor and input.ndim > 2 and _is_compact(input)
-            rows = input.flatten(0, -2) if is_batch else input
-            tensors = (rows, values) if bias is None else (rows, values, bias)
-            if (product := _products.known(self._pattern, tensors, self._AFFINE)) is not None:
-                y = product(*tensors)[0]
-                return y.view(*input.shape[:-1], y.shape[1]) if is_batch else y
+        if not is_dynamo_compiling() and (result := self._as_before(input)) is not None:
+            return result
         self._check_input(input)
         if input.is_nested:
             rows, pieces = rows_of(input)

@@ -99,6 +99,11 @@ def _sparse(layer: nn.Module, weight: Tensor, kept: Tensor | None) -> SparseLaye
     return sparse_kind._from_entries(layer, weight, kept)
 
 
+def _evaluated(layer: nn.Module, weight: Tensor) -> nn.Module:
+    """A parametrized layer as a plain one. An attention keeps its `out_proj`."""
+    return SparseLayer.to_dense(_sparse(layer, weight, torch.ones_like(weight, dtype=torch.bool)))
+
+
 def _convert(
     layer: nn.Module, survey: Survey, request: _Request, optimisers: list[Optimizer]
 ) -> tuple[nn.Module, str]:
@@ -117,7 +122,7 @@ def _convert(
         kept = _kept(layer, weight, request)
         outcome = _share(entries := int(kept.sum()), weight.shape)
     obstacle = survey.why_not_swap(layer)
-    reason = obstacle or _gain.why_none(layer, weight.shape, entries)
+    reason = obstacle or _gain.why_none(layer, weight, entries)
     if reason is not None and not request.prunes:
         return layer, f"{reason}; {outcome}"
     if reason is not None and (harm := survey.why_not_prune_in_place(layer)):
@@ -127,7 +132,7 @@ def _convert(
     if reason is None:
         return _sparse(layer, weight, kept), outcome
     if _weights.source(layer, name) is None:  # It is parametrized.
-        layer = _sparse(layer, weight, torch.ones_like(weight, dtype=torch.bool)).to_dense()
+        layer = _evaluated(layer, weight)
     _prune_dense(layer, kept)
     return layer, f"{reason}; {outcome}"
 

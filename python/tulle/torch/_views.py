@@ -38,6 +38,7 @@ _OUTLINE = {
 _ASSIGNMENTS = ("__setitem__", "__iadd__", "__isub__", "__imul__", "__itruediv__")
 _VIEWING = ("__getitem__", "detach")
 _ENCODER = nn.TransformerEncoder.forward.__code__
+_ENCODER_LAYER = nn.TransformerEncoderLayer.forward.__code__
 
 
 def _views_in(arguments: Any) -> Iterator[View]:
@@ -328,14 +329,19 @@ def weight(layer: SparseLayer) -> Tensor:
     return lazy
 
 
-def is_asked_by_an_encoder() -> bool:
-    """Whether `nn.TransformerEncoder` is reading the property that calls this.
+def stand_in(values: Tensor) -> Tensor | None:
+    """What to give for a weight, if a transformer of PyTorch's is reading the caller's property.
 
-    It only looks at the type, the device and `requires_grad` of its first layer's weights. It then
-    skips padding, and gives zeros there, unless one is of a subclass of `Tensor`. Nothing else
-    reaches every encoder: one may be made after its layer was swapped, or be of a user's class.
+    They look only at its type, its device and `requires_grad`. An encoder skips padding, and gives
+    zeros there, unless a weight is of a subclass of `Tensor`. Nothing but its frame tells of every
+    encoder: one may be made after its layer was swapped, or be of a user's class.
     """
-    return not torch.compiler.is_compiling() and sys._getframe(2).f_code is _ENCODER
+    if torch.compiler.is_dynamo_compiling():
+        return None
+    reader = sys._getframe(2).f_code
+    if (reader is _ENCODER or reader is _ENCODER_LAYER) and get_proxy_mode() is not None:
+        return _guarded(values.view(-1))  # A recorded program would fill a dense one at each call.
+    return values if reader is _ENCODER else None
 
 
 def stands_for_weight(tensor: object, layer: SparseLayer) -> bool:
