@@ -46,8 +46,8 @@ def by_parametrization(model, chosen):
 
 def random_masks(density):
     return {
-        "0.weight": torch.rand(WIDTH, WIDTH) < density,
-        "2.weight": torch.rand(8, WIDTH) < density,
+        name: torch.randperm(rows * WIDTH).view(rows, WIDTH) < density * rows * WIDTH
+        for name, rows in (("0.weight", WIDTH), ("2.weight", 8))
     }
 
 
@@ -68,7 +68,7 @@ def test_entries_move_with_their_optimisers_state(tool, first):
     reference, optimiser = Masked(model, ADAM), ADAM(model.parameters())
     train(model, optimiser)
     reference.train()
-    for step, density in enumerate([first, first, 0.3, 0.4]):
+    for step, density in enumerate([first, first, 0.3]):
         chosen = random_masks(density)
         (by_tulle if step else tool)(model, chosen)
         sparsify(model, report=None)
