@@ -53,12 +53,15 @@ def test_the_weights_of_attention_may_be_a_result_too(target, rng):
 def test_heads_that_share_their_keys(target, rng, queries):
     def grouped(q, k, v, library=ops, softmax=ops.softmax):
         def repeated(x):
-            return library.broadcast_to(x[:, None], (2, 3, 45, 16)).reshape(6, 45, 16)
+            return library.broadcast_to(x[:, None], (2, 3, 45, 16)).reshape(1, 6, 45, 16)
 
-        return softmax(q @ (repeated(k).transpose(0, 2, 1) * 0.25), axis=-1) @ repeated(v)
+        return softmax(q @ (repeated(k).transpose(0, 1, 3, 2) * 0.25), axis=-1) @ repeated(v)
 
     operands = [random_array(rng, shape) for shape in [(6, queries, 16), *[(2, 45, 16)] * 2]]
-    assert_close(tulle.jit(grouped)(*operands), grouped(*in_float64(operands), np, softmax))
+    layer = tulle.jit(grouped)
+    assert_close(layer(*operands), grouped(*in_float64(operands), np, softmax))
+    stored = {name for kernel in layer.explain(*operands).kernels for name in kernel.stores}
+    assert stored.isdisjoint({"broadcast_to", "reshape", "transpose", "multiply"})
 
 
 VIEWS = {

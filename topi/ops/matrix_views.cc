@@ -59,7 +59,7 @@ bool is_transparent(const Tensor& x) {
   if (!read) return false;
   const Tensor& source = read->tensor;
   if (!is_view(x)) {
-    return arithmetic_cost(op) <= 1 && op.reads_pointwise(source) && is_view(source) &&
+    return arithmetic_cost(op) <= 1 && same_shape(x.shape(), source.shape()) && is_view(source) &&
            is_transparent(source);
   }
   const auto count = [](const Tensor& t) { return typical_value(element_count(t.shape())); };

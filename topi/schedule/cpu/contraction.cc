@@ -72,12 +72,12 @@ Axis pack(Stage stage, const ContractionOperand& operand, Part part, const Targe
   return across;
 }
 
-/// The rows of a task that encloses passes. Both their results fit half the second cache.
+/// The rows of a task that encloses passes. Both their results fit the second cache.
 int64_t enclosing_block(const Tensor& left, const Tile& tile, const Target& target) {
   const std::vector<Axis> axes = left.op().axes();
   const int64_t tiles = (typical_length(axes[axes.size() - 2]) - 1) / tile.height + 1;
   const int64_t bytes = 2 * tile.height * typical_length(axes.back()) * left.dtype().bytes();
-  const int64_t most = target.l2_bytes / 2 / std::max<int64_t>(bytes, 1);
+  const int64_t most = target.l2_bytes / std::max<int64_t>(bytes, 1);
   return std::max(std::min({tiles, most, kTilesPerBlock / 2}), kFewestTiles) * tile.height;
 }
 

@@ -92,7 +92,7 @@ class Nest {
   int64_t width() const {
     const Axis& axis = axes_[fused_.lane_axis];
     if (stage_.op().reduce_axes().empty()) {
-      const bool is_chain = fused_.cost > 16 && fused_.cost <= 64 && length_of(axis) >= 256;
+      const bool is_chain = fused_.cost > 16 && fused_.cost <= 64 && length_of(axis) >= 64;
       return is_chain ? 2 * lanes_ : lanes_;
     }
     if (!is_size(axis.begin())) return std::min<int64_t>(lanes_, 8);
