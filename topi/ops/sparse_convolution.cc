@@ -6,7 +6,7 @@
 
 #include "expect.h"
 #include "formats/filter/filter.h"
-#include "formats/filter/tiling.h"
+#include "ops/convolution_tiling.h"
 #include "shapes.h"
 #include "tulle/topi/elementwise.h"
 #include "tulle/topi/sparse.h"
@@ -15,10 +15,7 @@
 namespace tulle::topi {
 namespace {
 
-using formats::count_tiles;
 using formats::FilterPanels;
-using formats::Sweep;
-using formats::Tiling;
 
 class Definition {
  public:

@@ -4,7 +4,7 @@
 #include "formats/filter/filter.h"
 #include "tulle/topi/convolution.h"
 
-namespace tulle::topi::formats {
+namespace tulle::topi {
 
 /// How the filter moves along one axis of a source whose elements are `spread` apart.
 struct Sweep {
@@ -17,7 +17,7 @@ inline int64_t count_tiles(int64_t length, int64_t tile) { return (length + tile
 
 struct Tiling {
   /// There is a sweep for each axis of an image, and the sums have `type`.
-  Tiling(const std::vector<Sweep>& sweeps, const FilterPanels& filter, DataType type,
+  Tiling(const std::vector<Sweep>& sweeps, const formats::FilterPanels& filter, DataType type,
          const Target& target);
 
   /// The rows of the source that a tile of so many reads.
@@ -37,4 +37,4 @@ struct Tiling {
   int64_t panel = INT32_MAX;
 };
 
-}  // namespace tulle::topi::formats
+}  // namespace tulle::topi

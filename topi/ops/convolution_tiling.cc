@@ -1,8 +1,8 @@
-#include "formats/filter/tiling.h"
+#include "ops/convolution_tiling.h"
 
 #include <algorithm>
 
-namespace tulle::topi::formats {
+namespace tulle::topi {
 namespace {
 
 // Copying a vector, against using it for the entries that a tap typically has.
@@ -12,7 +12,7 @@ constexpr int64_t kLeastVectorBytes = 16;
 
 }  // namespace
 
-Tiling::Tiling(const std::vector<Sweep>& sweeps, const FilterPanels& filter, DataType type,
+Tiling::Tiling(const std::vector<Sweep>& sweeps, const formats::FilterPanels& filter, DataType type,
                const Target& target)
     : down(sweeps.size() == 1 ? Sweep() : sweeps[0]),
       across(sweeps.back()),
@@ -48,4 +48,4 @@ Tiling::Tiling(const std::vector<Sweep>& sweeps, const FilterPanels& filter, Dat
   panel = std::max<int64_t>(channels, 1);
 }
 
-}  // namespace tulle::topi::formats
+}  // namespace tulle::topi
