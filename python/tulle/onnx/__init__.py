@@ -9,7 +9,8 @@ except ModuleNotFoundError as _cause:
         "tulle.onnx needs the onnx package. Add it with: pip install onnx", name="onnx"
     ) from None
 
-from tulle.onnx import _elementwise, _images, _layers, _shapes  # noqa: F401  They fill the table.
+# These fill the table.
+from tulle.onnx import _elementwise, _images, _layers, _quantized, _shapes  # noqa: F401
 from tulle.onnx._model import Model, load
 from tulle.onnx._table import operators
 

@@ -188,7 +188,7 @@ def _swish(x: Any, alpha: float = 1.0) -> Any:
     return x * ops.sigmoid(alpha * x)
 
 
-def _extreme(is_max: bool, x: Any, axes: Any, keepdims: bool) -> Any:
+def extreme(is_max: bool, x: Any, axes: Any, keepdims: bool) -> Any:
     """Of no elements, it is the end of the type's range."""
     if all(x.shape[axis] for axis in axes):
         return (ops.max if is_max else ops.min)(x, axes, keepdims)
@@ -202,9 +202,9 @@ def _extreme(is_max: bool, x: Any, axes: Any, keepdims: bool) -> Any:
 _REDUCTIONS: dict[str, Callable[..., Any]] = {
     "ReduceL1": lambda x, *how: ops.sum(ops.abs(x), *how),
     "ReduceL2": lambda x, *how: ops.sqrt(ops.sum(x * x, *how)),
-    "ReduceMax": functools.partial(_extreme, True),
+    "ReduceMax": functools.partial(extreme, True),
     "ReduceMean": ops.mean,
-    "ReduceMin": functools.partial(_extreme, False),
+    "ReduceMin": functools.partial(extreme, False),
     "ReduceProd": ops.prod,
     "ReduceSum": ops.sum,
     "ReduceSumSquare": lambda x, *how: ops.sum(x * x, *how),

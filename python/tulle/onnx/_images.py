@@ -13,7 +13,7 @@ from tulle.onnx._weights import factor
 
 Numbers = Sequence[int] | None
 
-_PLANAR = {
+PLANAR = {
     "kernel_shape": lambda kernel: len(kernel) <= 2,
     "auto_pad": ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER").__contains__,
 }
@@ -35,7 +35,7 @@ def _sides(
     return halves if auto_pad == "SAME_UPPER" else [(b, a) for a, b in halves]
 
 
-@converts("Conv", weights=(1,), accepts=_PLANAR)
+@converts("Conv", weights=(1,), accepts=PLANAR)
 def convolution(
     x: Any,
     w: Any,
@@ -55,7 +55,7 @@ def convolution(
     return function(x, factor(w), bias, steps, sides, gaps, group, kernel_shape or kernel)
 
 
-@converts("MaxPool", "AveragePool", accepts=_PLANAR | {"dilations": lambda gaps: set(gaps) == {1}})
+@converts("MaxPool", "AveragePool", accepts=PLANAR | {"dilations": lambda gaps: set(gaps) == {1}})
 def _pool(
     x: Any,
     node: Node,

@@ -44,7 +44,7 @@ def layers(network: Network, values: Mapping[str, Any], target: str) -> Iterator
                 weight = network.weights[name]
                 density = weight.nonzeros / max(math.prod(weight.shape), 1)
                 chosen = _format(node, position, weight, values[node.outputs[0]], target)
-                yield Layer(node.name, name, weight.shape, density, chosen)
+                yield Layer(node.name, weight.name, weight.shape, density, chosen)
 
 
 def text(listed: list[Layer]) -> str:

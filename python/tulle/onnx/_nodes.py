@@ -78,9 +78,12 @@ class Node(NamedTuple):
             for names in (proto.input, self.outputs)
         )
         graph = onnx.helper.make_graph([proto], "folded", *ends)
+        opsets = dict(self.opsets)
+        if self.operator == "DequantizeLinear":  # Its older versions have no such definition.
+            opsets[""] = max(self.opset, 19)
         try:
             with np.errstate(all="ignore"):
-                evaluator = onnx.reference.ReferenceEvaluator(graph, dict(self.opsets))
+                evaluator = onnx.reference.ReferenceEvaluator(graph, opsets)
                 results = iter(evaluator.run(None, given))
             return [np.asarray(next(results) if name else ()) for name in self.outputs]
         except (

@@ -15,7 +15,7 @@ import onnx.inliner
 from google.protobuf.message import DecodeError
 
 from tulle import _expect, error
-from tulle.onnx import _table
+from tulle.onnx import _integer_weights, _table
 from tulle.onnx._nodes import Array, Node, Opsets, dtype_name
 from tulle.onnx._weights import Weight
 
@@ -235,5 +235,6 @@ def read(source: Any) -> Network:
         values = node.folded([constants.get(name) for name in node.inputs])
         constants.update((name, x) for name, x in zip(node.outputs, values, strict=True) if name)
     needed = _table.needed(nodes)
-    weights = _weights(nodes, constants, needed.union(results))
+    nodes, weights = _integer_weights.rewritten(nodes, folded, constants, needed)
+    weights |= _weights(nodes, constants, needed.union(results))
     return Network(inputs, outputs, nodes, constants, weights, needed)

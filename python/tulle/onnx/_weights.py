@@ -15,21 +15,28 @@ _DENSEST_PRODUCT = 0.6
 _DENSEST_FILTER = 0.4
 
 
+def matrix_of(rows: Array) -> SparseMatrix:
+    return sparse(rows.T).T if rows.flags.f_contiguous else sparse(rows)
+
+
 class Weight(NamedTuple):
     name: str
     shape: tuple[int, ...]
     nonzeros: int
     # The array; or if it is pruned enough, a matrix with a row for each item of the first axis.
     value: Array | SparseMatrix
+    # Whether it holds quantised values from which their zero point has been taken.
+    is_centred: bool = False
+    # Such a factor of a product is `value` plus these, and has these sums along the summed axis.
+    excess: tuple[SparseMatrix, ...] = ()
+    sums: Array | None = None
 
     @staticmethod
     def of(name: str, array: Array, is_filter: bool) -> Weight:
         nonzeros = int(np.count_nonzero(array))
         limit = _DENSEST_FILTER if is_filter else _DENSEST_PRODUCT
         if (array.ndim > 2 if is_filter else array.ndim == 2) and nonzeros < limit * array.size:
-            rows = array.reshape(len(array), -1)
-            matrix = sparse(rows.T).T if rows.flags.f_contiguous else sparse(rows)
-            return Weight(name, array.shape, nonzeros, matrix)
+            return Weight(name, array.shape, nonzeros, matrix_of(array.reshape(len(array), -1)))
         return Weight(name, array.shape, nonzeros, array)
 
     @property
