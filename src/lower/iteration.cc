@@ -259,6 +259,8 @@ Stmt Iteration::unfuse(const te::Fuse& fuse, const Point& point, const Body& bod
                 [&] { return define_both(fused / length, fused % length); });
   }
 
+  if (ir::is_integer(outer.extent, 1)) return define_both(0, fused);
+
   // A division by a variable is slow, and hides the range of its result: name both results.
   const Expr quotient = ir::Variable::make(fuse.outer.name());
   const Expr remainder = ir::Variable::make(fuse.inner.name());

@@ -1,6 +1,7 @@
 """Graphs of many layers: what they compile, store and fuse."""
 
 import importlib
+import re
 
 import numpy as np
 import pytest
@@ -221,9 +222,12 @@ def test_epilogues_are_fused_when_batch_and_tokens_are_free(rng, target, tmp_pat
             expected = expected + np.tanh(expected @ weight.astype("float64"))
         (found,) = call(function, target, [x], [(x.shape, "float32")])
         assert_close(found, np.maximum(expected @ weights[-1], 0))
-    if target == "llvm":
-        products = [k.computes for k in model.explain(example).kernels if "product" in k.computes]
+    for x in (example, example[:1]) if target == "llvm" else ():
+        explanation = model.explain(x)
+        products = [k.computes for k in explanation.kernels if "product" in k.computes]
         assert [computes[-1] for computes in products] == ["add", "add", "relu"]
+        # Each task sums one tile.
+        assert re.findall(r"allocate sums\w*: float32\[(.*?),", explanation.ir) == ["1"] * 3
 
 
 # Prints how many arrays of the input's size the process grows by in a call.
