@@ -45,7 +45,12 @@ def _parser() -> argparse.ArgumentParser:
         metavar="FOLDER",
         help=f"it holds the folders {', '.join(CASES)} (default: $TULLE_DATA)",
     )
-    add("--matrix", default="", metavar="TEXT", help="only the files with this in their names")
+    add(
+        "--matrix",
+        default="",
+        metavar="TEXT",
+        help="only the files or models with this name in theirs",
+    )
     add("--rounds", type=positive, help="turns per contender (default: the suite's own)")
     add("--seconds", type=seconds, help="stop the sweep or a GPU suite after this long")
     add("--json", type=Path, metavar="FILE", help="also write every figure to this file")

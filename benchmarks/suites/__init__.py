@@ -31,6 +31,7 @@ SUITES = {
     "fusion": Suite("suites.fusion", "Expressions in jit, against NumPy and torch.compile"),
     "accuracy": Suite("suites.accuracy", "The errors and times of math functions"),
     "mlp": Suite("suites.mlp", "Epilogues and whole pruned networks, at batch 256"),
+    "models": Suite("suites.models", "Whole pruned models, against PyTorch and ONNX Runtime"),
     "reuse": Suite("suites.reuse", "Repeated propagation, with reuse and without"),
     "solvers": Suite("suites.solvers", "CG and BiCGStab in float64", Pace(3)),
     "spgemm": Suite("suites.spgemm", "A·A in float32", Pace(3)),

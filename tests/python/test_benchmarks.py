@@ -30,6 +30,7 @@ EXPECTED = {
     "gcn": ["Over embedding_bag", "with trained values"],
     "graphs": ["Over embedding_bag", "attention"],
     "mlp": ["Over embedding_bag", "Time over x @ W.T"],
+    "models": ["Over ONNX Runtime", "Over dense PyTorch", "| int8"],
     "pooling": ["Over NHWC"],
     "solvers": ["Over a loop on PyTorch CSR", "| cg", "| bicgstab"],
 }
@@ -116,6 +117,8 @@ def test_the_best_peer_is_chosen_for_each_input(as_cost, mean, worst):
 def test_each_suite_runs_at_a_tiny_size(suite, tmp_path):
     if suite == "mpi" and not (MPIEXEC and importlib.util.find_spec("mpi4py")):
         pytest.skip("needs mpi4py and mpiexec")
+    for package in ("onnxruntime", "onnxscript", "transformers") * (suite == "models"):
+        pytest.importorskip(package)
     text, figures = tiny_run(tmp_path, suite)
     assert figures["races"] or figures["figures"]
     assert not [race["left_out"] for race in figures["races"] if race["left_out"]]

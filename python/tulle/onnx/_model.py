@@ -160,11 +160,14 @@ class Model:
         formats are chosen for the lengths of these inputs.
         """
         file = _expect.path(path, "export: path")
-        example, _ = self._example(inputs, named, target_text(target, "export: target"))
-        self._recorded(example)
-        self._exportable(example).export_library(file)
+        chosen = target_text(target, "export: target")
+        self._exportable(inputs, named, chosen, "model").export_library(file)
 
-    def _exportable(self, example: Example) -> _core.Module:
+    def _exportable(
+        self, inputs: Sequence[Any], named: Mapping[str, Any], target: str | None, function: str
+    ) -> _core.Module:
+        example = self._example(inputs, named, target)[0]._replace(name=function)
+        self._recorded(example)
         own, fixed = example.lengths(), set[str]()
         while True:
             module = _core.compile_module(example.with_all_free(fixed))

@@ -21,6 +21,7 @@ from tulle import error
 from tulle.onnx import _arguments, _reading
 from tulle.onnx._model import Model
 from tulle.torch._flat import Flat, is_cache
+from tulle.torch._layer import as_dense
 
 
 def arguments_of(module: torch.nn.Module, args: Sequence[Any], kwargs: dict[str, Any]) -> Flat:
@@ -114,11 +115,18 @@ class Exported:
             x.detach().clone(memory_format=torch.contiguous_format) for x in example.tensors()
         )
         free = tuple(dict.fromkeys(range(x.ndim), torch.export.Dim.AUTO) for x in tensors)
-        with _quietly(), torch.no_grad(), shapes_config.patch(backed_size_oblivious=True):
+        with (
+            _quietly(),
+            as_dense(module),
+            torch.no_grad(),
+            shapes_config.patch(backed_size_oblivious=True),
+        ):
             flat = _OnTensors(module, example, self._note).eval()
             traced = torch.export.export(flat, tensors, dynamic_shapes=(free,), strict=False)
             self._conditions = _Conditions(traced)
-            program = torch.onnx.export(traced, input_names=example.names(), verbose=False)
+            program = torch.onnx.export(
+                traced, input_names=example.names(), optimize=False, verbose=False
+            )
         signature = program.exported_program.graph_signature
         changed = [*signature.buffers_to_mutate.values(), *signature.user_inputs_to_mutate.values()]
         if changed:

@@ -5,8 +5,8 @@ import json
 from pathlib import Path
 
 import tulle
-from tulle._cli import plot
-from tulle._cli.bench import chart, report
+from tulle._cli import model_inputs, plot
+from tulle._cli.bench import chart, models, report
 from tulle._cli.bench.cases import Case
 from tulle._cli.bench.kernels import UNTUNED_WAYS
 from tulle._cli.bench.matrices import find_files
@@ -16,14 +16,18 @@ from tulle._cli.bench.race import run_series
 from tulle._cli.bench.timing import ROUNDS
 from tulle._cli.text import positive, seconds
 
-SUMMARY = "race Tulle against the installed libraries on your matrices"
+SUMMARY = "race Tulle against the installed libraries on your matrices or model"
 
 _DEFAULT_CASES = ("linear-256", "spmm-32", "spmm-1")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "files", nargs="+", type=Path, metavar="FILE", help="a matrix file, or a folder of them"
+        "files",
+        nargs="+",
+        type=Path,
+        metavar="FILE",
+        help="a matrix file, a folder of them, or one ONNX model",
     )
     parser.add_argument(
         "--case",
@@ -52,9 +56,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     plot.add_argument(parser, "the speed-ups")
     parser.add_argument("--json", action="store_true", help="print JSON instead of tables")
+    model_inputs.add_arguments(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
+    if any(map(model_inputs.is_model, arguments.files)):
+        if len(arguments.files) > 1:
+            raise ValueError("a model must be the only file")
+        unused = dict.fromkeys(("case", "peer", "tune", "plot"))
+        model_inputs.refuse_unused(arguments, unused, "a model")
+        models.run(arguments.files[0], arguments)
+        return
+    model_inputs.refuse_unused(arguments, dict.fromkeys(("length", "inputs")), "a matrix")
     if arguments.plot:
         plot.check(arguments.plot)
     cases = [Case.parse(name) for name in dict.fromkeys(arguments.case or _DEFAULT_CASES)]

@@ -1,0 +1,184 @@
+"""Whole pruned models from ONNX files, against dense PyTorch and ONNX Runtime.
+
+The models come from Hugging Face, and are pruned by magnitude without fine-tuning.
+"""
+
+import tempfile
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+import transformers
+from onnxruntime import quantization
+
+import tulle.onnx
+from benchmarks.checks import close_to
+from benchmarks.options import Options
+from benchmarks.processes import printed_by_python
+from benchmarks.race import Figure, Race
+from tulle._cli.bench.kernels import fresh_cache
+from tulle._cli.bench.models import session
+
+FREE = torch.export.Dim.DYNAMIC
+CACHED_TOKENS = 128
+TINY = {"hidden_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2, "vocab_size": 2000}
+
+# It prints the seconds until the first result, and the most bytes that the process has held.
+LOADING = """
+import re, sys, time, numpy, tulle.onnx
+start, ids = time.perf_counter(), numpy.ones((1, 128), "int64")
+tulle.onnx.load(sys.argv[1])(ids, ids)
+peak = re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]
+print(time.perf_counter() - start, int(peak) * 1024)
+"""
+
+
+def pretrained(options: Options, name: str, kind: Any, config: Any, **more: Any) -> Any:
+    if options.tiny:
+        return kind.from_config(config(**TINY), **more).eval()
+    return kind.from_pretrained(name, dtype=torch.float32, **more).eval()
+
+
+def prune(module: torch.nn.Module, sparsity: float) -> None:
+    for layer in module.modules():
+        if isinstance(layer, (torch.nn.Linear, torch.nn.Conv2d)):
+            sizes = layer.weight.data.abs()
+            layer.weight.data.mul_(sizes > float(np.quantile(sizes.numpy(), sparsity)))
+
+
+def export(module: Any, path: Path, inputs: Sequence[Any], free: dict[int, Any]) -> Path:
+    shapes = [free] * len(inputs)
+    torch.onnx.export(module.eval(), tuple(inputs), path, dynamic_shapes=shapes, verbose=False)
+    return path
+
+
+def in_int8(path: Path) -> Path:
+    """Seven bits for the weights keep ONNX Runtime's sums from saturating without VNNI."""
+    result = path.with_name(f"int8_{path.name}")
+    quantization.quantize_dynamic(path, result, ["MatMul"], reduce_range=True)
+    return result
+
+
+def race(
+    table: str, name: str, path: Path, inputs: Sequence[Any], dense: Callable[..., Any] | None
+) -> Race:
+    """Without a `dense` module of PyTorch's, the model is quantised, and rounds differently."""
+    model, peer = tulle.onnx.load(path), session(str(path))
+    named = {port.name: x.numpy() for port, x in zip(model.inputs, inputs, strict=True)}
+    peers = {"ONNX Runtime": partial(peer, named)}
+    if dense is not None:
+        peers["dense PyTorch"] = partial(torch.inference_mode()(dense), *inputs)
+    check = close_to(peer(named), of_largest=1e-3 if dense else 0.2)
+    return Race(table, name, partial(model, *named.values()), peers, check)
+
+
+class FirstOutput(torch.nn.Module):
+    def __init__(self, model: Any) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, x: Any, attention_mask: Any = None) -> Any:
+        return self.model(x, attention_mask)[0]
+
+
+def sentences(batch: int, tokens: int) -> list[Any]:
+    ids = torch.randint(1000, 2000, (batch, tokens), generator=torch.Generator().manual_seed(0))
+    return [ids, torch.ones_like(ids)]
+
+
+def bert(options: Options, folder: Path) -> Iterator[Race | Figure]:
+    name = "google-bert/bert-base-uncased"
+    model = FirstOutput(pretrained(options, name, transformers.AutoModel, transformers.BertConfig))
+    prune(model, 0.9)
+    path = export(model, folder / "bert.onnx", sentences(2, 8), {0: FREE, 1: FREE})
+    title = "bert-base, 90% pruned, 128 tokens"
+    yield race("float32", title, path, sentences(1, 128), model)
+    yield race("int8", title, in_int8(path), sentences(1, 128), None)
+    weights = sum(x.nbytes for x in model.parameters())
+    with fresh_cache():
+        for cache in options.some(["a cold cache", "a warm cache"]):
+            seconds, peak = printed_by_python(LOADING, path)
+            yield Figure("Loading bert-base", f"Until the first result, with {cache}", seconds, "s")
+            yield Figure("Loading bert-base", "Its memory over the weights'", peak / weights, "x")
+
+
+def distilbert(options: Options, folder: Path) -> Iterator[Race]:
+    kind = (transformers.AutoModel, transformers.DistilBertConfig)
+    model = FirstOutput(pretrained(options, "distilbert/distilbert-base-uncased", *kind))
+    for sparsity in options.sized([0.5, 0.7], []):
+        prune(model, sparsity)
+        path = in_int8(export(model, folder / "distil.onnx", sentences(2, 8), {0: FREE, 1: FREE}))
+        for batch in (1, 8):
+            title = f"DistilBERT, {sparsity:.0%} pruned, {batch} × 64 tokens"
+            yield race("int8", title, path, sentences(batch, 64), None)
+
+
+def resnet(options: Options, folder: Path) -> Iterator[Race]:
+    """Its weights are seeded."""
+    torch.manual_seed(0)
+    widths, side = options.sized(([64, 128, 256, 512], 224), ([8], 16))
+    sizes = {"embedding_size": widths[0], "hidden_sizes": widths, "depths": [2] * len(widths)}
+    config = transformers.ResNetConfig(layer_type="basic", num_labels=1000, **sizes)
+    model = FirstOutput(transformers.ResNetForImageClassification(config))
+    prune(model, 0.9)
+    path = export(model, folder / "resnet.onnx", [torch.randn(2, 3, side, side)], {0: FREE})
+    for batch in options.some([1, 8]):
+        images = [torch.randn(batch, 3, side, side)]
+        yield race("float32", f"ResNet-18, 90% pruned, batch {batch}", path, images, model)
+
+
+class Step(torch.nn.Module):
+    """A decoder that takes and gives the keys and values of its layers as tensors."""
+
+    def __init__(self, model: Any) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, token: Any, *past: Any) -> list[Any]:
+        cache = transformers.DynamicCache(config=self.model.config)
+        for layer, keys, values in zip(cache.layers, past[::2], past[1::2], strict=True):
+            layer.lazy_initialization(keys, values)
+            layer.keys, layer.values = keys, values
+        logits = self.model(token, past_key_values=cache).logits
+        return [logits, *(x for layer in cache.layers for x in (layer.keys, layer.values))]
+
+
+def decoder(options: Options, folder: Path) -> Iterator[Race]:
+    """Its head shares the embedding's weights, and stays dense."""
+    kind = (
+        transformers.AutoModelForCausalLM,
+        partial(transformers.LlamaConfig, intermediate_size=64),
+    )
+    model = pretrained(options, "HuggingFaceTB/SmolLM2-135M-Instruct", *kind)
+    prune(model.model, 0.7)
+    config, path = model.config, folder / "decoder.onnx"
+    shape = (
+        2 * config.num_hidden_layers,
+        1,
+        config.num_key_value_heads,
+        CACHED_TOKENS,
+        config.head_dim,
+    )
+    inputs = (sentences(1, 1)[0], *torch.randn(shape))
+    names = ["token", *(f"past{i}" for i in range(shape[0]))]
+    axes = {name: {2: "past"} for name in names[1:]}
+    with warnings.catch_warnings(action="ignore"):  # The older exporter is far quicker on this one.
+        torch.onnx.export(
+            Step(model).eval(), inputs, path, input_names=names, dynamic_axes=axes, dynamo=False
+        )
+    title = f"SmolLM2-135M, 70% pruned, a token after {CACHED_TOKENS}"
+    yield race("float32", title, path, inputs, Step(model))
+
+
+def models(options: Options) -> Iterator[Race | Figure]:
+    transformers.logging.set_verbosity_error()
+    parts = [
+        part for part in (bert, distilbert, resnet, decoder) if options.matrix in part.__name__
+    ]
+    for part in parts:
+        with tempfile.TemporaryDirectory() as folder:
+            yield from part(options, Path(folder))
