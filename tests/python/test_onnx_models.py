@@ -203,7 +203,7 @@ def test_all_that_is_unsupported_is_listed_at_once():
         [t] noise = RandomNormal<shape = [4]>()
         y = Add(d, noise)
     }"""
-    with raises(ValueError, "not supported") as refusal:
+    with pytest.raises(tulle.Error, match="not supported") as refusal:
         tulle.onnx.load(parsed(text))
     assert sorted(str(refusal.value).split("\n  ")[1:]) == [
         "Det, in 'p', 'q'",

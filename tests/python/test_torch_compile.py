@@ -14,7 +14,7 @@ from torch.nn.utils import prune  # noqa: E402
 
 import tulle.torch  # noqa: E402
 
-pytestmark = pytest.mark.llvm
+pytestmark = [pytest.mark.llvm, pytest.mark.filterwarnings("error:export")]
 
 SIZES = {"hidden_size": 32, "num_hidden_layers": 1, "num_attention_heads": 4, "vocab_size": 60}
 WIDE = {"intermediate_size": 48, "initializer_range": 0.3}
@@ -95,11 +95,15 @@ def test_a_decoder_continues_from_its_cache(kind, config):
         close(step.logits[:, 0], expected[:, place])
         assert step.past_key_values is cache
     assert cache.get_seq_length() == 9
+    if kind == "LlamaForCausalLM":  # PyTorch's graph of that step holds for one sequence alone.
+        tokens = torch.randint(60, (3, 4))
+        step = fast(tokens[:, 3:], past_key_values=model(tokens[:, :3]).past_key_values)
+        close(step.logits[:, 0], model(tokens).logits[:, 3])
 
 
 class Branching(nn.Module):
     def forward(self, x, scale=2):
-        return {"y": x * scale if len(x) % 3 else x - scale, "scale": scale}
+        return {"y": x * scale if x.shape[0] % 3 else x - scale, "scale": scale}
 
 
 def test_other_paths_through_a_module_are_exported_too(tmp_path):
@@ -114,8 +118,7 @@ def test_other_paths_through_a_module_are_exported_too(tmp_path):
 def test_it_copies_the_weights_of_masked_and_sparse_layers_and_runs_as_in_evaluation():
     torch.manual_seed(0)
     model = nn.Sequential(nn.Linear(256, 256), nn.Dropout(), nn.BatchNorm1d(256), nn.Linear(256, 9))
-    tulle.torch.sparsify(model[:1], sparsity=0.9)
-    model[0] = tulle.torch.sparsify(model[0])
+    model[0] = tulle.torch.sparsify(model[0], sparsity=0.9)
     prune.l1_unstructured(model[3], "weight", 0.7)
     x = torch.randn(5, 256)
     fast = tulle.torch.compile(model, (x,))

@@ -51,18 +51,21 @@ class Network(NamedTuple):
     needed: set[str]
 
 
+def _length(axis: Any) -> int | str | None:
+    if axis.HasField("dim_value"):
+        return axis.dim_value if axis.dim_value >= 0 else None
+    name: str = axis.dim_param
+    return int(name) if name.isdecimal() else None if name in ("", "?", "None") else name
+
+
 def _port(value: Any) -> Port:
     tensor = value.type.tensor_type
     if (dtype := dtype_name(tensor.elem_type)) is None:
-        kind = onnx.helper.printable_type(value.type)
+        with _damage(f"the type of {value.name!r} is malformed"):
+            kind = onnx.helper.printable_type(value.type)
         raise error.ValueError(f"{value.name!r} has the type {kind}, which is not supported")
-    lengths = [
-        axis.dim_value
-        if axis.HasField("dim_value") and axis.dim_value >= 0
-        else (axis.dim_param if axis.dim_param not in ("", "?", "None") else None)
-        for axis in tensor.shape.dim
-    ]
-    return Port(value.name, dtype, tuple(lengths) if tensor.HasField("shape") else None)
+    shape = tuple(map(_length, tensor.shape.dim)) if tensor.HasField("shape") else None
+    return Port(value.name, dtype, shape)
 
 
 @contextlib.contextmanager
@@ -197,6 +200,17 @@ def _weights(nodes: list[Node], constants: dict[str, Array], kept: set[str]) -> 
     }
 
 
+def _names(model: Any) -> Iterator[object]:
+    """Protobuf gives bytes for one that is no UTF-8."""
+    graph = model.graph
+    yield from (x.domain for x in model.opset_import)
+    for value in (*graph.input, *graph.output):
+        yield from (value.name, *(x.dim_param for x in value.type.tensor_type.shape.dim))
+    for node in graph.node:
+        yield from (node.name, node.op_type, node.domain, *node.input, *node.output)
+        yield from (x.name for x in node.attribute)
+
+
 def _parsed(source: Any) -> tuple[Any, str | None]:
     """The model, and the folder of its external data."""
     if isinstance(source, onnx.ModelProto):
@@ -216,6 +230,8 @@ def read(source: Any) -> Network:
     model, folder = _parsed(source)
     if not model.graph.output:
         raise error.ValueError("it is no ONNX model, or is damaged: it has no outputs")
+    if not all(isinstance(name, str) for name in _names(model)):
+        raise error.ValueError("it is damaged: a name in it is no text")
     if model.functions:
         with _damage("its functions are malformed"):
             model = onnx.inliner.inline_local_functions(model)

@@ -30,6 +30,8 @@ def _known(value: Any) -> Any:
 
 def _results(node: Node, given: list[Any], is_needed: bool, weights: Mapping[str, Weight]) -> Any:
     converter = CONVERTERS.get(node.operator)
+    if node.operator == "CastLike":  # Only the type of its second operand counts.
+        given[1] = np.zeros((), np.int64 if _sizes.has_sizes(given[1]) else given[1].dtype)
     is_known = not any(isinstance(x, Traced) for x in given)
     is_known &= all(x is not None for name, x in zip(node.inputs, given, strict=True) if name)
     if is_known and node.operator not in ("Shape", "Size"):

@@ -78,6 +78,8 @@ def computed(node: Node, operands: Sequence[Any]) -> list[Array] | None:
         return None if any(map(has_sizes, others)) else _moved(node, list(operands))
     if name == "Cast" and node.attributes["to"] == onnx.TensorProto.INT64:
         return [first]
+    if name == "CastLike" and operands[1].dtype == np.int64:
+        return [first]
     if name == "ReduceProd" and first.ndim == 1 and not node.attributes.get("noop_with_empty_axes"):
         product = functools.reduce(operator.mul, first)
         return [from_lengths([product] if node.attributes.get("keepdims", 1) else product)]

@@ -94,7 +94,8 @@ class Size:
         return not self <= other
 
     def __eq__(self, other: Any) -> bool:
-        if self.value != example(other):
+        is_plain = max(len(self.formula), len(exactly(other).formula)) <= 3  # A length or a number.
+        if self.value != example(other) or not is_plain:
             return bool(self <= other and self >= other)
         recording().equal.append((self, other))
         return True

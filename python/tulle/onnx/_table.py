@@ -81,7 +81,7 @@ def needed(nodes: Sequence[Node], names: Iterable[str] = ()) -> set[str]:
         if node.operator in ("Shape", "Size"):
             continue
         if found.intersection(node.outputs):
-            found.update(node.inputs)
+            found.update(node.inputs[: 1 if node.operator == "CastLike" else None])
         elif converter := CONVERTERS.get(node.operator):
             found.update(x for i, x in enumerate(node.inputs) if i in converter.known)
         found.discard("")

@@ -58,7 +58,10 @@ class _OnTensors(torch.nn.Module):  # type: ignore[misc]
 
 
 class _Conditions:
-    """What PyTorch's exporter has assumed of the lengths. ONNX keeps none of it."""
+    """What PyTorch's exporter has assumed of the lengths. ONNX keeps none of it.
+
+    Its second step, which simplifies operators, assumes more than its first.
+    """
 
     def __init__(self, program: Any) -> None:
         inputs = set(program.graph_signature.user_inputs)
@@ -80,7 +83,8 @@ class _Conditions:
             asserts = itertools.chain(known.guards, *known.deferred_runtime_asserts.values())
             claims = (known.replace(x.expr) for x in asserts)
             terms += [spell(x) for x in claims if x.free_symbols <= self._places.keys()]
-        self._code = compile(" and ".join(f"({x})" for x in terms) or "True", "<guards>", "eval")
+        code = " and ".join(f"({x})" for x in dict.fromkeys(terms)) or "True"
+        self._code = compile(code, "<guards>", "eval")
 
     def names(self, ports: Sequence[_reading.Port]) -> dict[str, str]:
         """For each of the exporter's symbols, the input and the axis where it first stands."""
@@ -88,8 +92,11 @@ class _Conditions:
 
     def __call__(self, shapes: Sequence[Sequence[Any]]) -> None:
         lengths = {str(x): shapes[i][axis] for x, (i, axis) in self._places.items()}
-        if not eval(self._code, {"math": math, "torch": torch, "shapes": shapes, **lengths}):
-            raise error.ValueError("the module takes another path for inputs of these shapes")
+        names = {"math": math, "torch": torch, "shapes": shapes, **lengths}
+        with contextlib.suppress(ZeroDivisionError):
+            if eval(self._code, names):
+                return
+        raise error.ValueError("the module takes another path for inputs of these shapes")
 
 
 @contextlib.contextmanager
@@ -102,6 +109,7 @@ def _quietly() -> Iterator[None]:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", FutureWarning)
             warnings.simplefilter("ignore", DeprecationWarning)
+            warnings.filterwarnings("ignore", "The tensor attribute")  # As pruning's hook sets one.
             yield
     finally:
         logger.setLevel(level)
@@ -123,10 +131,8 @@ class Exported:
         ):
             flat = _OnTensors(module, example, self._note).eval()
             traced = torch.export.export(flat, tensors, dynamic_shapes=(free,), strict=False)
-            self._conditions = _Conditions(traced)
-            program = torch.onnx.export(
-                traced, input_names=example.names(), optimize=False, verbose=False
-            )
+            program = torch.onnx.export(traced, input_names=example.names(), verbose=False)
+        self._conditions = _Conditions(program.exported_program)
         signature = program.exported_program.graph_signature
         changed = [*signature.buffers_to_mutate.values(), *signature.user_inputs_to_mutate.values()]
         if changed:
