@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,8 +12,9 @@ from tulle._matrix.matrix import SparseMatrix
 from tulle.onnx._nodes import Array
 
 # Above these shares of non-zeros, the dense kernel is the faster one.
-_DENSEST_PRODUCT = 0.6
-_DENSEST_FILTER = 0.4
+_DENSEST = 0.6
+# The same for a filter of over 7 × 7, as ViT's patches have.
+_DENSEST_WIDE_FILTER = 0.25
 
 
 def matrix_of(rows: Array) -> SparseMatrix:
@@ -34,14 +36,10 @@ class Weight(NamedTuple):
     @staticmethod
     def of(name: str, array: Array, is_filter: bool) -> Weight:
         nonzeros = int(np.count_nonzero(array))
-        limit = _DENSEST_FILTER if is_filter else _DENSEST_PRODUCT
+        limit = _DENSEST_WIDE_FILTER if math.prod(array.shape[2:]) > 49 else _DENSEST
         if (array.ndim > 2 if is_filter else array.ndim == 2) and nonzeros < limit * array.size:
             return Weight(name, array.shape, nonzeros, matrix_of(array.reshape(len(array), -1)))
         return Weight(name, array.shape, nonzeros, array)
-
-    @property
-    def is_sparse(self) -> bool:
-        return isinstance(self.value, SparseMatrix)
 
 
 def factor(operand: Any) -> Any:
