@@ -26,6 +26,11 @@ std::vector<Expr> address_terms(const Expr& offset) {
     if (const auto* sum = ir::as_binary(term, BinaryOp::kAdd)) {
       terms[i] = sum->a();
       terms.push_back(sum->b());
+    } else if (const auto* difference = ir::as_binary(term, BinaryOp::kSub);
+               difference != nullptr && term.type().is_index() && !term.type().is_vector() &&
+               !ir::is_integer(difference->a(), 0)) {
+      terms[i] = difference->a();
+      terms.push_back(ir::Binary::make(BinaryOp::kSub, 0, difference->b()));
     } else if (const auto* spread = as<ir::Broadcast>(term)) {
       terms[i] = spread->value();
     } else {
