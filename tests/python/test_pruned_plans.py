@@ -78,6 +78,13 @@ def test_one_row_meets_a_dense_layer(rng, kind):
     check_linear(weight, tulle.sparse(weight), operand(rng, 1, shape[1]))
 
 
+def test_a_few_rows_meet_a_half_dense_layer(rng):
+    weight = two_of_four(rng, (75, 100))
+    matrix, x = tulle.sparse(weight), operand(rng, 3, 100)
+    np.testing.assert_array_equal(matrix @ x.T.copy(), weight @ x.T)
+    check_linear(weight, matrix, x)
+
+
 def test_one_row_passes_through_fused_layers(rng):
     up, down = pruned(rng, (150, 70), 0.4), pruned(rng, (70, 150), 0.4)
     a, b, x = tulle.sparse(up), tulle.sparse(down), operand(rng, 1, 70)

@@ -147,11 +147,12 @@ class Inspector {
     });
   }
 
-  /// A row costs as much as a few entries, since even an empty one is cleared and stored.
+  /// A row costs as much as a few entries, since even an empty one is cleared and stored. Counting
+  /// to a window's middle gives it to the thread in whose share most of it lies.
   NDArray work() const {
     std::vector<int64_t> before(windows_ + 1);
-    for (int64_t window = 0; window <= windows_; ++window) {
-      const int64_t row = std::min(window * window_ * height_, pattern_.rows);
+    for (int64_t window = 1; window <= windows_; ++window) {
+      const int64_t row = std::min((window * window_ + window_ / 2) * height_, pattern_.rows);
       before[window] = start_of(row) + 8 * row;
     }
     return array_of(before);

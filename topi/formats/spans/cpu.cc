@@ -26,10 +26,12 @@ class SpanNest final : public FoldNest {
     const std::vector<Axis> axes = fold.own(result.loops());
     const auto [window, rows] = result.split(fold.row_axis(axes), window_rows, Tail::kGuard);
     const auto [group, row] = result.split(rows, lanes, Tail::kMask);
-    const Expr first = window * (window_rows / lanes);
+    // Counting to a window's middle gives it to the thread in whose share most of it lies.
+    const Tensor& starts = fold.matrix.structure[kStarts];
+    const int64_t slices = window_rows / lanes;
+    const Expr middle = min(window * slices + min(window, 1) * (slices / 2), starts.shape()[0] - 1);
     const Expr threads = cpu::threads_for(fold.matrix.values.shape()[0] * 4 * fold.width());
-    const auto [part, item] =
-        result.balance(window, to_index(fold.matrix.structure[kStarts](first)) + first, threads);
+    const auto [part, item] = result.balance(window, to_index(starts(middle)) + middle, threads);
     // A wider operand is taken one column at a time.
     const Axis column = axes.size() == 1 ? item : fold.column_axis(axes);
     if (axes.size() == 2) result.reorder({part, item, column, group, row});

@@ -34,6 +34,9 @@ class Inspector {
     entries_ += start_of(top + window_) - start_of(top);
   }
 
+  /// Makes room for slots that are half full, since growing would copy more than the rest does.
+  void reserve() { sources_.reserve(2 * pattern_.entries()); }
+
   double fill() const {
     return static_cast<double>(entries_) / std::max(static_cast<double>(sources_.size()), 1.0);
   }
@@ -120,13 +123,14 @@ Inspection inspect(const sparse::Pattern& pattern, const Layout& layout) {
   expect_small(layout, pattern, 0);
   return pattern.visit([&](const auto* indptr, const auto* indices) {
     Inspector inspector(pattern, indptr, indices, layout);
+    inspector.reserve();
     for (int64_t window = 0; window < inspector.windows(); ++window) inspector.add_window(window);
     return inspector.result(layout);
   });
 }
 
 double estimate_fill(const sparse::Pattern& pattern, const Layout& layout) {
-  constexpr int64_t kSamples = 4;
+  constexpr int64_t kSamples = 3;
   return pattern.visit([&](const auto* indptr, const auto* indices) {
     Inspector inspector(pattern, indptr, indices, layout);
     const int64_t stride = (inspector.windows() + kSamples - 1) / kSamples;

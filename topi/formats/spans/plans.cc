@@ -15,8 +15,10 @@ constexpr double kLeastFill = 0.58;
 
 bool comes_into_question(const Survey& survey) {
   const Job& job = survey.job;
-  return survey.inspects() && job.widths.is_vector() && job.work == Work::kProduct &&
-         !job.extended && sum_type(job.matrix_type, job.dense_type) == DataType::floating(32) &&
+  // Columns are taken one at a time, which for a few beats a padded tile only in a dense matrix.
+  const bool is_narrow = job.widths.most <= (survey.density >= 0.45 ? 4 : 1);
+  return survey.inspects() && is_narrow && job.work == Work::kProduct && !job.extended &&
+         sum_type(job.matrix_type, job.dense_type) == DataType::floating(32) &&
          survey.density >= 0.03 && gathers_by_shuffling(survey.target);
 }
 
@@ -25,7 +27,7 @@ Plan usual_plan(const Survey& survey) {
   const int64_t window = power_of_two_above(survey.pattern.rows / 24, 32, kWidestWindow);
   return {{"spans", {{"lanes", survey.lanes}, {"window", window}}},
           {},
-          survey.job.widths,
+          survey.kernel_widths(),
           concat("At a density of ", rounded(100 * survey.density), "%, the entries of ",
                  survey.lanes, " rows lie close enough to share one load of the vector.")};
 }
