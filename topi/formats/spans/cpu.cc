@@ -56,7 +56,7 @@ class SpanNest final : public FoldNest {
     if (folding().is_product()) sums.partial_reduce(slot);
     sums.unroll(slot);
     const Tensor& values = folding().matrix.values;
-    if (values.op().kind() == Operation::Kind::kPlaceholder)
+    if (folding().is_product() && values.op().kind() == Operation::Kind::kPlaceholder)
       sums.prefetch(values, step, kStepsAhead);
 
     for (const Tensor& of_slot : {stages_.factors, stages_.spans}) {
