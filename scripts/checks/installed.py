@@ -2,6 +2,7 @@
 
 import argparse
 import sys
+import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -47,6 +48,12 @@ def main_job() -> None:
         f(*(tulle.ndarray.array(a, ctx) for a in inputs), y)
         np.testing.assert_allclose(y.asnumpy(), x @ w.T, atol=1e-4, rtol=1e-4)
         print(f"{target}: right")
+
+    matrix, y = tulle.sparse(w), np.empty((32, 100), "float32")
+    with tempfile.TemporaryDirectory() as folder:
+        tulle.jit(lambda x: x @ matrix.T).export(path := Path(folder, "layer.so"), x)
+        tulle.module.load(path)(x, y)
+    np.testing.assert_allclose(y, x @ w.T, atol=1e-4, rtol=1e-4)
 
 
 def numba_job() -> None:
