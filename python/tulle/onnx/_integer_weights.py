@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tulle.onnx._nodes import Array, Node
-from tulle.onnx._weights import Weight, matrix_of
+from tulle.onnx._weights import Weight, matrix_of, output_axis
 
 _TO_FLOAT, _GEMM = "com.microsoft.MatMulIntegerToFloat", "com.microsoft.QGemm"
 
@@ -52,7 +52,7 @@ def _factor(name: str, centred: Array, summed_axis: int) -> Weight:
     while rest.any():
         parts.append(rest.clip(-128, 127).astype(np.int8))
         rest -= parts[-1]
-    first, *excess = map(matrix_of, parts)
+    first, *excess = (matrix_of(part, 1 - summed_axis) for part in parts)
     sums = centred.sum(axis=summed_axis, dtype=np.int32)
     nonzeros = int(np.count_nonzero(parts[0]))
     return Weight(name, centred.shape, nonzeros, first, True, tuple(excess), sums)
@@ -61,7 +61,7 @@ def _factor(name: str, centred: Array, summed_axis: int) -> Weight:
 def _weight(node: Node, name: str, array: Array, zero: Array | None) -> Weight:
     """Without `zero`, or where that does not go by outputs, the weight stays as it is."""
     is_filter = "Conv" in node.operator
-    outputs = 0 if is_filter or node.attributes.get("transB") else 1
+    outputs = output_axis(node, 1)
     suits = (array.ndim > 2 if is_filter else array.ndim == 2) and _is_bytes(array) and array.size
     shapes = ((), (1,), array.shape[outputs : outputs + 1])
     if zero is None or not (suits and _is_bytes(zero) and zero.shape in shapes):

@@ -10,7 +10,7 @@ from tulle._matrix.matrix import SparseMatrix
 from tulle.onnx._nodes import Node
 from tulle.onnx._reading import Network
 from tulle.onnx._table import CONVERTERS
-from tulle.onnx._weights import Weight
+from tulle.onnx._weights import Weight, output_axis
 
 
 class Layer(NamedTuple):
@@ -30,8 +30,7 @@ def _format(node: Node, position: int, weight: Weight, result: Any, target: str)
         return "dense"
     if len(weight.shape) > 2:
         return "filter"
-    is_turned = bool(node.attributes.get("transB" if position else "transA"))
-    rows = matrix.to(target).T if is_turned != bool(position) else matrix.to(target)
+    rows = matrix.to(target).T if output_axis(node, position) else matrix.to(target)
     width = math.prod(result.shape) // max(rows.shape[0], 1)
     return rows._plan(matrix._dtype_name, bool(position), max(width, 1)).format
 

@@ -69,8 +69,8 @@ class Model:
             else:
                 steering[port.name] = arrays.view(values[i], port.name).asnumpy()
         ports, kept = [self.inputs[i] for i in passed], [specs[i] for i in passed]
-        chosen = choose(values, target or self._target).target
-        example = Example(self._network, "model", chosen, ports, kept, steering, self._conditions)
+        place = choose(values, target or self._target)
+        example = Example(self._network, "model", place, ports, kept, steering, self._conditions)
         return example, values
 
     def _recorded(self, example: Example) -> tuple[Any, dict[str, Any]]:
@@ -88,7 +88,7 @@ class Model:
         ]
         rows = math.prod(length for i, length in axes if i == 0)
         key = (
-            example.target,
+            example.place.target,
             bisect.bisect(_ROW_CLASSES, rows),
             [min(length, 2) for _, length in axes],
             [(x.shape, x.tobytes()) for x in example.steering.values()],
@@ -112,7 +112,7 @@ class Model:
         token after a prompt.
         """
         example, values = self._example(inputs, named, None)
-        device = choose(values, example.target).device
+        device = example.place.device
         arguments = [
             _compact(value, device)
             for port, value in zip(self.inputs, values, strict=True)
@@ -134,7 +134,9 @@ class Model:
     def layers(self, /, *inputs: Any, **named: Any) -> list[Layer]:
         """The density of each weight, and its format for these inputs. It compiles nothing."""
         example, _ = self._example(inputs, named, None)
-        return list(_layer_table.layers(self._network, self._recorded(example)[1], example.target))
+        return list(
+            _layer_table.layers(self._network, self._recorded(example)[1], example.place.target)
+        )
 
     def explain(self, /, *inputs: Any, **named: Any) -> Explanation:
         """Describes the kernels that a call with these inputs runs, and its `layers`.
@@ -143,8 +145,12 @@ class Model:
         """
         example, _ = self._example(inputs, named, None)
         blueprint, values = self._recorded(example)
-        table = _layer_table.text(list(_layer_table.layers(self._network, values, example.target)))
-        return explanation("model", example.target, _core.describe_module(blueprint), f"\n{table}")
+        table = _layer_table.text(
+            list(_layer_table.layers(self._network, values, example.place.target))
+        )
+        return explanation(
+            "model", example.place.target, _core.describe_module(blueprint), f"\n{table}"
+        )
 
     def export(
         self,

@@ -17,7 +17,7 @@ from google.protobuf.message import DecodeError
 from tulle import _expect, error
 from tulle.onnx import _integer_weights, _table
 from tulle.onnx._nodes import Array, Node, Opsets, dtype_name
-from tulle.onnx._weights import Weight
+from tulle.onnx._weights import Weight, output_axis
 
 # An input whose elements steer shapes has code of its own for each value, so it must be small.
 MOST_STEERING_ELEMENTS = 64
@@ -185,18 +185,18 @@ def shapes_from_data(port: Port) -> error.ValueError:
 
 def _weights(nodes: list[Node], constants: dict[str, Array], kept: set[str]) -> dict[str, Weight]:
     """Also drops the constants that are neither `kept` nor read as arrays."""
-    is_filter: dict[str, bool] = {}
+    uses: dict[str, tuple[bool, int]] = {}
     for node in nodes:
         for position, name in enumerate(node.inputs):
             if position in _table.CONVERTERS[node.operator].weights and name in constants:
-                is_filter[name] = "Conv" in node.operator
+                uses[name] = ("Conv" in node.operator, output_axis(node, position))
             else:
                 kept.add(name)
-    for name in constants.keys() - kept - is_filter.keys():
+    for name in constants.keys() - kept - uses.keys():
         del constants[name]
     return {
-        name: Weight.of(name, constants[name] if name in kept else constants.pop(name), kind)
-        for name, kind in is_filter.items()
+        name: Weight.of(name, constants[name] if name in kept else constants.pop(name), *use)
+        for name, use in uses.items()
     }
 
 

@@ -13,6 +13,7 @@ from tulle import _arrays as arrays
 from tulle import error
 from tulle._jit.blueprint import Blueprint, FreeAxis, symbol
 from tulle._jit.graph import Spec
+from tulle._jit.run import Place
 from tulle._jit.traced import Traced
 from tulle.onnx._nodes import Array
 from tulle.onnx._reading import Network, Port
@@ -44,7 +45,7 @@ class Example(NamedTuple):
 
     network: Network
     name: str
-    target: str
+    place: Place
     # Those that are the module's arguments.
     ports: list[Port]
     specs: list[Spec]
@@ -98,7 +99,7 @@ class Example(NamedTuple):
         names |= {id(weight.value): name for name, weight in network.weights.items()}
         names |= {id(trace.operands[i]): port.name for i, port in enumerate(self.ports)}
         known = [symbol(names[id(x)]) if id(x) in names else "" for x in trace.operands]
-        given = (trace.operands, len(self.ports), self.target, free, True, known)
+        given = (trace.operands, len(self.ports), self.place.target, free, True, known)
         return Blueprint(symbol(self.name), outputs, *given), values
 
     def with_all_free(self, fixed: Collection[str]) -> Blueprint:
