@@ -4,6 +4,7 @@
 
 #include "ir/linear.h"
 #include "ir/patterns.h"
+#include "ir/walk.h"
 
 namespace tulle::ir {
 namespace {
@@ -39,6 +40,10 @@ bool collect(const Expr& sum, DotProduct& dot, int depth = 0) {
   return a.defined() && b.defined() && a.type() == dot.a[0].type() && b.type() == dot.b[0].type();
 }
 
+bool has_bytes(const DotProduct& dot) {
+  return dot.a[0].type().bits == 8 && dot.b[0].type().bits == 8;
+}
+
 /// That of `sum`, without an addend.
 std::optional<DotProduct> bare_dot_product(const Binary* sum) {
   if (sum == nullptr) return {};
@@ -48,8 +53,7 @@ std::optional<DotProduct> bare_dot_product(const Binary* sum) {
     if (!collect(dot.saturates ? without_saturation(half) : half, dot, 1)) return {};
     if (dot.saturates && dot.a.size() % 2 != 0) return {};
   }
-  const bool has_bytes = dot.a[0].type().bits == 8 && dot.b[0].type().bits == 8;
-  if (dot.a.size() == 2 || (dot.is_of_bytes() && has_bytes)) return dot;
+  if (dot.a.size() == 2 || (dot.a.size() == 4 && has_bytes(dot))) return dot;
   return {};
 }
 
@@ -65,6 +69,26 @@ std::optional<DotProduct> as_dot_product(const Binary& node) {
     return dot;
   }
   return {};
+}
+
+std::optional<DotProduct> as_dot_product(const Cast& node) {
+  if (node.type.element() != DataType::signed_int(16) ||
+      node.value().type().element() != DataType::signed_int(32)) {
+    return {};
+  }
+  DotProduct dot;
+  dot.saturates = collect(without_saturation(node.value()), dot);
+  if (dot.saturates && dot.a.size() == 2 && has_bytes(dot)) return dot;
+  return {};
+}
+
+bool any_dot_product(const Expr& expr, const std::function<bool(const DotProduct&)>& predicate) {
+  return expr.type().is_integer() && any_expr(expr, [&](const Expr& node) {
+           std::optional<DotProduct> dot;
+           if (const auto* sum = as<Binary>(node)) dot = as_dot_product(*sum);
+           if (const auto* narrowed = as<Cast>(node)) dot = as_dot_product(*narrowed);
+           return dot && predicate(*dot);
+         });
 }
 
 Expr adjacent_factors(const std::vector<Expr>& factors) {

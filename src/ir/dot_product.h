@@ -2,6 +2,7 @@
 // compute with one instruction. It is a form of ordinary nodes, so it has their meaning everywhere.
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <vector>
 
@@ -19,10 +20,13 @@ struct DotProduct {
   /// Whether the sums of terms 0 and 1, and of 2 and 3, are each clamped to the range of int16.
   bool saturates = false;
 
-  bool is_of_bytes() const { return a.size() == 4; }
+  bool is_of_bytes() const { return a.size() == 4 || saturates; }
 };
 
 std::optional<DotProduct> as_dot_product(const Binary& node);
+/// One pair of products of bytes that saturates, and is left as an int16.
+std::optional<DotProduct> as_dot_product(const Cast& node);
+bool any_dot_product(const Expr& expr, const std::function<bool(const DotProduct&)>& predicate);
 
 /// One load of all the `factors`, if those of each lane lie side by side and the lanes follow each
 /// other. If all lanes are alike, it has only the factors of one. Otherwise it is undefined.

@@ -32,14 +32,14 @@ ir::BufferSet sums_of_byte_rows(const Stmt& body) {
     const auto* loop = as<ir::For>(node);
     if (loop == nullptr || loop->loop_kind != LoopKind::kVectorized) return;
     const auto* store = as<ir::Store>(loop->body());
-    const auto* sum = store != nullptr ? as<ir::Binary>(store->value()) : nullptr;
-    const std::optional<ir::DotProduct> dot =
-        sum != nullptr ? ir::as_dot_product(*sum) : std::nullopt;
     const auto is_row = [&](const Expr& factor) {
       const auto* load = as<ir::Load>(factor);
       return load != nullptr && ir::Linear::of(load->offset()).coefficient_of(loop->variable) == 1;
     };
-    if (dot && dot->is_of_bytes() && (is_row(dot->a[0]) || is_row(dot->b[0])))
+    const auto has_rows = [&](const ir::DotProduct& dot) {
+      return dot.is_of_bytes() && (is_row(dot.a[0]) || is_row(dot.b[0]));
+    };
+    if (store != nullptr && ir::any_dot_product(store->value(), has_rows))
       buffers.insert(store->buffer.get());
   });
   return buffers;

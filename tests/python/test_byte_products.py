@@ -32,7 +32,14 @@ def placed(array, target):
 
 
 @pytest.mark.products
-@pytest.mark.sampled
+@pytest.mark.parametrize("types", [("int8", "uint8"), ("int8", "int8")], ids="-".join)
+def test_every_target_gives_exact_sums(rng, target, types):
+    w = weights(rng, types[0])
+    b = extremes(rng, (w.shape[1], 32), types[1])
+    assert_exact(tulle.sparse(w, target=target) @ placed(b, target), w, b)
+
+
+@pytest.mark.llvm
 @pytest.mark.parametrize("types", BYTES, ids="-".join)
 @pytest.mark.parametrize(("density", "width"), [(0.3, 71), (1, 19), (0.5, 1)], ids=str)
 def test_products_are_exact_for_the_extreme_values(rng, target, types, density, width):
@@ -61,10 +68,20 @@ def test_both_sides_on_all_threads(rng, set_threads, target, density, width):
 
 
 @pytest.mark.llvm
+@pytest.mark.parametrize("types", [("int8", "uint8"), ("uint8", "uint8")], ids="-".join)
+def test_small_values_are_exact_in_long_sums_of_one_sign(rng, target, types):
+    w = weights(rng, types[0], shape=(150, 700))
+    w = np.where(rng.random(w.shape) < 0.02, w, w // 16)
+    b = extremes(rng, (700, 71), types[1])
+    b[:, 0], b[:, 1] = 0, 255
+    assert_exact(tulle.sparse(w, target=target) @ b, w, b)
+
+
+@pytest.mark.llvm
 @pytest.mark.parametrize(
     ("cpu", "density", "width", "expected"),
     [
-        ("haswell", 0.5, 64, "quads(fitted=1, paired=1"),
+        ("haswell", 0.5, 64, "quads(fitted=1, paired=2"),
         ("haswell", 1.0, 64, "filled(depth=2"),
         ("haswell", 0.5, 1, "filled(depth=2"),
         ("haswell", 0.01, 1, "sliced"),
@@ -108,6 +125,15 @@ def test_a_quantised_layer_stores_no_sums_and_is_exported(rng, tmp_path, density
     x, y = np.concatenate([x, x[:2]]), np.empty((5, 20, 40), "float32")
     tulle.module.load(tmp_path / "layer.so")(x, y)
     np.testing.assert_array_equal(y, expected(x))
+
+
+@pytest.mark.llvm
+def test_two_layers_hand_their_bytes_on_in_tiles(rng):
+    first, second = weights(rng, shape=(96, 80)), weights(rng, shape=(40, 96))
+    A, B, x = tulle.sparse(first), tulle.sparse(second), extremes(rng, (70, 80), "int8")
+    network = tulle.jit(lambda x: ((x @ A.T) // 512).astype("int8") @ B.T)
+    assert_exact(network(x), ((x.astype(np.int64) @ first.T) // 512).astype("int8"), second.T)
+    assert len(network.explain(x).kernels) == 2
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import tulle
-from support import bind_threads, call, on_gpu
+from support import bind_threads, call, evaluate, like, on_gpu
 
 BYTES = [(a, b) for a in ("int8", "uint8") for b in ("int8", "uint8")]
 STEPS, WIDTH = 5, 72
@@ -73,6 +73,24 @@ def test_four_products_of_bytes_are_exact(rng, target, types, form):
 @pytest.mark.parametrize("types", [("int16", "int16"), ("int16", "uint8")], ids="-".join)
 def test_two_products_are_exact_and_wrap_like_any_int32(rng, target, types):
     check(rng, target, types, "pairs")
+
+
+@pytest.mark.llvm
+@pytest.mark.every_vector_width
+def test_a_clamped_pair_may_stay_in_int16(rng, target):
+    w, x = extremes(rng, 2, "int8"), extremes(rng, (2, WIDTH), "uint8")
+    W, X = like(w), like(x)
+
+    def pair(j):
+        a, b = (W[i].astype("int32") * X[i, j].astype("int32") for i in (0, 1))
+        return tulle.max(tulle.min(a + b, 32767), -32768).astype("int16")
+
+    Y = tulle.compute((WIDTH,), pair)
+    s = tulle.create_schedule(Y.op)
+    s[Y].vectorize(Y.op.axis[0])
+    for w[:] in ([127, 127], [-128, -100], [-128, 127]):
+        expected = (w.astype(np.int64) @ x).clip(-32768, 32767)
+        np.testing.assert_array_equal(evaluate(Y, {W: w, X: x}, target, s), expected)
 
 
 X86, ARM = "llvm -mtriple=x86_64-linux-gnu -mcpu=", "llvm -mtriple=aarch64-linux-gnu"

@@ -378,8 +378,9 @@ class Tiler {
     const Tensor& packed = use.packed;
     const auto element = [&](At point) {
       const std::vector<Expr> at(source.tensor.rank(), point[1]);
-      return cast(packed.dtype(),
-                  read_tiles(source, tiles, at, point, *constant_value(packed.shape().back())));
+      const Expr found =
+          read_tiles(source, tiles, at, point, *constant_value(packed.shape().back()));
+      return use.convert ? use.convert(found) : cast(packed.dtype(), found);
     };
     restatements_.emplace_back(packed,
                                compute(packed.shape(), element, {"tiles", kRestatementTag}));

@@ -21,6 +21,8 @@ struct TileUse {
   int result_axis;
   /// The stage that copies the operand to tiles. It is restated if the operand lies in tiles.
   Tensor packed;
+  /// What that holds for an element of the operand, if that is more than a cast.
+  std::function<Expr(const Expr&)> convert;
 };
 
 /// A LoopNest that is also this takes part in the choice of layouts.

@@ -171,7 +171,7 @@ Value* Emitter::load(const ir::Load& node) {
   if (storage.address == nullptr) {
     llvm::AllocaInst* slot = storage.registers.at(constant_start(node.offset()).value());
     Value* held = b_.CreateLoad(slot->getAllocatedType(), slot);
-    return storage.is_interleaved ? interleaved(held, Direction::kOutOf) : held;
+    return storage.is_interleaved ? interleaved(held, Direction::kOutOf, node.type.bytes()) : held;
   }
   const bool contiguous = node.type.is_vector() && contiguous_start(node.offset()).defined();
   return arithmetic_.from_memory(node.type, contiguous ? load_contiguous(node) : gather(node));
@@ -274,8 +274,8 @@ void Emitter::store(const ir::Store& node) {
   if (storage.address == nullptr) {
     llvm::AllocaInst* slot = storage.registers.at(constant_start(node.offset()).value());
     if (storage.is_interleaved) {
-      value = interleaved(value, Direction::kInto);
-      if (node.masked) mask = interleaved(mask, Direction::kInto);
+      value = interleaved(value, Direction::kInto, type.bytes());
+      if (node.masked) mask = interleaved(mask, Direction::kInto, type.bytes());
     }
     if (node.masked) value = b_.CreateSelect(mask, value, b_.CreateLoad(value->getType(), slot));
     b_.CreateStore(value, slot);

@@ -41,16 +41,45 @@ Value* interleave(llvm::IRBuilder<>& b, Value* x, Value* y, int half) {
   return b.CreateShuffleVector(x, y, picks);
 }
 
-/// A word for each lane of four vectors of bytes, in the order of Emitter::interleaved.
-Value* interleave_bytes(llvm::IRBuilder<>& b, const std::array<Value*, 4>& bytes) {
-  llvm::SmallVector<Value*> quarters;
+/// The bytes of each lane of two or four vectors together, in the order of Emitter::interleaved.
+Value* interleave_bytes(llvm::IRBuilder<>& b, llvm::ArrayRef<Value*> bytes) {
+  llvm::SmallVector<Value*> parts;
   for (const int half : {0, 1}) {
     Value* first = in_units(b, 16, interleave(b, bytes[0], bytes[1], half));
+    if (bytes.size() == 2) {
+      parts.push_back(first);
+      continue;
+    }
     Value* second = in_units(b, 16, interleave(b, bytes[2], bytes[3], half));
     for (const int quarter : {0, 1})
-      quarters.push_back(in_units(b, 32, interleave(b, first, second, quarter)));
+      parts.push_back(in_units(b, 32, interleave(b, first, second, quarter)));
   }
-  return llvm::concatenateVectors(b, quarters);
+  return llvm::concatenateVectors(b, parts);
+}
+
+/// Takes the part of a whole vector that one register holds.
+using Part = llvm::function_ref<Value*(Value*)>;
+
+/// Joins what `make` gives for each register of vectors like `model`.
+Value* by_registers(llvm::IRBuilder<>& b, int register_bytes, Value* model,
+                    llvm::function_ref<Value*(Part)> make) {
+  const int bits = static_cast<int>(model->getType()->getScalarSizeInBits());
+  const int step = std::min(lanes_of(model), 8 * register_bytes / bits);
+  llvm::SmallVector<Value*> registers;
+  for (int start = 0; start < lanes_of(model); start += step) {
+    registers.push_back(make([&](Value* whole) {
+      return b.CreateShuffleVector(whole, llvm::createSequentialMask(start, step, 0));
+    }));
+  }
+  return registers.size() == 1 ? registers[0] : llvm::concatenateVectors(b, registers);
+}
+
+/// For one register of x86's. `x` is the unsigned one.
+Value* saturated_sums(llvm::IRBuilder<>& b, Value* x, Value* y) {
+  Value* bytes = in_units(b, 8, x);
+  const std::array<id::ID, 3> names{id::x86_ssse3_pmadd_ub_sw_128, id::x86_avx2_pmadd_ub_sw,
+                                    id::x86_avx512_pmaddubs_w_512};
+  return b.CreateIntrinsic(names.at(lanes_of(bytes) / 32), {}, {bytes, in_units(b, 8, y)});
 }
 
 struct Words {
@@ -73,9 +102,7 @@ class RegisterDot {
 
   /// `x` is the unsigned one.
   Value* of_saturated_pairs(Value* x, Value* y) const {
-    const id::ID name = sized(
-        {id::x86_ssse3_pmadd_ub_sw_128, id::x86_avx2_pmadd_ub_sw, id::x86_avx512_pmaddubs_w_512});
-    Value* halves = b_.CreateIntrinsic(name, {}, {in_units(b_, 8, x), in_units(b_, 8, y)});
+    Value* halves = saturated_sums(b_, x, y);
     return b_.CreateAdd(sums_, pair_sums(halves, llvm::ConstantInt::get(halves->getType(), 1)));
   }
 
@@ -97,9 +124,8 @@ class RegisterDot {
   /// x86 has a name for each size of register.
   using Names = std::array<id::ID, 3>;
 
-  id::ID sized(const Names& names) const { return names.at(lanes_of(sums_) / 8); }
   Value* call(const Names& names, llvm::ArrayRef<Value*> operands) const {
-    return b_.CreateIntrinsic(sums_->getType(), sized(names), operands);
+    return b_.CreateIntrinsic(sums_->getType(), names.at(lanes_of(sums_) / 8), operands);
   }
 
   Value* pair_sums(Value* x, Value* y) const {
@@ -157,48 +183,59 @@ bool are_apart(const std::vector<Expr>& factors) {
   return !llvm::all_of(factors, is_uniform) && !ir::adjacent_factors(factors).defined();
 }
 
+bool interleaves(const ir::DotProduct& dot) { return are_apart(dot.a) || are_apart(dot.b); }
+
 }  // namespace
 
-/// Empty unless the processor has instructions for the node.
-std::optional<ir::DotProduct> Emitter::native_dot(const ir::Binary& node) const {
-  std::optional<ir::DotProduct> dot = ir::as_dot_product(node);
-  if (!dot || node.type.lanes < 4) return {};
+bool Emitter::is_native(const ir::DotProduct& dot) const {
   const DotInstructions& available = abilities_.dots;
-  const bool is_mixed = dot->a[0].type().is_signed() != dot->b[0].type().is_signed();
-  const bool is_apart = are_apart(dot->a) || are_apart(dot->b);
-  bool suits = available.pairs && !is_apart && !dot->saturates;
-  if (dot->is_of_bytes()) {
-    // Without such an instruction, NEON gains nothing by interleaving.
-    suits = dot->saturates ? available.saturated_pairs && is_mixed
-                           : available.pairs || available.like_bytes || !is_apart;
-  }
-  return suits ? dot : std::nullopt;
+  const DataType type = dot.a[0].type();
+  if (type.lanes < (dot.saturates ? 8 : 4)) return false;
+  if (dot.saturates)
+    return available.saturated_pairs && type.is_signed() != dot.b[0].type().is_signed();
+  if (!dot.is_of_bytes()) return available.pairs && !interleaves(dot);
+  // Without such an instruction, NEON gains nothing by interleaving.
+  return available.pairs || available.like_bytes || !interleaves(dot);
 }
 
 bool Emitter::sums_interleaved(const ir::Allocate& node) const {
+  const auto is_it = [this](const ir::DotProduct& dot) {
+    return is_native(dot) && interleaves(dot);
+  };
+  const DataType type = node.buffer->dtype;
+  if (type != DataType::signed_int(16) && type != DataType::signed_int(32)) return false;
   return ir::any_stmt(node.body(), [&](const Stmt& stmt) {
     const auto* store = as<ir::Store>(stmt);
-    if (store == nullptr || store->buffer != node.buffer) return false;
-    const auto* sum = as<ir::Binary>(store->value());
-    const std::optional<ir::DotProduct> dot = sum != nullptr ? native_dot(*sum) : std::nullopt;
-    return dot && (are_apart(dot->a) || are_apart(dot->b));
+    return store != nullptr && store->buffer == node.buffer &&
+           ir::any_dot_product(store->value(), is_it);
   });
 }
 
-Value* Emitter::interleaved(Value* sums, Direction direction) {
+Value* Emitter::interleaved(Value* sums, Direction direction, int parts) {
   if (!sums->getType()->isVectorTy() || lanes_of(sums) <= kSegmentBytes) return sums;
   const int lanes = lanes_of(sums);
-  llvm::SmallVector<int> picks(lanes);
+  const int together = kSegmentBytes / parts;
+  llvm::SmallVector<int> into(lanes);
+  llvm::SmallVector<int> out_of(lanes);
   for (int lane = 0; lane < lanes; ++lane) {
-    const int place = lane % kSegmentBytes / 4 * (lanes / 4) + lane / kSegmentBytes * 4 + lane % 4;
-    picks[direction == Direction::kInto ? place : lane] =
-        direction == Direction::kInto ? lane : place;
+    out_of[lane] = lane % kSegmentBytes / together * (lanes / parts) +
+                   lane / kSegmentBytes * together + lane % together;
+    into[out_of[lane]] = lane;
   }
-  return b_.CreateShuffleVector(sums, picks);
+  if (direction == Direction::kOutOf) return b_.CreateShuffleVector(sums, out_of);
+  // LLVM would not see that the shuffles of a sum's terms cancel with that of the sum.
+  auto* shuffle = llvm::dyn_cast<llvm::ShuffleVectorInst>(sums);
+  if (shuffle != nullptr && shuffle->getShuffleMask().equals(out_of) && !shuffle->changesLength())
+    return shuffle->getOperand(0);
+  auto* sum = llvm::dyn_cast<llvm::BinaryOperator>(sums);
+  if (sum == nullptr || sum->getOpcode() != llvm::Instruction::Add || sum->hasNUsesOrMore(2))
+    return b_.CreateShuffleVector(sums, into);
+  Value* first = interleaved(sum->getOperand(0), direction, parts);
+  return b_.CreateAdd(first, interleaved(sum->getOperand(1), direction, parts));
 }
 
-/// For factors that are not apart.
-Value* Emitter::words_of(const std::vector<Expr>& factors) {
+/// An integer of `bits` for each lane, which holds its factors.
+Value* Emitter::side_by_side(const std::vector<Expr>& factors, int bits, bool is_interleaved) {
   const auto count = static_cast<int>(factors.size());
   const DataType type = factors[0].type();
   const Expr together = ir::adjacent_factors(factors);
@@ -208,49 +245,53 @@ Value* Emitter::words_of(const std::vector<Expr>& factors) {
   } else {
     llvm::SmallVector<Value*> each;
     for (const Expr& factor : factors) each.push_back(emit(factor));
+    if (are_apart(factors)) return interleave_bytes(b_, each);
     all = b_.CreateShuffleVector(llvm::concatenateVectors(b_, each),
                                  llvm::createInterleaveMask(padded_lanes(type.lanes), count));
   }
-  all = b_.CreateIntCast(all, all->getType()->getWithNewBitWidth(32 / count), type.is_signed());
-  if (lanes_of(all) > count) return in_units(b_, 32, all);
-  return arithmetic_.splat(b_.CreateBitCast(all, b_.getInt32Ty()), type.lanes);
+  all = b_.CreateIntCast(all, all->getType()->getWithNewBitWidth(bits / count), type.is_signed());
+  if (lanes_of(all) == count)
+    return arithmetic_.splat(b_.CreateBitCast(all, b_.getIntNTy(bits)), type.lanes);
+  all = in_units(b_, bits, all);
+  return is_interleaved ? interleaved(all, Direction::kInto, count) : all;
 }
 
 /// Null unless the node is a dot product that the processor has instructions for.
 Value* Emitter::dot_product(const ir::Binary& node) {
-  const std::optional<ir::DotProduct> dot = native_dot(node);
-  if (!dot) return nullptr;
-  const bool interleaves = are_apart(dot->a) || are_apart(dot->b);
-  const auto in_order = [&](Value* lanes) {
-    return interleaves ? interleaved(lanes, Direction::kInto) : lanes;
-  };
-  const auto gather_words = [&](const std::vector<Expr>& each) {
-    if (!are_apart(each)) return Words{in_order(words_of(each)), each[0].type().is_signed()};
-    return Words{interleave_bytes(b_, {emit(each[0]), emit(each[1]), emit(each[2]), emit(each[3])}),
-                 each[0].type().is_signed()};
-  };
+  const std::optional<ir::DotProduct> dot = ir::as_dot_product(node);
+  if (!dot || !is_native(*dot)) return nullptr;
+  const bool is_interleaved = interleaves(*dot);
   Value* sums = dot->addend.defined()
-                    ? in_order(emit(dot->addend))
+                    ? emit(dot->addend)
                     : llvm::Constant::getNullValue(arithmetic_.register_type(node.type));
-  Words x = gather_words(dot->a);
-  Words y = gather_words(dot->b);
+  if (is_interleaved) sums = interleaved(sums, Direction::kInto, 4);
+  Words x{side_by_side(dot->a, 32, is_interleaved), dot->a[0].type().is_signed()};
+  Words y{side_by_side(dot->b, 32, is_interleaved), dot->b[0].type().is_signed()};
   if (x.is_signed) std::swap(x, y);
-
-  const int step = std::min(lanes_of(sums), abilities_.dots.vector_bytes / 4);
-  llvm::SmallVector<Value*> registers;
-  for (int start = 0; start < lanes_of(sums); start += step) {
-    const auto part = [&](Value* whole) {
-      return b_.CreateShuffleVector(whole, llvm::createSequentialMask(start, step, 0));
-    };
+  Value* all = by_registers(b_, abilities_.dots.vector_bytes, sums, [&](Part part) {
     const RegisterDot one(b_, abilities_.dots, part(sums));
     const Words first{part(x.value), x.is_signed};
     const Words second{part(y.value), y.is_signed};
-    registers.push_back(dot->saturates       ? one.of_saturated_pairs(first.value, second.value)
-                        : dot->is_of_bytes() ? one.of_bytes(first, second)
-                                             : one.of_pairs(first.value, second.value));
-  }
-  Value* all = registers.size() == 1 ? registers[0] : llvm::concatenateVectors(b_, registers);
-  return interleaves ? interleaved(all, Direction::kOutOf) : all;
+    return dot->saturates       ? one.of_saturated_pairs(first.value, second.value)
+           : dot->is_of_bytes() ? one.of_bytes(first, second)
+                                : one.of_pairs(first.value, second.value);
+  });
+  return is_interleaved ? interleaved(all, Direction::kOutOf, 4) : all;
+}
+
+/// Null as above.
+Value* Emitter::saturated_pair(const ir::Cast& node) {
+  const std::optional<ir::DotProduct> dot = ir::as_dot_product(node);
+  if (!dot || !is_native(*dot)) return nullptr;
+  const bool is_interleaved = interleaves(*dot);
+  Value* x = side_by_side(dot->a, 16, is_interleaved);
+  Value* y = side_by_side(dot->b, 16, is_interleaved);
+  if (dot->a[0].type().is_signed()) std::swap(x, y);
+  Value* all = by_registers(b_, abilities_.dots.vector_bytes, x, [&](Part part) {
+    Value* first = part(x);
+    return saturated_sums(b_, first, part(y));
+  });
+  return is_interleaved ? interleaved(all, Direction::kOutOf, 2) : all;
 }
 
 }  // namespace tulle::codegen

@@ -30,7 +30,9 @@ Value* Emitter::emit(const Expr& expr) {
 Value* Emitter::emit_new(const Expr& expr) {
   const std::vector<Expr>& args = expr->args;
   switch (expr->kind) {
-    case ir::ExprKind::kCast: return cast(expr.type(), args[0]);
+    case ir::ExprKind::kCast:
+      if (Value* pair = saturated_pair(*as<ir::Cast>(expr))) return pair;
+      return cast(expr.type(), args[0]);
     case ir::ExprKind::kBinary: return binary(*as<ir::Binary>(expr));
     case ir::ExprKind::kSelect: return select(*as<ir::Select>(expr));
     case ir::ExprKind::kCall: {

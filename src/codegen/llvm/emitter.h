@@ -79,14 +79,16 @@ class Emitter {
 
   // emit_dot.cc
   Value* dot_product(const ir::Binary& node);
-  std::optional<ir::DotProduct> native_dot(const ir::Binary& node) const;
-  Value* words_of(const std::vector<Expr>& factors);
+  Value* saturated_pair(const ir::Cast& node);
+  /// Whether the processor has instructions for it.
+  bool is_native(const ir::DotProduct& dot) const;
+  Value* side_by_side(const std::vector<Expr>& factors, int bits, bool is_interleaved);
   /// Whether the buffer gets dot products whose factors come in vectors of their own.
   bool sums_interleaved(const ir::Allocate& node) const;
   enum class Direction : uint8_t { kInto, kOutOf };
   /// Such products come out with their lanes in another order. Sums that stay in that order need no
-  /// shuffle in their loop, since LLVM cancels each with its inverse.
-  Value* interleaved(Value* sums, Direction direction);
+  /// shuffle in their loop, since each cancels with its inverse. A sum has `parts` bytes.
+  Value* interleaved(Value* sums, Direction direction, int parts);
 
   // emit_stmt.cc
   void emit(const Stmt& stmt);

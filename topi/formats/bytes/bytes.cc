@@ -7,7 +7,7 @@
 namespace tulle::topi::formats::byte_formats {
 
 Operand::Operand(const Folding& folding, int64_t terms)
-    : folding_(folding), type_(folding.dense.dtype()) {
+    : row_sums_(folding.matrix.structure.back()), type_(folding.dense.dtype()) {
   const std::string& format = folding.matrix.layout.format;
   const DataType values = folding.matrix.values.dtype();
   if (!folding.is_product())
@@ -24,25 +24,27 @@ Operand::Operand(const Folding& folding, int64_t terms)
   } else if (folding.parameter("fitted") == 1 && !(available.mixed_bytes && available.like_bytes)) {
     type_ = values;
   }
+  is_moved_ = terms != 2 && type_ != folding.dense.dtype();
 }
 
-Expr Operand::element(At batch, const Expr& k, const Expr& j) const {
-  const Expr same_bits = cast(type_, folding_.factor(batch, k, j));
-  if (type_.bits == 16 || type_ == folding_.dense.dtype()) return same_bits;
-  return same_bits ^ constant(type_, type_.is_signed() ? -128 : 128);
+Expr Operand::converted(const Expr& element) const {
+  const Expr same_bits = cast(type_, element);
+  return is_moved_ ? same_bits ^ constant(type_, type_.is_signed() ? -128 : 128) : same_bits;
 }
 
 Expr Operand::corrected(const Expr& sum, const Expr& row) const {
-  if (type_.bits == 16 || type_ == folding_.dense.dtype()) return sum;
-  return sum + folding_.matrix.structure[kRowSums](row) * (type_.is_signed() ? 128 : -128);
+  return is_moved_ ? sum + row_sums_(row) * (type_.is_signed() ? 128 : -128) : sum;
 }
 
 Expr dot_product(int terms, const std::function<Expr(int)>& value,
-                 const std::function<Expr(int)>& factor, Pairs pairs) {
+                 const std::function<Expr(int)>& factor, Proof proven) {
   const auto term = [&](int i) { return cast(kSum, value(i)) * cast(kSum, factor(i)); };
   const auto pair = [&](int first) {
     const Expr both = term(first) + term(first + 1);
-    return pairs == Pairs::kProvenSmall ? max(min(both, INT16_MAX), INT16_MIN) : both;
+    const Expr clamped = max(min(both, INT16_MAX), INT16_MIN);
+    return proven == kNothing ? both
+           : proven == kPairs ? clamped
+                              : cast(DataType::signed_int(16), clamped);
   };
   return terms == 2 ? pair(0) : pair(0) + pair(2);
 }

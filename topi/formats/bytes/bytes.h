@@ -15,8 +15,12 @@ constexpr int64_t kQuad = 4;
 constexpr int64_t kColumnScale = 8;
 constexpr int64_t kWidestPanel = (1 << 16) / kColumnScale;
 
-/// Both formats start with kRowSums, which is zero unless the layout is "fitted".
-enum Structure : uint8_t { kRowSums, kColumns, kStarts, kWork };
+/// Those of "quads", which start like those of "panels". The last of both formats has the sum of
+/// each row, which is zero unless the layout is "fitted".
+enum Structure : uint8_t { kColumns, kStarts, kOrigins, kWork, kRows, kTurns };
+
+/// The values of the parameter "paired": what is proven not to leave the range of int16.
+enum Proof : uint8_t { kNothing, kPairs, kRuns };
 
 /// `data` is the CSR data, of 8-bit integers on the host, or null if the layout is to serve any.
 Inspection inspect_quads(const sparse::Pattern& pattern, const Layout& layout,
@@ -33,20 +37,19 @@ class Operand {
   /// Throws unless the fold is a product of 8-bit integers. A dot product has so many `terms`.
   Operand(const Folding& folding, int64_t terms);
 
-  /// As Folding::factor, in that form.
-  Expr element(At batch, const Expr& k, const Expr& j) const;
-  /// The true sum for `row`, from the `sum` of the products with such elements.
+  Expr converted(const Expr& element) const;
+  /// The true sum for `row`, from the `sum` of the products with converted elements.
   Expr corrected(const Expr& sum, const Expr& row) const;
 
  private:
-  const Folding& folding_;
+  Tensor row_sums_;
   DataType type_;
+  bool is_moved_ = false;
 };
 
-/// Σ value(i) · factor(i) over two or four `terms`, in the form that code generation knows. Where
-/// no pair of terms can leave the range of int16, clamping them allows a faster instruction.
-enum class Pairs : uint8_t { kAny, kProvenSmall };
+/// Σ value(i) · factor(i) over two or four `terms`, in the form that code generation knows. What
+/// is `proven` allows faster instructions. With kRuns, the sum is an int16.
 Expr dot_product(int terms, const std::function<Expr(int)>& value,
-                 const std::function<Expr(int)>& factor, Pairs pairs = Pairs::kAny);
+                 const std::function<Expr(int)>& factor, Proof proven = kNothing);
 
 }  // namespace tulle::topi::formats::byte_formats

@@ -82,7 +82,8 @@ Tensor fold_filled(const Folding& folding) {
 
   const Tensor packed =
       folding.stage({folding.width(), steps * depth}, {"j", "k"}, "packed", [&](At batch, At at) {
-        return select(at[1] < matrix.columns, operand.element(batch, at[1], at[0]), 0);
+        return select(at[1] < matrix.columns,
+                      operand.converted(folding.factor(batch, at[1], at[0])), 0);
       });
   const auto over_steps = [&](At batch, At at) {
     const Axis step = reduce_axis(0, steps, "step");

@@ -1,8 +1,8 @@
 // Laying a matrix of 8-bit integers out.
+#include <array>
 #include <numeric>
 
 #include "formats/bytes/bytes.h"
-#include "tulle/base/error.h"
 
 namespace tulle::topi::formats::byte_formats {
 namespace {
@@ -23,8 +23,10 @@ class Values {
     return is_signed_ ? (bytes_[entry] ^ 128) - 128 : bytes_[entry];
   }
 
-  /// Whether a · x + b · y is an int16 for all bytes x and y of the other signedness.
-  bool are_small(int a, int b) const { return is_signed_ ? std::abs(a + b) <= 128 : a + b <= 256; }
+  /// With bytes of the other signedness, products sum to an int16 if the positive values add up to
+  /// at most this, and the negative ones to at least -128.
+  int limit() const { return is_signed_ ? 128 : 256; }
+  bool are_small(int a, int b) const { return std::abs(a + b) <= limit(); }
 
  private:
   const uint8_t* bytes_;
@@ -51,81 +53,172 @@ NDArray row_sums(const sparse::Pattern& pattern, const Values& values) {
   return array_of(sums);
 }
 
-/// Appends the entries from `first` up to `end` in pairs that are small. The lowest value that is
-/// left goes with the highest; if even they are too large, the larger one goes with a zero.
-void append_in_pairs(const Values& values, int32_t first, int32_t end, std::vector<int64_t>& sorted,
-                     std::vector<int32_t>& sources) {
-  sorted.clear();
-  bool are_small = true;
-  for (int32_t entry = first; entry < end; ++entry) {
-    sorted.push_back(values[entry] * (int64_t{1} << 32) + entry);
-    if ((entry - first) % 2 == 1) are_small &= values.are_small(values[entry - 1], values[entry]);
-  }
-  if (are_small) {
-    for (int32_t entry = first; entry < end; ++entry) sources.push_back(entry);
-    return;
-  }
-  std::sort(sorted.begin(), sorted.end());
-  for (size_t low = 0, high = sorted.size(); low < high;) {
-    const auto lowest = static_cast<int32_t>(sorted[low]);
-    const auto highest = static_cast<int32_t>(sorted[high - 1]);
-    const bool fit = low + 1 < high && values.are_small(values[lowest], values[highest]);
-    const bool takes_lowest = fit || values[lowest] + values[highest] < 0;
-    const bool takes_highest = fit || !takes_lowest;
-    sources.push_back(takes_lowest ? lowest : kPadding);
-    sources.push_back(takes_highest ? highest : kPadding);
-    low += takes_lowest ? 1 : 0;
-    high -= takes_highest ? 1 : 0;
-  }
+/// Sums in int16 pay for their widening only in runs of about six quads or more.
+Proof best_proof(const Values& values, int64_t entries) {
+  int64_t total = 0;
+  for (int64_t entry = 0; entry < entries; ++entry) total += std::abs(values[entry]);
+  return total * 6 * kQuad <= 256 * entries ? kRuns : kPairs;
 }
+
+/// The runs of one window of rows in one panel.
+class Cell {
+ public:
+  struct Run {
+    int64_t row;
+    /// Its part of `entries()`, which is whole quads.
+    size_t first;
+    size_t end;
+  };
+
+  Cell(const Values& values, Proof proof) : values_(values), proof_(proof) {}
+
+  const std::vector<int32_t>& entries() const { return entries_; }
+
+  void clear() {
+    runs_.clear();
+    entries_.clear();
+  }
+
+  void add(int64_t row, int32_t first, int32_t end) {
+    if (proof_ == kRuns) return add_small_runs(row, first, end);
+    bool are_small = true;
+    for (int32_t entry = first + 1; proof_ == kPairs && entry < end; entry += 2)
+      are_small &= values_.are_small(values_[entry - 1], values_[entry]);
+    for (int32_t entry = first; are_small && entry < end; ++entry) entries_.push_back(entry);
+    if (!are_small) add_in_pairs(first, end);
+    end_run(row);
+  }
+
+  /// By length, so that each ends where the processor expects.
+  const std::vector<Run>& sorted_runs() {
+    std::stable_sort(runs_.begin(), runs_.end(),
+                     [](const Run& a, const Run& b) { return a.end - a.first > b.end - b.first; });
+    return runs_;
+  }
+
+ private:
+  void end_run(int64_t row) {
+    const size_t first = runs_.empty() ? 0 : runs_.back().end;
+    entries_.resize((entries_.size() + kQuad - 1) / kQuad * kQuad, kPadding);
+    if (entries_.size() > first) runs_.push_back({row, first, entries_.size()});
+  }
+
+  /// The lowest value that is left goes with the highest; if even they are too large, the larger
+  /// one goes with a zero.
+  void add_in_pairs(int32_t first, int32_t end) {
+    std::vector<int32_t>& sorted = by_sign_[0];
+    sorted.resize(end - first);
+    std::iota(sorted.begin(), sorted.end(), first);
+    std::sort(sorted.begin(), sorted.end(),
+              [this](int32_t a, int32_t b) { return values_[a] < values_[b]; });
+    for (size_t low = 0, high = sorted.size(); low < high;) {
+      const int lowest = values_[sorted[low]];
+      const int highest = values_[sorted[high - 1]];
+      const bool fit = low + 1 < high && values_.are_small(lowest, highest);
+      const bool takes_lowest = fit || lowest + highest < 0;
+      entries_.push_back(takes_lowest ? sorted[low++] : kPadding);
+      entries_.push_back(fit || !takes_lowest ? sorted[--high] : kPadding);
+    }
+  }
+
+  /// Each takes entries of both signs for as long as they fit, and gives back an incomplete quad.
+  void add_small_runs(int64_t row, int32_t first, int32_t end) {
+    for (std::vector<int32_t>& left : by_sign_) left.clear();
+    for (int32_t entry = first; entry < end; ++entry)
+      by_sign_.at(values_[entry] < 0 ? 1 : 0).push_back(entry);
+    const auto is_done = [this] { return by_sign_[0].empty() && by_sign_[1].empty(); };
+    while (!is_done()) {
+      const size_t start = entries_.size();
+      for (std::vector<int32_t>& left : by_sign_) {
+        for (int room = values_.limit(); !left.empty(); left.pop_back()) {
+          room -= std::abs(values_[left.back()]);
+          if (room < 0) break;
+          entries_.push_back(left.back());
+        }
+      }
+      const bool gives_back = !is_done() && entries_.size() > start + kQuad;
+      for (; gives_back && entries_.size() % kQuad != 0; entries_.pop_back())
+        by_sign_.at(values_[entries_.back()] < 0 ? 1 : 0).push_back(entries_.back());
+      end_run(row);
+    }
+  }
+
+  const Values& values_;
+  Proof proof_;
+  std::vector<Run> runs_;
+  std::vector<int32_t> entries_;
+  std::array<std::vector<int32_t>, 2> by_sign_;
+};
+
+/// The arrays of "quads", as they grow by one cell after another.
+struct QuadArrays {
+  std::vector<int32_t> sources;
+  std::vector<uint16_t> columns;
+  std::vector<int32_t> starts{0};
+  std::vector<int32_t> origins;
+  std::vector<uint16_t> rows;
+
+  /// `origin` is the first column of its panel. Returns its work, in quads.
+  template <typename Index>
+  int64_t append(Cell& cell, const Index* indices, int64_t origin) {
+    const std::vector<Cell::Run>& runs = cell.sorted_runs();
+    for (const Cell::Run& run : runs) {
+      for (size_t slot = run.first; slot < run.end; ++slot) {
+        const int32_t entry = sources.emplace_back(cell.entries()[slot]);
+        const int64_t column = entry == kPadding ? 0 : indices[entry] - origin;
+        columns.push_back(static_cast<uint16_t>(column * kColumnScale));
+      }
+      starts.push_back(static_cast<int32_t>(sources.size() / kQuad));
+      origins.push_back(static_cast<int32_t>(origin));
+      rows.push_back(static_cast<uint16_t>(run.row));
+    }
+    return static_cast<int64_t>(cell.entries().size() / kQuad + runs.size());
+  }
+};
 
 }  // namespace
 
 Inspection inspect_quads(const sparse::Pattern& pattern, const Layout& wanted,
                          const NDArray* data) {
-  const Layout layout = feasible(wanted, data);
-  const int64_t given = layout.parameters.at("panel");
-  if (given == 0 && pattern.columns > kWidestPanel) {
-    throw ValueError("the format quads needs a panel for a matrix of over ", kWidestPanel,
-                     " columns, but this one has ", pattern.columns);
-  }
-  const int64_t panel = given != 0 ? given : kWidestPanel;
-  const int64_t panels = given != 0 ? (pattern.columns + panel - 1) / panel : 1;
-  expect_small(layout, pattern,
-               2 * static_cast<double>(pattern.entries()) +
-                   kQuad * static_cast<double>(panels) * static_cast<double>(pattern.rows));
+  Layout layout = feasible(wanted, data);
   const Values values(data);
-  const Values to_pair(layout.parameters.at("paired") == 1 ? data : nullptr);
-  std::vector<int32_t> sources;
-  std::vector<uint16_t> columns;
-  std::vector<int32_t> starts{0};
-  std::vector<int64_t> work(pattern.rows + 1);
-  std::vector<int64_t> sorted;
+  int64_t& proof = layout.parameters.at("paired");
+  if (proof != kNothing) proof = best_proof(values, pattern.entries());
+  const int64_t panel = layout.parameters.at("panel");
+  const int64_t window = layout.parameters.at("window");
+  const int64_t panels = (pattern.columns + panel - 1) / panel;
+  const int64_t windows = (pattern.rows + window - 1) / window;
+  expect_small(layout, pattern, static_cast<double>(panels) * static_cast<double>(windows + 1));
+  expect_small(layout, pattern, kQuad * static_cast<double>(pattern.entries()));
+
+  QuadArrays arrays;
+  Cell cell(values, static_cast<Proof>(proof));
+  std::vector<int32_t> turns;
+  // Even an empty row is cleared and stored.
+  std::vector<int64_t> work(windows + 1, 2 * window);
+  work[0] = 0;
   pattern.visit([&](const auto* indptr, const auto* indices) {
     std::vector<int32_t> next(indptr, indptr + pattern.rows);
-    for (int64_t number = 0; number < panels; ++number) {
-      for (int64_t row = 0; row < pattern.rows; ++row) {
-        const int32_t first = next[row];
-        while (next[row] < indptr[row + 1] && indices[next[row]] < (number + 1) * panel)
-          ++next[row];
-        append_in_pairs(to_pair, first, next[row], sorted, sources);
-        sources.resize((sources.size() + kQuad - 1) / kQuad * kQuad, kPadding);
-        for (size_t position = columns.size(); position < sources.size(); ++position) {
-          const int32_t entry = sources[position] != kPadding ? sources[position] : first;
-          columns.push_back(
-              static_cast<uint16_t>((indices[entry] - number * panel) * kColumnScale));
+    for (int64_t origin = 0; origin < pattern.columns; origin += panel) {
+      turns.push_back(static_cast<int32_t>(arrays.rows.size()));
+      for (int64_t top = 0; top < pattern.rows; top += window) {
+        cell.clear();
+        for (int64_t row = top; row < std::min(top + window, pattern.rows); ++row) {
+          const int32_t first = next[row];
+          while (next[row] < indptr[row + 1] && indices[next[row]] < origin + panel) ++next[row];
+          cell.add(row - top, first, next[row]);
         }
-        const auto end = static_cast<int32_t>(sources.size() / kQuad);
-        // Even an empty run is cleared, added and stored.
-        work[row + 1] += end - starts.back() + 2;
-        starts.push_back(end);
+        work[top / window + 1] += arrays.append(cell, indices, origin);
+        turns.push_back(static_cast<int32_t>(arrays.rows.size()));
       }
     }
   });
   std::partial_sum(work.begin(), work.end(), work.begin());
-  return {layout,
-          {row_sums(pattern, values), array_of(columns), array_of(starts), array_of(work)},
-          array_of(sources)};
+  return {
+      layout,
+      {array_of(arrays.columns), array_of(arrays.starts), array_of(arrays.origins), array_of(work),
+       array_of(arrays.rows), array_of(turns, {panels, windows + 1}), row_sums(pattern, values)},
+      array_of(arrays.sources)};
 }
 
 Inspection inspect_filled(const sparse::Pattern& pattern, const Layout& wanted,

@@ -18,16 +18,22 @@ bool has_dot_of_bytes(const DotInstructions& available) {
 
 Plan in_quads(const Survey& survey, const DotInstructions& available, int64_t vectors) {
   const int64_t columns = survey.pattern.columns;
-  const double fitting = 0.75 * static_cast<double>(survey.target.l1_bytes) /
+  const double fitting = 0.5 * static_cast<double>(survey.target.l1_bytes) /
                          static_cast<double>(vectors * survey.target.vector_bytes);
   // A panel fits the first cache, unless its runs would then be too short.
   const auto widest =
-      static_cast<int64_t>(std::min<double>(std::max(fitting, 72 / survey.density), kWidestPanel));
+      static_cast<int64_t>(std::min<double>(std::max(fitting, 80 / survey.density), kWidestPanel));
   const int64_t panels = (columns + widest - 1) / widest;
-  const int64_t panel = panels == 1 ? 0 : ((columns + panels - 1) / panels + 63) / 64 * 64;
+  const int64_t panel = std::min(((columns + panels - 1) / panels + 63) / 64 * 64, kWidestPanel);
+  // More rows make more runs of one length, but their sums leave less of the cache to a panel.
+  const int64_t window = survey.density < 0.2 ? 128 : 64;
   const bool pairs = available.saturated_pairs && !available.mixed_bytes;
-  return {{"quads", {{"panel", panel}, {"fitted", 1}, {"paired", pairs ? 1 : 0}}},
-          {{"vectors", vectors}, {"block", 128}},
+  return {{"quads",
+           {{"panel", panel},
+            {"window", window},
+            {"fitted", 1},
+            {"paired", pairs ? kPairs : kNothing}}},
+          {{"vectors", vectors}, {"block", 256}},
           {},
           concat("At a density of ", rounded(100 * survey.density),
                  "%, the 8-bit entries of each row are multiplied four at a time.")};

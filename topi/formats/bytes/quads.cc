@@ -1,184 +1,96 @@
-// The tensors of the format "quads", its fold and its loop nest.
+// The tensors of the format "quads", and its fold. Its stages are shaped like those of "panels",
+// whose loop nest it takes.
 #include "formats/bytes/bytes.h"
-#include "schedule/choices.h"
-#include "schedule/cpu/schedules.h"
+#include "formats/panels/panels.h"
 
 namespace tulle::topi::formats {
 namespace byte_formats {
 namespace {
 
-// Bytes are transposed in squares of this side, whose rows every processor's registers hold.
-constexpr int64_t kSquare = 16;
-
-struct QuadChoices {
-  explicit QuadChoices(const Choices& choices) {
-    read_choices(choices, {{"vectors", vectors, 1, 4}, {"block", block, 1, 1 << 16}});
-  }
-
-  std::optional<int64_t> vectors;  ///< Of bytes, in a tile. It shapes the definition.
-  std::optional<int64_t> block;    ///< The rows that run past one panel before the next.
-};
-
-Expr panel_count(const LaidOutMatrix& matrix) {
-  const int64_t panel = matrix.layout.parameters.at("panel");
-  return panel == 0 ? 1 : ceil_div(matrix.columns, panel);
-}
+static_assert(int{kWork} == int{panel_format::kWork});
 
 void declare_quads(const Inspection& inspection, DataType dtype, LaidOutMatrix& matrix) {
+  const Expr panels = ceil_div(matrix.columns, inspection.layout.parameters.at("panel"));
+  const Expr windows = ceil_div(matrix.rows, inspection.layout.parameters.at("window"));
   const Expr positions = var("positions");
+  const Expr runs = var("runs");
   matrix.values = placeholder({positions}, dtype, "values");
-  matrix.structure =
-      placeholders_like(inspection, {{"row_sums", {matrix.rows}},
-                                     {"columns", {positions}},
-                                     {"starts", {panel_count(matrix) * matrix.rows + 1}},
-                                     {"work", {matrix.rows + 1}}});
+  matrix.structure = placeholders_like(inspection, {{"columns", {positions}},
+                                                    {"starts", {runs + 1}},
+                                                    {"origins", {runs}},
+                                                    {"work", {windows + 1}},
+                                                    {"rows", {runs}},
+                                                    {"turns", {panels, windows + 1}},
+                                                    {"row_sums", {matrix.rows}}});
 }
 
-/// Its stages are:
-/// - packed, [tiles, columns, tile]: the dense operand;
-/// - run_sums, [tiles, panels, rows, tile];
-/// - with several panels, their sums, [tiles, rows, tile].
-class QuadNest final : public FoldNest {
- public:
-  using FoldNest::FoldNest;
-
-  bool suits(const Target& target) const override { return !target.is_cuda(); }
-
-  Tensor place(const Placing& placing) const override {
-    const Folding& fold = folding();
-    const QuadChoices choices(overriding(placing.choices, fold.choices));
-    const int64_t lanes = placing.target.vector_lanes(kSum);
-    Stage result = placing.result();
-    const std::vector<Axis> axes = fold.own(result.loops());
-
-    const Expr tiles = ceil_div(fold.width(), tile());
-    const Expr threads = cpu::threads_for(fold.matrix.values.shape()[0] * tiles * 2);
-    const auto [squares, row] = result.split(fold.row_axis(axes), lanes, Tail::kPeel);
-    const Expr work = fold.matrix.structure[kWork](min(squares * lanes, fold.matrix.rows));
-    // Whole tiles keep the threads equally busy if there are many, or as many for each.
-    const auto [part, share] = result.balance(
-        squares, work, select(tiles >= 8 * threads || tiles % threads == 0, 1, threads));
-    const int64_t together = (choices.block.value_or(128) + lanes - 1) / lanes;
-    const auto [block, square] = result.split(share, together, Tail::kGuard);
-    Axis outermost = part;
-    if (!fold.is_vector()) {
-      const auto [each_tile, j] = result.split(fold.column_axis(axes), tile(), Tail::kGuard);
-      result.reorder({part, each_tile, block, square, row, j});
-      outermost = result.fuse({part, each_tile});
-      if (fold.result_transposed) {
-        const auto [lines, line] = result.split(j, lanes, Tail::kPeel);
-        result.reorder({lines, square, line, row}).unroll(line);
-      }
-      result.vectorize(fold.result_transposed ? row : j);
-    }
-    const Axis task = fold.share_out(result, outermost);
-    pack(placing.schedule[stages()[0]].compute_at(result, task));
-    sum_runs(placing.schedule, result, block);
-    return {};
-  }
-
- private:
-  int64_t tile() const { return *constant_value(stages()[1].shape().back()); }
-
-  void pack(Stage packed) const {
-    const Axis k = folding().own(packed.op().axes())[1];
-    const Axis j = packed.op().axes().back();
-    packed.cover(k).cover(j);
-    if (!folding().dense_transposed) {
-      packed.vectorize(j);
-      return;
-    }
-    const auto [along, line] = packed.split(k, kSquare, Tail::kPeel);
-    const auto [across, lane] = packed.split(j, kSquare);
-    packed.reorder({across, along, line, lane}).unroll(line).vectorize(lane);
-  }
-
-  /// The sums of one row stay in registers while its quads in one panel stream past.
-  void sum_runs(Schedule& schedule, const Stage& result, const Axis& block) const {
-    Stage runs = schedule[stages()[1]];
-    const Axis j = runs.op().axes().back();
-    runs.cover(j).reorder({runs.op().reduce_axes()[0], j}).vectorize(j);
-    if (stages().size() == 2) {
-      runs.compute_at(result, block);
-      return;
-    }
-    Stage sums = schedule[stages()[2]];
-    const std::vector<Axis> own = folding().own(sums.op().axes());
-    sums.compute_at(result, block).cover(own[2]);
-    sums.reorder({sums.op().reduce_axes()[0], own[1], own[2]}).vectorize(own[2]);
-    runs.compute_at(sums, own[1]);
-  }
-};
-
-/// In whole tiles. What lies beyond the operand's width is multiplied, but never stored.
-Tensor pack_tiles(const Folding& folding, const Operand& operand, int64_t tile) {
-  const Expr width = folding.width();
-  const auto element = [&](At batch, At at) {
-    const Expr& k = at[1];
-    const Expr j = at[0] * tile + at[2];
-    return folding.dense_transposed ? operand.element(batch, k, min(j, width - 1))
-                                    : select(j < width, operand.element(batch, k, j), 0);
+/// [tiles, runs, 1, tile]
+Tensor sum_each_run(const Folding& folding, const Tensor& packed, int64_t tile) {
+  const std::vector<Tensor>& structure = folding.matrix.structure;
+  const auto total = [&](At batch, At at) {
+    const Expr& run = at[1];
+    const Axis quad = reduce_axis(structure[kStarts](run), structure[kStarts](run + 1), "quad");
+    const auto value = [&](int i) { return folding.matrix.values(quad * kQuad + i); };
+    const auto factor = [&](int i) {
+      // The quotient and the remainder become one address again, which only scales the column.
+      const Expr column = to_index(structure[kColumns](quad * kQuad + i));
+      const Expr place = column * (tile / kColumnScale) + at[3];
+      const Expr k = to_index(structure[kOrigins](run)) + place / tile;
+      return packed(joined(batch, {at[0], k, place % tile}));
+    };
+    return sum(dot_product(kQuad, value, factor, static_cast<Proof>(folding.parameter("paired"))),
+               {quad});
   };
-  return folding.stage({ceil_div(width, tile), folding.matrix.columns, tile}, {"tile", "k", "j"},
-                       "packed", element);
+  return folding.stage({ceil_div(folding.width(), tile), structure[kRows].shape()[0], 1, tile},
+                       {"tile", "run", "line", "j"}, "run_sums", total);
 }
 
 Tensor fold_quads(const Folding& folding) {
-  const LaidOutMatrix& matrix = folding.matrix;
   const Operand operand(folding, kQuad);
+  const std::vector<Tensor>& structure = folding.matrix.structure;
+  const int64_t window = folding.parameter("window");
   const int64_t tile =
-      QuadChoices(folding.choices).vectors.value_or(2) * folding.target.vector_bytes;
-  const int64_t panel = folding.parameter("panel");
-  const Tensor packed = pack_tiles(folding, operand, tile);
-  const Expr tiles = ceil_div(folding.width(), tile);
+      panel_format::PanelChoices(folding.choices).vectors.value_or(2) * folding.target.vector_bytes;
+  panel_format::Stages stages;
+  stages.convert = [operand](const Expr& element) { return operand.converted(element); };
+  stages.correct = [operand](const Expr& sum, const Expr& row) {
+    return operand.corrected(sum, row);
+  };
+  stages.packed = panel_format::pack(folding, tile, stages.convert);
+  stages.panel_sums = sum_each_run(folding, stages.packed, tile);
 
-  const auto over_run = [&](At batch, At at) {
-    const Tensor& starts = matrix.structure[kStarts];
-    const Expr run = at[1] * matrix.rows + at[2];
-    const Axis quad = reduce_axis(starts(run), starts(run + 1), "quad");
-    const auto value = [&](int i) { return matrix.values(quad * kQuad + i); };
-    const auto factor = [&](int i) {
-      // The quotient and the remainder become one address again, which only scales the column.
-      const Expr column = to_index(matrix.structure[kColumns](quad * kQuad + i));
-      const Expr place = column * (tile / kColumnScale) + at[3];
-      return packed(joined(batch, {at[0], at[1] * panel + place / tile, place % tile}));
-    };
-    const bool is_paired = folding.parameter("paired") == 1;
-    return sum(dot_product(kQuad, value, factor, is_paired ? Pairs::kProvenSmall : Pairs::kAny),
-               {quad});
+  const Tensor& turns = structure[kTurns];
+  const auto over_runs = [&](At batch, At at) {
+    const Axis panel = reduce_axis(0, turns.shape()[0], "panel");
+    const Axis run = reduce_axis(turns(panel, at[1]), turns(panel, at[1] + 1), "run");
+    return sum(cast(kSum, stages.panel_sums(joined(batch, {at[0], run, at[3], at[4]}))),
+               {panel, run}, to_index(structure[kRows](run)) % window == at[2]);
   };
-  const Tensor runs = folding.stage({tiles, panel_count(matrix), matrix.rows, tile},
-                                    {"tile", "panel", "row", "j"}, "run_sums", over_run);
-  std::vector<Tensor> stages{packed, runs};
-  if (panel != 0) {
-    stages.push_back(folding.stage(
-        {tiles, matrix.rows, tile}, {"tile", "row", "j"}, "sums", [&](At batch, At at) {
-          const Axis each = reduce_axis(0, panel_count(matrix), "panel");
-          return sum(runs(joined(batch, {at[0], each, at[1], at[2]})), {each});
-        }));
-  }
+  stages.sums =
+      folding.stage({ceil_div(folding.width(), tile), turns.shape()[1] - 1, window, 1, tile},
+                    {"tile", "window", "row", "line", "j"}, "sums", over_runs);
   const auto total = [&](At batch, const Expr& row, const Expr& j) {
-    const Shape at =
-        panel != 0 ? Shape{j / tile, row, j % tile} : Shape{j / tile, 0, row, j % tile};
-    return operand.corrected(stages.back()(joined(batch, at)), row);
+    return panel_format::total_of(stages, batch, row, j);
   };
-  return folding.result(matrix.rows, total, std::make_shared<QuadNest>(folding, stages));
+  return folding.result(folding.matrix.rows, total, panel_format::nest_on_cpu(folding, stages));
 }
 
 }  // namespace
 }  // namespace byte_formats
 
 Format quads() {
-  Format format{
-      "quads",
-      {{"panel", 512, 0, byte_formats::kWidestPanel}, {"fitted", 0, 0, 1}, {"paired", 0, 0, 1}},
-      [](const sparse::Pattern& pattern, const Layout& layout) {
-        return byte_formats::inspect_quads(pattern, layout, nullptr);
-      },
-      byte_formats::declare_quads,
-      byte_formats::fold_quads,
-      byte_formats::claim,
-      byte_formats::rivals};
+  Format format{"quads",
+                {{"panel", 512, 1, byte_formats::kWidestPanel},
+                 {"window", 64, 16, panel_format::kWidestWindow},
+                 {"fitted", 0, 0, 1},
+                 {"paired", 0, 0, byte_formats::kRuns}},
+                [](const sparse::Pattern& pattern, const Layout& layout) {
+                  return byte_formats::inspect_quads(pattern, layout, nullptr);
+                },
+                byte_formats::declare_quads,
+                byte_formats::fold_quads,
+                byte_formats::claim,
+                byte_formats::rivals};
   format.fit = byte_formats::inspect_quads;
   return format;
 }

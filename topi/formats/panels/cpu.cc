@@ -15,7 +15,7 @@ void transpose_square(Stage& stage, const Axis& line, const Axis& lane) {
 }
 
 /// A `shared` stage is packed once, by all threads.
-void pack(Stage packed, const Folding& folding, int64_t lanes, bool shared) {
+void pack_tiles(Stage packed, const Folding& folding, int64_t lanes, bool shared) {
   const std::vector<Axis> axes = folding.own(packed.op().axes());
   packed.cover(axes[2]);
   Axis k = axes[1];
@@ -37,14 +37,16 @@ void pack(Stage packed, const Folding& folding, int64_t lanes, bool shared) {
 }
 
 /// One group's sums stay in registers while the runs of one panel stream past.
-void register_tile(Stage stage, const Folding& folding, int64_t vectors) {
-  const std::vector<Axis> axes = folding.own(stage.op().axes());
-  const Axis kind = stage.op().reduce_axes()[0];
-  const Axis position = stage.op().reduce_axes()[1];
-  stage.cover(axes[4]).cover(axes[5]).reorder({kind, position, axes[4], axes[5]});
-  stage.unroll(kind).unroll(axes[4]).vectorize(axes[5]);
+void register_tile(Stage stage, int64_t vectors) {
+  const Axis j = stage.op().axes().back();
+  const Axis line = stage.op().axes().rbegin()[1];
+  std::vector<Axis> order = stage.op().reduce_axes();
+  const Axis position = order.back();
+  if (order.size() > 1) stage.unroll(order[0]);  // The kinds of runs.
+  order.insert(order.end(), {line, j});
+  stage.cover(line).cover(j).reorder(order).unroll(line).vectorize(j);
   // Too few sums cannot hide the latency of a multiply-add.
-  if (constant_value(axes[4].end()) == 1 && vectors < 4) {
+  if (constant_value(line.end()) == 1 && vectors < 4) {
     const Axis way = stage.split(position, vectors == 1 ? 4 : 2, Tail::kPeel).second;
     stage.partial_reduce(way).unroll(way);
   }
@@ -93,7 +95,8 @@ class PanelScheduler {
  private:
   /// Returns {part, block, window, square, row}: a square has the rows of one transpose.
   std::array<Axis, 5> deal_rows(const Axis& all_rows) {
-    const int64_t step = folding_.parameter("window") * folding_.parameter("height");
+    const Shape& sums = stages_.sums.shape();
+    const int64_t step = *constant_value(sums.rbegin()[2] * sums.rbegin()[1]);
     const int64_t steps = (choices_.block.value_or(256) + step - 1) / step;
     const Expr tiles = ceil_div(folding_.width(), tile_width_);
     const Expr threads =
@@ -120,8 +123,7 @@ class PanelScheduler {
     sums.compute_at(result_, block).cover(own[2]).cover(own[3]).cover(own[4]);
     // The loop over groups becomes a scatter to the one whose turn it is.
     sums.reorder({panel, own[1], turn, own[2], own[3], own[4]}).unroll(own[3]).vectorize(own[4]);
-    register_tile(schedule_[stages_.panel_sums].compute_at(sums, turn), folding_,
-                  tile_width_ / lanes_);
+    register_tile(schedule_[stages_.panel_sums].compute_at(sums, turn), tile_width_ / lanes_);
 
     Stage packed = schedule_[stages_.packed];
     if (packed.op() != stages_.packed.op()) return take_tiles(packed, task);
@@ -131,18 +133,21 @@ class PanelScheduler {
     if (!shared) {
       choices_.repack == 1 ? packed.compute_at(sums, panel) : packed.compute_at(result_, task);
     }
-    pack(packed, folding_, lanes_, shared);
+    pack_tiles(packed, folding_, packed_lanes(), shared);
   }
+
+  /// Bytes are transposed in squares whose rows every processor's registers hold.
+  int64_t packed_lanes() const { return stages_.packed.dtype().bits == 8 ? 16 : lanes_; }
 
   /// The operand lies in tiles. They are read in place, unless they have another width or type.
   void take_tiles(Stage packed, const Axis& task) const {
     const Tensor tiles = packed.op().inputs()[0];
-    if (packed.op().reads_pointwise(tiles) && tiles.dtype() == folding_.type()) {
+    if (packed.op().reads_pointwise(tiles) && tiles.dtype() == stages_.packed.dtype()) {
       packed.compute_inline();
       return;
     }
     const Axis j = packed.op().axes()[2];
-    const auto [vector, lane] = packed.compute_at(result_, task).cover(j).split(j, lanes_);
+    const auto [vector, lane] = packed.compute_at(result_, task).cover(j).split(j, packed_lanes());
     packed.unroll(vector).vectorize(lane);
   }
 
@@ -171,11 +176,11 @@ class PanelNest final : public FoldNest, public TileNest {
     const Folding& fold = folding();
     if (!fold.is_product() || fold.finish || fold.batch_axes != 0 || fold.is_vector()) return {};
     return TileUse{fold.dense, fold.dense_transposed ? 0 : 1, fold.result_transposed ? 0 : 1,
-                   stages_.packed};
+                   stages_.packed, stages_.convert};
   }
 
   Expr total(const Expr& row, const Expr& token) const override {
-    return total_of(stages_.sums, {}, row, token);
+    return total_of(stages_, {}, row, token);
   }
 
   void place_in_tiles(const Placing& placing) const override {

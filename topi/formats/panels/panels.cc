@@ -23,19 +23,6 @@ void declare_arrays(const Inspection& inspection, DataType dtype, LaidOutMatrix&
                                                     {"turns", {panels, windows}}});
 }
 
-/// The dense operand in whole tiles. What lies beyond its width is folded, but never stored.
-Tensor pack(const Folding& folding, int64_t tile) {
-  const Expr width = folding.width();
-  const auto element = [&](At batch, At at) {
-    const Expr j = at[0] * tile + at[2];
-    // A repeated row transposes as fast as any other, but along a row a mask costs less.
-    return folding.dense_transposed ? folding.factor(batch, at[1], min(j, width - 1))
-                                    : select(j < width, folding.factor(batch, at[1], j), 0);
-  };
-  return folding.stage({ceil_div(width, tile), folding.matrix.columns, tile}, {"tile", "k", "j"},
-                       "packed", element);
-}
-
 /// Which group of its window has this turn in a panel.
 Expr group_at(const Folding& folding, const Expr& panel, const Expr& window, const Expr& turn) {
   return to_index(folding.matrix.structure[kGroups](panel, window, turn)) %
@@ -100,19 +87,36 @@ Tensor fold_panels(const Folding& folding) {
       folding.stage({ceil_div(folding.width(), tile), turns.shape()[1], groups, height, tile},
                     {"tile", "window", "group", "line", "j"}, "sums", over_panels);
   const auto total = [&](At batch, const Expr& row, const Expr& j) {
-    return total_of(stages.sums, batch, row, j);
+    return total_of(stages, batch, row, j);
   };
   return folding.result(folding.matrix.rows, total, nest_on_cpu(folding, stages));
 }
 
 }  // namespace
 
-Expr total_of(const Tensor& sums, At batch, const Expr& row, const Expr& j) {
+Tensor pack(const Folding& folding, int64_t tile, const Conversion& convert) {
+  const Expr width = folding.width();
+  const auto element = [&](At batch, At at) {
+    const auto factor = [&](const Expr& j) {
+      const Expr plain = folding.factor(batch, at[1], j);
+      return convert ? convert(plain) : plain;
+    };
+    const Expr j = at[0] * tile + at[2];
+    // A repeated row transposes as fast as any other, but along a row a mask costs less.
+    return folding.dense_transposed ? factor(min(j, width - 1)) : select(j < width, factor(j), 0);
+  };
+  return folding.stage({ceil_div(width, tile), folding.matrix.columns, tile}, {"tile", "k", "j"},
+                       "packed", element);
+}
+
+Expr total_of(const Stages& stages, At batch, const Expr& row, const Expr& j) {
+  const Tensor& sums = stages.sums;
   const Expr& height = sums.shape()[sums.rank() - 2];
   const Expr window = sums.shape()[sums.rank() - 3] * height;
   const Expr& tile = sums.shape().back();
-  return sums(
-      joined(batch, {j / tile, row / window, row % window / height, row % height, j % tile}));
+  const Expr total =
+      sums(joined(batch, {j / tile, row / window, row % window / height, row % height, j % tile}));
+  return stages.correct ? stages.correct(total, row) : total;
 }
 
 PanelChoices::PanelChoices(const Choices& choices) {

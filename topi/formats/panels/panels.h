@@ -31,14 +31,23 @@ struct PanelChoices {
   std::optional<int64_t> shared;   ///< Whether all threads pack one copy.
 };
 
+using Conversion = std::function<Expr(const Expr& element)>;
+
+/// Another format may take the nest for such stages, if it has kWork too.
 struct Stages {
   Tensor packed;      ///< [tiles, columns, tile width]: the dense operand.
-  Tensor panel_sums;  ///< [tiles, panels, windows, turns, height, tile width]
+  Tensor panel_sums;  ///< [tiles, the axes of a run..., height, tile width]
   Tensor sums;        ///< [tiles, windows, groups, height, tile width]
+  /// If given, what `packed` holds for an element, and what the result gets for a sum of a row.
+  Conversion convert;
+  std::function<Expr(const Expr& sum, const Expr& row)> correct;
 };
 
+/// The dense operand in whole tiles. What lies beyond its width is folded, but never stored.
+Tensor pack(const Folding& folding, int64_t tile, const Conversion& convert = {});
+
 /// The element of `sums` for one of the result.
-Expr total_of(const Tensor& sums, At batch, const Expr& row, const Expr& j);
+Expr total_of(const Stages& stages, At batch, const Expr& row, const Expr& j);
 
 SharedNest nest_on_cpu(const Folding& folding, const Stages& stages);
 
