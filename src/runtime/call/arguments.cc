@@ -58,9 +58,14 @@ class Binder {
 
   void run() {
     const int count = static_cast<int>(function_.parameters.size());
+    const int given = count - static_cast<int>(program_.constants_of(function_).size());
     for (int i = 0; i < count; ++i) {
       spans_[i] = {};
-      parameter(i).kind == Kind::kScalar ? bind_scalar(i) : bind_array(i);
+      if (i >= given && parameter(i).strides.empty()) {
+        bind_constant(i);
+      } else {
+        parameter(i).kind == Kind::kScalar ? bind_scalar(i) : bind_array(i);
+      }
     }
     for (const plan::Assign& binding : function_.bindings) {
       frame_[binding.slot] = evaluate(binding.value, frame_, function_);
@@ -69,7 +74,7 @@ class Binder {
       if (parameter(i).kind != Kind::kScalar) check_layout(i);
     }
     for (int i = 0; i < count; ++i) {
-      if (parameter(i).kind == Kind::kOutput) check_overlap(i, count);
+      if (parameter(i).kind == Kind::kOutput) check_overlap(i, given);
     }
   }
 
@@ -129,6 +134,15 @@ class Binder {
     for (int axis = 0; axis < found.ndim; ++axis) {
       *slot++ = span->empty() ? 0 : stride_of(found, axis);
     }
+  }
+
+  /// A model has thousands. Each was checked when it was bound, and no output can overlap it.
+  void bind_constant(int i) {
+    const DLTensor& found = tensor(i);
+    const bool is_empty = std::count(found.shape, found.shape + found.ndim, 0) != 0;
+    int64_t* slot = frame_ + parameter(i).slot;
+    *slot = reinterpret_cast<intptr_t>(is_empty ? empty_array_ : address_of(found));
+    std::copy_n(found.shape, found.ndim, slot + 1);
   }
 
   void check_kind(int i) const {

@@ -25,6 +25,16 @@ class SizeSolver {
                                               : add_array(position, value);
   }
 
+  /// It was checked when it was bound, but for the lengths that other arguments have a say in.
+  void add_constant(int position, const DLTensor& tensor) {
+    const plan::Parameter& wanted = parameter(position);
+    for (int axis = 0; axis < tensor.ndim; ++axis) {
+      if (wanted.shape[axis].value.op != plan::Expr::Op::kConstant)
+        lengths_.push_back({position, axis, tensor.shape[axis]});
+      set(wanted.slot + 1 + axis, tensor.shape[axis]);
+    }
+  }
+
   /// A call takes each size from the first argument that has it, which may be an output. Such a
   /// size has to be found in a later input.
   void solve() {
@@ -214,7 +224,7 @@ std::vector<Shape> Function::output_shapes(const Value* inputs, int count) const
   for (int i = 0; i < count; ++i) solver.add_input(input_positions[i], inputs[i]);
   int position = parameter_count();
   for (const auto& constant : program_->constants_of(*plan_)) {
-    solver.add_input(position++, constant->host());
+    solver.add_constant(position++, constant->host().tensor());
   }
   solver.solve();
 
