@@ -245,6 +245,9 @@ class Fusion {
     const StageTraits& traits = traits_.at(op.get());
     FusedStage stage{op.outputs()[0], traits.lane_axis, arithmetic_cost(op) + 1,
                      std::move(row_axis_of), traits.transposed_axis};
+    // What is packed on the way comes in squares, however many other reads there are.
+    if (lies_in_tiles(op) && op.reduce_axes().empty())
+      stage.transposed_axis = traits.jumping.back() > 0 ? stage.tensor.rank() - 2 : -1;
     stage.has_borders =
         op.reduce_axes().empty() && traits.lane_axis >= 0 && traits.bordered[traits.lane_axis];
     hosts_.push_back({stage, group, typical_points(all_axes(op)), node_count(op)});

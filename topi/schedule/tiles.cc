@@ -21,8 +21,11 @@ using Key = const te::OperationNode*;
 using At = const std::vector<Expr>&;
 
 constexpr const char* kRestatementTag = "restatement";
-// A pass that unpacks a tensor costs a little more than two transposes within products.
+// What a pass that unpacks a tensor costs, in transposes within products: in cache, and in memory.
 constexpr double kUnpackingCost = 2.5;
+constexpr double kUnpackingCostInMemory = 6;
+// A tensor up to so many times the second cache stays in cache from one pass to the next.
+constexpr double kCachedSize = 8;
 
 /// A tensor, and how it would lie in tiles.
 struct Tiling {
@@ -136,10 +139,10 @@ class Tiler {
     for (const TileUse& use : uses_) ++readers[key_of(source_of(use))];
     for (const TileUse& use : uses_) {
       const Tiling source = source_of(use);
+      const bool is_shared = readers[key_of(source)] > 1 || packs_.count(key_of(source)) != 0;
       if (const Member* member = tiled_operand(use); member != nullptr && member->tiles.defined()) {
         feed(use, *member, member->tiles);
-      } else if (readers[key_of(source)] > 1 || packs_.count(key_of(source)) != 0 ||
-                 only_moves_rows(source)) {
+      } else if (only_moves_rows(source) || (is_shared && stays_in_cache(source.tensor))) {
         feed(use, source, packed(source));
       }
     }
@@ -277,6 +280,11 @@ class Tiler {
     if (Member* member = member_of(tensor)) member->is_read_plainly = true;
   }
 
+  bool stays_in_cache(const Tensor& tensor) const {
+    return typical_size(tensor) * tensor.dtype().bytes() <=
+           kCachedSize * static_cast<double>(target_.l2_bytes);
+  }
+
   void weigh_regions() {
     std::unordered_set<Key> fed;
     for (const TileUse& use : uses_) {
@@ -290,9 +298,10 @@ class Tiler {
       if (fed.count(reader) == 0) note_plain_read(tensor);
     }
     for (Member& member : members_) {
-      const double saved =
-          (member.nest != nullptr ? 1 : 0) - (member.is_read_plainly ? kUnpackingCost : 0);
-      if (saved != 0) region_of(member).gain += saved * typical_size(member.tensor);
+      double saved = member.nest != nullptr ? 1 : 0;
+      if (member.is_read_plainly)
+        saved -= stays_in_cache(member.tensor) ? kUnpackingCost : kUnpackingCostInMemory;
+      region_of(member).gain += saved * typical_size(member.tensor);
     }
   }
 

@@ -82,13 +82,15 @@ class PanelScheduler {
     place_stages(task, block);
   }
 
-  void into_tiles() {
+  /// An epilogue that `transposes` reads a tensor that does not lie in tiles.
+  void into_tiles(bool transposes) {
     const std::vector<Axis> axes = result_.loops();
     const auto [part, block, window, square, row] = deal_rows(axes[1]);
-    // In squares, so that a residual can be transposed in registers.
-    const auto [vector, lane] = result_.split(axes[2], lanes_);
-    result_.reorder({part, axes[0], block, window, square, vector, row, lane});
-    transpose_square(result_, row, lane);
+    // Two vectors hide the latency of a math function.
+    const bool pairs = !transposes && tile_width_ % (2 * lanes_) == 0;
+    const auto [vector, lane] = result_.split(axes[2], pairs ? 2 * lanes_ : lanes_);
+    result_.reorder({part, axes[0], block, window, square, row, vector, lane}).vectorize(lane);
+    if (transposes) result_.reorder({vector, row}).unroll(row);
     place_stages(result_.fuse({part, axes[0]}), block);
   }
 
@@ -184,7 +186,8 @@ class PanelNest final : public FoldNest, public TileNest {
   }
 
   void place_in_tiles(const Placing& placing) const override {
-    PanelScheduler(placing, folding(), stages_).into_tiles();
+    PanelScheduler(placing, folding(), stages_)
+        .into_tiles(placing.group.stage.transposed_axis >= 0);
   }
 
  private:

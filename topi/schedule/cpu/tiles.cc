@@ -62,7 +62,7 @@ void schedule_in_tiles(Schedule& schedule, const FusedGroup& group, const Target
   tasks.pop_back();
   const auto [block, row] = result.split(tasks.back(), kRowsPerTask, Tail::kGuard);
   tasks.back() = block;
-  if (group.stage.transposed_axis == group.result.rank() - 2) {
+  if (group.stage.transposed_axis >= 0) {
     const auto [square, line] = result.split(row, lanes, Tail::kPeel);
     result.reorder({vector, square, line, lane}).unroll(line);
   }
