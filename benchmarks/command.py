@@ -63,6 +63,9 @@ def _parser() -> argparse.ArgumentParser:
     add("--plot", type=Path, metavar="FILE", help="draw the README's chart, as .svg or .png")
     add("--sets", type=Path, metavar="FILE", help="for gpu_sweep: JSON in place of gpu/sets.py")
 
+    add = parser.add_argument_group("models").add_argument
+    add("--deepsparse", type=Path, metavar="PYTHON", help="of an environment that has DeepSparse")
+
     add = parser.add_argument_group("sweep").add_argument
     add("--operator", **many, metavar="NAME", help="such as matmul or 'conv*'; also for streams")
     add("--interface", **many, choices=grid.INTERFACES)

@@ -39,6 +39,7 @@ class Options:
     seconds: float | None = None
     seed: int = 0
     sets: Path | None = None
+    deepsparse: Path | None = None
 
     def sized(self, full: T, tiny: T) -> T:
         return tiny if self.tiny else full

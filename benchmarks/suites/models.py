@@ -18,10 +18,11 @@ from onnxruntime import quantization
 import tulle.onnx
 from benchmarks.checks import close_to
 from benchmarks.options import Options
-from benchmarks.processes import printed_by_python
+from benchmarks.processes import printed_by, printed_by_python
 from benchmarks.race import Figure, Race
 from tulle._cli.bench.kernels import fresh_cache
 from tulle._cli.bench.models import session
+from tulle._cli.bench.timing import WrongResultError
 
 FREE = torch.export.Dim.DYNAMIC
 CACHED_TOKENS = 128
@@ -34,6 +35,17 @@ start, ids = time.perf_counter(), numpy.ones((1, 128), "int64")
 tulle.onnx.load(sys.argv[1])(ids, ids)
 peak = re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]
 print(time.perf_counter() - start, int(peak) * 1024)
+"""
+
+# It prints the best seconds, and the largest error.
+DEEPSPARSE = """
+import os, sys, timeit, numpy
+os.environ.update(NM_DISABLE_ANALYTICS="1", NM_VERSION_CHECK="false", NM_LOGGING_LEVEL="error")
+import deepsparse
+*inputs, expected = numpy.load(sys.argv[2]).values()
+engine = deepsparse.Engine(sys.argv[1], batch_size=1, num_cores=int(sys.argv[3]))
+seconds = min(timeit.repeat(lambda: engine.run(inputs), number=1, repeat=40))
+print(seconds, abs(engine.run(inputs)[0] - expected).max())
 """
 
 
@@ -90,6 +102,23 @@ def sentences(batch: int, tokens: int) -> list[Any]:
     return [ids, torch.ones_like(ids)]
 
 
+def older_export(module: Any, inputs: Sequence[Any], path: Path, **options: Any) -> None:
+    with warnings.catch_warnings(action="ignore"):
+        torch.onnx.export(module.eval(), tuple(inputs), path, dynamo=False, **options)
+
+
+def deepsparse(python: Path, title: str, model: Any, folder: Path) -> Figure:
+    """It needs NumPy 1, and so a process of its own, and knows older graphs of one shape alone."""
+    inputs, files = sentences(1, 128), (folder / "older.onnx", folder / "example.npz")
+    model.model.set_attn_implementation("eager")
+    older_export(model, inputs, files[0], opset_version=14)
+    np.savez(files[1], *inputs, model(*inputs).detach())
+    seconds, difference = printed_by(python, "-c", DEEPSPARSE, *files, tulle.get_num_threads())
+    if not difference < 1e-2:
+        raise WrongResultError(f"{title}: the result of DeepSparse is off by {difference}")
+    return Figure("DeepSparse, in float32", title, seconds, "s")
+
+
 def bert(options: Options, folder: Path) -> Iterator[Race | Figure]:
     name = "google-bert/bert-base-uncased"
     model = FirstOutput(pretrained(options, name, transformers.AutoModel, transformers.BertConfig))
@@ -97,6 +126,8 @@ def bert(options: Options, folder: Path) -> Iterator[Race | Figure]:
     path = export(model, folder / "bert.onnx", sentences(2, 8), {0: FREE, 1: FREE})
     title = "bert-base, 90% pruned, 128 tokens"
     yield race("float32", title, path, sentences(1, 128), model)
+    if options.deepsparse is not None:
+        yield deepsparse(options.deepsparse, title, model, folder)
     yield race("int8", title, in_int8(path), sentences(1, 128), None)
     weights = sum(x.nbytes for x in model.parameters())
     with fresh_cache():
@@ -166,10 +197,8 @@ def decoder(options: Options, folder: Path) -> Iterator[Race]:
     inputs = (sentences(1, 1)[0], *torch.randn(shape))
     names = ["token", *(f"past{i}" for i in range(shape[0]))]
     axes = {name: {2: "past"} for name in names[1:]}
-    with warnings.catch_warnings(action="ignore"):  # The older exporter is far quicker on this one.
-        torch.onnx.export(
-            Step(model).eval(), inputs, path, input_names=names, dynamic_axes=axes, dynamo=False
-        )
+    # The newer exporter takes minutes for this one.
+    older_export(Step(model), inputs, path, input_names=names, dynamic_axes=axes)
     title = f"SmolLM2-135M, 70% pruned, a token after {CACHED_TOKENS}"
     yield race("float32", title, path, inputs, Step(model))
 
