@@ -228,8 +228,8 @@ def test_a_list_that_contains_itself():
 
 
 def test_the_package_shows_only_its_public_names():
-    # `torch` appears on its first use. It is not in __all__, or `import *` would need PyTorch.
-    shown = {name for name in vars(tulle) if not name.startswith("_")} - {"torch"}
+    # These two appear on first use. In __all__, they would make `import *` need their packages.
+    shown = {name for name in vars(tulle) if not name.startswith("_")} - {"torch", "onnx"}
     assert shown == set(tulle.__all__)
     for name in tulle.__all__:
         value = getattr(tulle, name)
