@@ -69,9 +69,10 @@ def test_both_sides_on_all_threads(rng, set_threads, target, density, width):
 
 @pytest.mark.llvm
 @pytest.mark.parametrize("types", [("int8", "uint8"), ("uint8", "uint8")], ids="-".join)
-def test_small_values_are_exact_in_long_sums_of_one_sign(rng, target, types):
-    w = weights(rng, types[0], shape=(150, 700))
-    w = np.where(rng.random(w.shape) < 0.02, w, w // 16)
+@pytest.mark.parametrize("density", [0.3, 1])
+def test_small_values_are_exact_among_a_few_large_ones(rng, target, types, density):
+    w = weights(rng, types[0], density, shape=(150, 700))
+    w = np.where(rng.random(w.shape) < 0.02, w, w // 16 | (density == 1))
     b = extremes(rng, (700, 71), types[1])
     b[:, 0], b[:, 1] = 0, 255
     assert_exact(tulle.sparse(w, target=target) @ b, w, b)
@@ -82,8 +83,8 @@ def test_small_values_are_exact_in_long_sums_of_one_sign(rng, target, types):
     ("cpu", "density", "width", "expected"),
     [
         ("haswell", 0.5, 64, "quads(fitted=1, paired=2"),
-        ("haswell", 1.0, 64, "filled(depth=2"),
-        ("haswell", 0.5, 1, "filled(depth=2"),
+        ("haswell", 1.0, 64, "filled(depth=4, fitted=1, height=16, paired=1"),
+        ("haswell", 0.5, 1, "filled(depth=4, fitted=1, height=16, paired=1"),
         ("haswell", 0.01, 1, "sliced"),
         ("cascadelake", 0.1, 64, "quads(fitted=1, paired=0"),
         ("cascadelake", 0.5, 64, "filled(depth=4"),

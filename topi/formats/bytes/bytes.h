@@ -1,7 +1,7 @@
 // The formats for products of 8-bit integers; see docs/internals/formats.md.
 //
 // Both sum several entries at once, in a widening dot product. "quads" lists the entries of a row
-// in fours. "filled" stores every element, so that a vector holds a few columns of many rows.
+// in fours. "filled" stores whole blocks, so that a vector holds a few columns of many rows.
 #pragma once
 
 #include "formats/format.h"
@@ -14,9 +14,10 @@ constexpr int64_t kQuad = 4;
 /// A column of "quads" is stored times this, so that an address takes no shift of its own.
 constexpr int64_t kColumnScale = 8;
 constexpr int64_t kWidestPanel = (1 << 16) / kColumnScale;
+constexpr int64_t kTallestBlock = 64;
 
-/// Those of "quads", which start like those of "panels". The last of both formats has the sum of
-/// each row, which is zero unless the layout is "fitted".
+/// Those of "quads", which start like those of "panels". "filled" has only the first two. The last
+/// of both has the sum of each row, which is zero unless the layout is "fitted".
 enum Structure : uint8_t { kColumns, kStarts, kOrigins, kWork, kRows, kTurns };
 
 /// The values of the parameter "paired": what is proven not to leave the range of int16.

@@ -22,9 +22,11 @@ struct FilledChoices {
 void declare_filled(const Inspection& inspection, DataType dtype, LaidOutMatrix& matrix) {
   const int64_t height = inspection.layout.parameters.at("height");
   const int64_t depth = inspection.layout.parameters.at("depth");
-  const Expr slots = ceil_div(matrix.rows, height) * ceil_div(matrix.columns, depth);
-  matrix.values = placeholder({slots * (height * depth)}, dtype, "values");
-  matrix.structure = placeholders_like(inspection, {{"row_sums", {matrix.rows}}});
+  const Expr steps = var("matrix_steps");
+  matrix.values = placeholder({steps * (height * depth)}, dtype, "values");
+  matrix.structure = placeholders_like(inspection, {{"columns", {steps}},
+                                                    {"starts", {ceil_div(matrix.rows, height) + 1}},
+                                                    {"row_sums", {matrix.rows}}});
 }
 
 /// Its one stage has the sums, as [groups of columns, blocks of rows, columns, height]. The packed
@@ -86,14 +88,15 @@ Tensor fold_filled(const Folding& folding) {
                       operand.converted(folding.factor(batch, at[1], at[0])), 0);
       });
   const auto over_steps = [&](At batch, At at) {
-    const Axis step = reduce_axis(0, steps, "step");
+    const Tensor& starts = matrix.structure[kStarts];
+    const Axis step = reduce_axis(starts(at[1]), starts(at[1] + 1), "step");
+    const Expr k = to_index(matrix.structure[kColumns](step));
     // The last group repeats the last column.
     const Expr j = min(at[0] * together + at[2], folding.width() - 1);
-    const auto value = [&](int i) {
-      return matrix.values(((at[1] * steps + step) * height + at[3]) * depth + i);
-    };
-    const auto factor = [&](int i) { return packed(joined(batch, {j, step * depth + i})); };
-    return sum(dot_product(static_cast<int>(depth), value, factor), {step});
+    const auto value = [&](int i) { return matrix.values((step * height + at[3]) * depth + i); };
+    const auto factor = [&](int i) { return packed(joined(batch, {j, k + i})); };
+    const auto proven = static_cast<Proof>(folding.parameter("paired"));
+    return sum(dot_product(static_cast<int>(depth), value, factor, proven), {step});
   };
   const Tensor sums = folding.stage(
       {ceil_div(folding.width(), together), ceil_div(matrix.rows, height), together, height},
@@ -111,7 +114,10 @@ Tensor fold_filled(const Folding& folding) {
 
 Format filled() {
   Format format{"filled",
-                {{"height", 16, 1, 64}, {"depth", 4, 2, 4}, {"fitted", 0, 0, 1}},
+                {{"height", 16, 1, byte_formats::kTallestBlock},
+                 {"depth", 4, 2, 4},
+                 {"fitted", 0, 0, 1},
+                 {"paired", 0, 0, byte_formats::kPairs}},
                 [](const sparse::Pattern& pattern, const Layout& layout) {
                   return byte_formats::inspect_filled(pattern, layout, nullptr);
                 },

@@ -1,6 +1,7 @@
 // Laying a matrix of 8-bit integers out.
 #include <array>
 #include <numeric>
+#include <utility>
 
 #include "formats/bytes/bytes.h"
 
@@ -37,7 +38,7 @@ class Values {
 Layout feasible(Layout layout, const NDArray* data) {
   if (data != nullptr) return layout;
   layout.parameters["fitted"] = 0;
-  if (layout.parameters.count("paired") != 0) layout.parameters["paired"] = 0;
+  layout.parameters["paired"] = 0;
   return layout;
 }
 
@@ -176,6 +177,57 @@ struct QuadArrays {
   }
 };
 
+/// The arrays of "filled", as they grow by one block of rows after another.
+struct FilledArrays {
+  std::vector<int32_t> sources;
+  std::vector<int32_t> columns;
+  std::vector<int32_t> starts{0};
+  /// The steps that hold only what would have saturated in another.
+  int64_t extra_steps = 0;
+
+  /// Takes the slots of a step, unless it is empty, and leaves them empty.
+  void append(int32_t* slots, size_t count, int64_t column, const Values& to_pair) {
+    int32_t* const end = slots + count;
+    const auto is_entry = [](int32_t slot) { return slot != kPadding; };
+    for (int round = 0; std::any_of(slots, end, is_entry); ++round) {
+      for (int32_t* pair = slots; pair != end; pair += 2) {
+        const bool fit = !is_entry(pair[0]) || !is_entry(pair[1]) ||
+                         to_pair.are_small(to_pair[pair[0]], to_pair[pair[1]]);
+        sources.push_back(std::exchange(pair[0], kPadding));
+        sources.push_back(fit ? std::exchange(pair[1], kPadding) : kPadding);
+      }
+      columns.push_back(static_cast<int32_t>(column));
+      extra_steps += round;
+    }
+  }
+};
+
+FilledArrays fill(const sparse::Pattern& pattern, const Layout& layout, const Values& to_pair) {
+  const int64_t height = layout.parameters.at("height");
+  const int shift = shift_of(layout, "depth");
+  const int64_t depth = int64_t{1} << shift;
+  const int64_t steps = (pattern.columns + depth - 1) / depth;
+  expect_small(layout, pattern,
+               2 * static_cast<double>(pattern.rows + height) * static_cast<double>(steps * depth));
+  FilledArrays arrays;
+  std::vector<int32_t> block(steps * height * depth, kPadding);
+  pattern.visit([&](const auto* indptr, const auto* indices) {
+    for (int64_t top = 0; top < pattern.rows; top += height) {
+      for (int64_t row = top; row < std::min(top + height, pattern.rows); ++row) {
+        for (int64_t entry = indptr[row]; entry < indptr[row + 1]; ++entry) {
+          const int64_t column = indices[entry];
+          block[((column >> shift) * height + row - top) * depth + (column & (depth - 1))] =
+              static_cast<int32_t>(entry);
+        }
+      }
+      for (int64_t step = 0; step < steps; ++step)
+        arrays.append(&block[step * height * depth], height * depth, step * depth, to_pair);
+      arrays.starts.push_back(static_cast<int32_t>(arrays.columns.size()));
+    }
+  });
+  return arrays;
+}
+
 }  // namespace
 
 Inspection inspect_quads(const sparse::Pattern& pattern, const Layout& wanted,
@@ -223,28 +275,18 @@ Inspection inspect_quads(const sparse::Pattern& pattern, const Layout& wanted,
 
 Inspection inspect_filled(const sparse::Pattern& pattern, const Layout& wanted,
                           const NDArray* data) {
-  const Layout layout = feasible(wanted, data);
-  const int64_t height = layout.parameters.at("height");
-  const int shift = shift_of(layout, "depth");
-  const int64_t depth = int64_t{1} << shift;
-  const int64_t blocks = (pattern.rows + height - 1) / height;
-  const int64_t steps = (pattern.columns + depth - 1) / depth;
-  expect_small(layout, pattern,
-               static_cast<double>(blocks * height) * static_cast<double>(steps * depth));
-  const NDArray sources = integer_array<int32_t>({blocks * steps * height * depth});
-  auto* const slots = sources.data<int32_t>();
-  std::fill_n(slots, sources.size(), kPadding);
-  pattern.visit([&](const auto* indptr, const auto* indices) {
-    for (int64_t row = 0; row < pattern.rows; ++row) {
-      int32_t* const line = slots + (row / height * steps * height + row % height) * depth;
-      for (int64_t entry = indptr[row]; entry < indptr[row + 1]; ++entry) {
-        const int64_t column = indices[entry];
-        line[(column >> shift) * height * depth + (column & (depth - 1))] =
-            static_cast<int32_t>(entry);
-      }
-    }
-  });
-  return {layout, {row_sums(pattern, Values(data))}, sources};
+  Layout layout = feasible(wanted, data);
+  if (layout.parameters.at("depth") != kQuad) layout.parameters["paired"] = kNothing;
+  const bool pairs = layout.parameters.at("paired") == kPairs;
+  const FilledArrays arrays = fill(pattern, layout, Values(pairs ? data : nullptr));
+  // Pairs of int16 take about a third longer, but need no extra step.
+  if (4 * arrays.extra_steps > static_cast<int64_t>(arrays.columns.size())) {
+    layout.parameters["depth"] = 2;
+    return inspect_filled(pattern, layout, data);
+  }
+  return {layout,
+          {array_of(arrays.columns), array_of(arrays.starts), row_sums(pattern, Values(data))},
+          array_of(arrays.sources)};
 }
 
 }  // namespace tulle::topi::formats::byte_formats
