@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <utility>
 
 #include "ir/fold.h"
 #include "tulle/base/process.h"
@@ -20,7 +21,8 @@ constexpr int32_t kLargestFactored = 32;
 /// One search for a constant lower bound, cut off after a fixed number of steps.
 class BoundSearch {
  public:
-  explicit BoundSearch(const std::vector<Linear>& facts) : facts_(facts) {}
+  BoundSearch(const std::vector<Linear>& facts, const Analyzer::SettledFacts* settled)
+      : facts_(facts), settled_(settled) {}
 
   /// The best bound found; the search stops at the first that reaches `enough`.
   Bound lower(const Linear& goal, int64_t enough) {
@@ -62,6 +64,10 @@ class BoundSearch {
     };
     for (auto fact = facts_.rbegin(); fact != facts_.rend(); ++fact) {
       if (equal(fact->terms.back().atom, atom)) use(*fact);
+    }
+    if (settled_ != nullptr && best < enough) {
+      if (const auto found = settled_->find(atom); found != settled_->end())
+        std::for_each(found->second.rbegin(), found->second.rend(), use);
     }
     if (best >= enough) return best;
     for (const Linear& fact : facts_by_definition(atom)) use(fact);
@@ -131,6 +137,7 @@ class BoundSearch {
   }
 
   const std::vector<Linear>& facts_;
+  const Analyzer::SettledFacts* settled_;
   int steps_left_ = 400;
 };
 
@@ -202,14 +209,20 @@ void Analyzer::assume_within(const Expr& variable, const Expr& begin, const Expr
   assume(fold(BinaryOp::kLt, variable, end));
 }
 
+void Analyzer::settle() {
+  SettledFacts all;
+  for (const Linear& fact : std::exchange(facts_, {})) all[fact.terms.back().atom].push_back(fact);
+  settled_ = std::make_shared<const SettledFacts>(std::move(all));
+}
+
 bool Analyzer::can_prove(const Expr& condition) { return is_integer(simplify(condition), 1); }
 
 bool Analyzer::can_prove_nonnegative(const Linear& form) const {
-  return BoundSearch(facts_).lower(form, 0) >= 0;
+  return BoundSearch(facts_, settled_.get()).lower(form, 0) >= 0;
 }
 
 std::optional<int64_t> Analyzer::lower_bound(const Linear& form) const {
-  return BoundSearch(facts_).lower(form, kHuge);
+  return BoundSearch(facts_, settled_.get()).lower(form, kHuge);
 }
 
 std::optional<int64_t> Analyzer::upper_bound(const Linear& form) const {

@@ -1,7 +1,9 @@
 // What is known about sizes at one point of a program, and what follows from it.
 #pragma once
 
+#include <memory>
 #include <optional>
+#include <unordered_map>
 #include <vector>
 
 #include "ir/linear.h"
@@ -16,6 +18,9 @@ const Expr& thread_count_variable();
 /// atoms from the innermost outwards. It is sound but not complete: false means "not proved".
 class Analyzer {
  public:
+  /// By their last atoms, each oldest first.
+  using SettledFacts = std::unordered_map<Expr, std::vector<Linear>, ExprHash, ExprEqual>;
+
   /// Forgets, when it ends, what was assumed since it began.
   class Scope {
    public:
@@ -37,6 +42,10 @@ class Analyzer {
   /// begin <= variable < end
   void assume_within(const Expr& variable, const Expr& begin, const Expr& end);
 
+  /// Makes what has been assumed permanent. Copies share those facts, and a proof looks them up, so
+  /// thousands cost no more than a few. It may be called once, outside any Scope.
+  void settle();
+
   bool can_prove(const Expr& condition);
   bool can_prove_nonnegative(const Linear& form) const;
   std::optional<int64_t> lower_bound(const Linear& form) const;
@@ -51,6 +60,7 @@ class Analyzer {
  private:
   void assume_simplified(const Expr& condition);
 
+  std::shared_ptr<const SettledFacts> settled_;
   std::vector<Linear> facts_;
   BufferSet changing_;
 };

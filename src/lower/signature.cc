@@ -69,6 +69,7 @@ Signature::Signature(const std::string& name, const std::vector<Argument>& argum
       throw ValueError(name, ": the output ", stage->name(), " is not among the arguments");
     }
   }
+  facts_.settle();
   solve_sizes();
   for (const Array& array : arrays_) expect_layout(array);
   for (const Expr& condition : conditions) add_condition(condition);
@@ -136,7 +137,7 @@ void Signature::add_array(TensorArgument argument, const Definitions& definition
       frame_.add_slots(1 + tensor.rank() * (strided ? 2 : 1))};
   parameter.alignment = std::max(argument.alignment, tensor.dtype().bytes());
   frame_.bind(tensor.buffer(), parameter.slot);
-  // Every proof goes through the facts, so a length that many arguments have makes only one.
+  // A length that many arguments have makes one fact.
   for (const Expr& length : tensor.shape()) {
     if (!facts_.can_prove(length >= 0)) facts_.assume(length >= 0);
   }

@@ -78,7 +78,7 @@ class NestBuilder {
                           kMaxOpenLoops, " deep");
     }
     if (++context_.loop_bodies > kMaxLoopBodies) {
-      throw ScheduleError("with the copies for their tails, the schedule has more than ",
+      throw ScheduleError("with the copies for their tails, one nest has more than ",
                           kMaxLoopBodies,
                           " loops; split with the tail policy 'guard', which makes no copy");
     }
@@ -155,7 +155,10 @@ Stmt build_nest(const te::StageNode& stage, const std::vector<Range>& region,
   const ir::Analyzer::Scope scope(context.analyzer);
   context.analyzer.assume(any);
   const bool is_root = stage.placement == te::Placement::kRoot;
-  if (is_root) context.known_at_root = context.analyzer;
+  if (is_root) {
+    context.known_at_root = context.analyzer;
+    context.loop_bodies = 0;
+  }
   Stmt nest = NestBuilder(stage, context).build(region);
   if (is_root && context.target.is_cuda())
     nest = make_launch(stage, nest, context.definitions.schedule(), context.analyzer);

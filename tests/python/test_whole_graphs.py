@@ -49,6 +49,14 @@ def test_a_function_has_thousands_of_operators():
 
 
 @pytest.mark.llvm
+def test_the_limit_on_loops_holds_for_each_nest_alone():
+    X = Y = tulle.placeholder((2,) * 9)
+    for _ in range(1900):
+        Y = tulle.topi.negative(Y)
+    assert str(tulle.lower(tulle.create_schedule(Y.op), [X, Y])).count("for ") == 9 * 1900
+
+
+@pytest.mark.llvm
 def test_too_many_temporaries_are_an_error():
     X = Y = tulle.placeholder((4,))
     for _ in range(2002):
