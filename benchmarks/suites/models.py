@@ -174,7 +174,7 @@ class Step(torch.nn.Module):
         for layer, keys, values in zip(cache.layers, past[::2], past[1::2], strict=True):
             layer.lazy_initialization(keys, values)
             layer.keys, layer.values = keys, values
-        logits = self.model(token, past_key_values=cache).logits
+        logits = self.model(token, cache=cache).logits
         return [logits, *(x for layer in cache.layers for x in (layer.keys, layer.values))]
 
 

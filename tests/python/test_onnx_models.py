@@ -184,6 +184,39 @@ def test_constants_fold_through_any_operator_and_nodes_may_come_in_any_order(rng
 
 
 @pytest.mark.llvm
+def test_constants_fold_as_older_operator_sets_define_it(rng):
+    c, x = rng.random((2, 3, 4), "float32"), np.zeros(1, "float32")
+    scale, bias, mean, variance = rng.random((4, 3), "float32")
+    known = {"c": c, "scale": scale, "bias": bias, "mean": mean, "variance": variance}
+    normalised = (c.mT - mean) / np.sqrt(variance + 1e-5) * scale + bias
+    for step, expected in {
+        "Softmax(c)": np.exp(c) / np.exp(c).sum((1, 2), keepdims=True),
+        "Unsqueeze<axes = [4, 0]>(c)": c[None, ..., None],
+        "BatchNormalization(c, scale, bias, mean, variance)": normalised.mT,
+    }.items():
+        text = f"(float[1] x) => (float[] y) {{ folded = {step} y = Add(x, folded) }}"
+        close(tulle.onnx.load(parsed(text, 9, **known))(x), expected)
+
+
+@pytest.mark.llvm
+def test_a_weight_may_be_both_a_factor_and_a_filter(rng):
+    w, x, z = pruned(rng, (4, 2, 3, 3)), pruned(rng, (1, 2, 3, 3), 1), pruned(rng, (2, 3), 1)
+    text = """(float[1, 2, 3, 3] x, float[2, 3] z) => (float[] a, float[] b) {
+        a = MatMul(z, w)
+        b = Conv(x, w)
+    }"""
+    product, filtered = tulle.onnx.load(parsed(text, w=w))(x, z)
+    close(product, z @ w)
+    close(filtered.ravel(), (x * w).sum((1, 2, 3)))
+
+
+@pytest.mark.llvm
+def test_a_norm_of_16_bits_does_not_overflow_on_its_way():
+    model = tulle.onnx.load(parsed("(float16[2] x) => (float16[1] y) { y = ReduceL2(x) }"))
+    assert model(np.float16([3000, 4000])).tolist() == [5000]
+
+
+@pytest.mark.llvm
 def test_names_stay_text(rng, tmp_path):
     source = parsed("(float[n] x, float[m] z) => (float[k] y) { y = Concat<axis = 0>(x, z) }")
     for position, name in enumerate(['a"); */ é', "a'); */ è"]):

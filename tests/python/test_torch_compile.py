@@ -89,15 +89,15 @@ def test_a_decoder_continues_from_its_cache(kind, config):
     fast = tulle.torch.compile(model, tokens[:, :5])
     prompt = fast(tokens[:, :5])
     close(prompt.logits, expected[:, :5])
-    cache = prompt.past_key_values
+    cache = prompt.cache
     for place in range(5, 9):
-        step = fast(tokens[:, place : place + 1], past_key_values=cache)
+        step = fast(tokens[:, place : place + 1], cache=cache)
         close(step.logits[:, 0], expected[:, place])
-        assert step.past_key_values is cache
+        assert step.cache is cache
     assert cache.get_seq_length() == 9
     if kind == "LlamaForCausalLM":  # PyTorch's graph of that step holds for one sequence alone.
         tokens = torch.randint(60, (3, 4))
-        step = fast(tokens[:, 3:], past_key_values=model(tokens[:, :3]).past_key_values)
+        step = fast(tokens[:, 3:], cache=model(tokens[:, :3]).cache)
         close(step.logits[:, 0], model(tokens).logits[:, 3])
 
 

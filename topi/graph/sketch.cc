@@ -203,9 +203,12 @@ Sketch sketch_for_module(const Graph& graph, const std::vector<NamedAxis>& free,
   if (!free.empty()) {
     for (const auto& [value, axis] : read) holders.push_back(value);
   }
+  // A model that computes its shapes may rely on a value for its lengths alone, or on its being
+  // empty. What such a value needs of the free axes must hold too.
+  for (int node = 0; may_fix && node < graph.node_count(); ++node) holders.push_back({node, 0});
   sketcher.follow(holders);
-  for (size_t i = 0; i < holders.size(); ++i)
-    sizes.fix(sketcher.length(holders[i], read[i].second));
+  for (size_t i = 0; !free.empty() && i < read.size(); ++i)
+    sizes.fix(sketcher.length(read[i].first, read[i].second));
   for (const auto& [name, length] : variables) {
     if (!may_fix && sizes.variables_in(length.size).empty())
       throw ValueError("an operator, such as a slice, needs to know the ", name, " size");

@@ -13,7 +13,7 @@ namespace tulle::topi {
 
 /// A format, and the constants that its inspector works with. Those left out take defaults.
 struct Layout {
-  /// "csr", "bsr", "segments", "sorted", "binned", "panels", "sliced" or "filter".
+  /// One of those in docs/internals/formats.md, such as "csr" or "panels".
   std::string format;
   Choices parameters;
 };

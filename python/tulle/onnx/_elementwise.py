@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from tulle import error, ops
-from tulle.onnx._nodes import dtype_name
+from tulle.onnx._nodes import Node, dtype_name
 from tulle.onnx._shapes import sliced
 from tulle.onnx._sizes import shape_of
 from tulle.onnx._table import converts
@@ -91,11 +91,13 @@ def _identity(x: Any) -> Any:
     return x
 
 
-@converts("Dropout", known=(1, 2))
-def _dropout(x: Any, ratio: Any = None, training_mode: Any = None, seed: Any = None) -> Any:
+@converts("Dropout", known=(1, 2), outputs=2)
+def _dropout(
+    x: Any, ratio: Any = None, training_mode: Any = None, *, node: Node, seed: Any = None
+) -> Any:
     if training_mode and ratio != 0:
         raise error.ValueError("the training mode is not supported")
-    return x
+    return x, ops.astype(ops.ones_like(x), x.dtype if node.opset < 10 else bool)
 
 
 @converts("Cast", accepts={"to": lambda to: dtype_name(to) is not None})
@@ -173,6 +175,26 @@ def _softplus(x: Any) -> Any:
     return ops.relu(x) + ops.log1p(ops.exp(-ops.abs(x)))
 
 
+@converts("Selu")
+def _selu(x: Any, alpha: float = 1.67326319217681884, gamma: float = 1.05070102214813232) -> Any:
+    return gamma * _elu(x, alpha)
+
+
+@converts("Celu")
+def _celu(x: Any, alpha: float = 1.0) -> Any:
+    return ops.where(x < 0, alpha * ops.expm1(x / alpha), x)
+
+
+@converts("Mish")
+def _mish(x: Any) -> Any:
+    return x * ops.tanh(_softplus(x))
+
+
+@converts("Softsign")
+def _softsign(x: Any) -> Any:
+    return x / (1 + ops.abs(x))
+
+
 @converts("HardSigmoid")
 def _hard_sigmoid(x: Any, alpha: float = 0.2, beta: float = 0.5) -> Any:
     return ops.clip(alpha * x + beta, 0, 1)
@@ -199,9 +221,17 @@ def extreme(is_max: bool, x: Any, axes: Any, keepdims: bool) -> Any:
     return ops.sum(x, axes, keepdims).astype(x.dtype) + x.dtype.type(end)
 
 
+def _log_sum_exp(x: Any, axes: Any, keepdims: bool) -> Any:
+    largest = extreme(True, x, axes, True)
+    shift = ops.where(ops.isfinite(largest), largest, 0)
+    kept = ops.log(ops.sum(ops.exp(x - shift), axes, True)) + shift
+    return kept if keepdims else ops.squeeze(kept, axes)
+
+
 _REDUCTIONS: dict[str, Callable[..., Any]] = {
     "ReduceL1": lambda x, *how: ops.sum(ops.abs(x), *how),
     "ReduceL2": lambda x, *how: ops.sqrt(ops.sum(x * x, *how)),
+    "ReduceLogSumExp": _log_sum_exp,
     "ReduceMax": functools.partial(extreme, True),
     "ReduceMean": ops.mean,
     "ReduceMin": functools.partial(extreme, False),
@@ -215,7 +245,9 @@ def _add_reduction(name: str, function: Callable[..., Any]) -> None:
     @converts(name, known=(1,))
     def reduce(x: Any, axes: Any = None, keepdims: int = 1, noop_with_empty_axes: int = 0) -> Any:
         along = tuple(map(int, axes or (() if noop_with_empty_axes else range(x.ndim))))
-        return ops.astype(function(x, along, bool(keepdims)), x.dtype)
+        # A square may be too large for 16 bits where its root is not.
+        wide = ops.astype(x, "float32") if x.dtype.name.endswith("float16") else x
+        return ops.astype(function(wide, along, bool(keepdims)), x.dtype)
 
 
 def _add_position(name: str, function: Callable[..., Any]) -> None:

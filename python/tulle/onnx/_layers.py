@@ -104,6 +104,12 @@ def _batch_norm(
     return ops.astype((x - mean[channels]) * stretch[channels] + bias[channels], x.dtype)
 
 
+@converts("InstanceNormalization")
+def _instance_norm(x: Any, scale: Any, bias: Any, epsilon: float = 1e-5) -> Any:
+    channels = (slice(None), *[None] * (x.ndim - 2))
+    return _layer_norm(x, scale[channels], bias[channels], 2, epsilon)[0]
+
+
 def _type_of(value: Any) -> bytes:
     found = onnx.TypeProto()
     if value is not None:

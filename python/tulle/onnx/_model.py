@@ -56,7 +56,7 @@ class Model:
     def _example(
         self, given: Sequence[Any], named: Mapping[str, Any], target: str | None
     ) -> tuple[Example, list[Any]]:
-        """Also gives the arrays that are the module's arguments."""
+        """Also gives the inputs as arrays."""
         values, specs = _arguments.checked(
             self.inputs, _arguments.in_order(self.inputs, given, named)
         )
@@ -72,6 +72,11 @@ class Model:
         place = choose(values, target or self._target)
         example = Example(self._network, "model", place, ports, kept, steering, self._conditions)
         return example, values
+
+    def _passed(self, example: Example, values: list[Any], device: _core.Context) -> list[Any]:
+        """The module's arguments."""
+        pairs = zip(self.inputs, values, strict=True)
+        return [_compact(x, device) for port, x in pairs if port.name not in example.steering]
 
     def _recorded(self, example: Example) -> tuple[Any, dict[str, Any]]:
         try:
@@ -113,11 +118,7 @@ class Model:
         """
         example, values = self._example(inputs, named, None)
         device = example.place.device
-        arguments = [
-            _compact(value, device)
-            for port, value in zip(self.inputs, values, strict=True)
-            if port.name not in example.steering
-        ]
+        arguments = self._passed(example, values, device)
         module, shapes = self._module(example, arguments)
         model = leader(values)
         specs = [Spec("array", n, port.dtype) for port, n in zip(self.outputs, shapes, strict=True)]
@@ -172,7 +173,11 @@ class Model:
     def _exportable(
         self, inputs: Sequence[Any], named: Mapping[str, Any], target: str | None, function: str
     ) -> _core.Module:
-        example = self._example(inputs, named, target)[0]._replace(name=function)
+        example, values = self._example(inputs, named, target)
+        example, arguments = (
+            example._replace(name=function),
+            self._passed(example, values, arrays.HOST),
+        )
         self._recorded(example)
         own, fixed = example.lengths(), set[str]()
         while True:
@@ -183,9 +188,15 @@ class Model:
                 for position, axis, name in free_axes(example.ports, example.specs)
                 if (length := signature[position].shape[axis]).isdigit()
             }
-            if all(own[name] == length for name, length in constants.items()):
+            try:
+                module.entry_func.output_shapes(*arguments)
                 break
-            fixed.update(constants)
+            except error.ValueError:
+                # It was recorded for longer axes, and those take another path than the example.
+                short = [name for name, n in own.items() if n < 2 and name not in fixed]
+                if not short:
+                    raise
+                fixed.update([name for name in short if name in constants] or short[-1:])
         if constants:
             listed = ", ".join(f"{name} = {length}" for name, length in constants.items())
             warnings.warn(f"export: the module takes only {listed}", stacklevel=3)

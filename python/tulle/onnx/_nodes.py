@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -13,6 +14,11 @@ from tulle import _expect, error
 Array = np.ndarray[Any, Any]
 # The version of each domain. That of ONNX's own operators is "".
 Opsets = Mapping[str, int]
+
+# The onnx package computes the older versions of these wrongly, or not at all.
+_DEFINED_FROM = {"BatchNormalization": 15, "DequantizeLinear": 19}
+# Before set 13, these took all the axes from `axis` on as one.
+_ON_ROWS = ("Hardmax", "LogSoftmax", "Softmax")
 
 
 def dtype_name(element_type: int) -> str | None:
@@ -62,10 +68,21 @@ class Node(NamedTuple):
     def mistake(self, cause: object) -> error.ValueError:
         return error.ValueError(f"node {self.name!r} ({self.operator}): {cause}")
 
+    def _anew(self, *more: str) -> Node:
+        """The same operator of set 13, without attributes and with `more` inputs."""
+        inputs = [*self.inputs, *more]
+        return Node.of(onnx.helper.make_node(self.operator, inputs, self.outputs), {"": 13})
+
     def folded(self, operands: Sequence[Array | None]) -> list[Array]:
         """Its results for operands that are known, as ONNX's own definitions compute them."""
         if self.operator == "Constant" and "value" in self.attributes:
             return [self.attributes["value"]]
+        if self.operator in _ON_ROWS and self.opset < 13 and (x := operands[0]) is not None:
+            axis = self.attributes.get("axis", 1)
+            rows = x.reshape(math.prod(x.shape[:axis]), math.prod(x.shape[axis:]))
+            return [self._anew().folded([rows])[0].reshape(x.shape)]
+        if self.operator == "Unsqueeze" and "axes" in self.attributes:
+            return self._anew("axes").folded([operands[0], np.array(self.attributes["axes"])])
         import onnx.reference  # It takes long to import, and many models have nothing to fold.
 
         # An operand that is listed twice may differ between its places.
@@ -79,14 +96,12 @@ class Node(NamedTuple):
         )
         graph = onnx.helper.make_graph([proto], "folded", *ends)
         opsets = dict(self.opsets)
-        if self.operator == "DequantizeLinear":  # Its older versions have no such definition.
-            opsets[""] = max(self.opset, 19)
+        if self.operator in _DEFINED_FROM:
+            opsets[""] = max(self.opset, _DEFINED_FROM[self.operator])
         try:
             with np.errstate(all="ignore"):
                 evaluator = onnx.reference.ReferenceEvaluator(graph, opsets)
                 results = iter(evaluator.run(None, given))
             return [np.asarray(next(results) if name else ()) for name in self.outputs]
-        except (
-            Exception
-        ) as cause:  # Those definitions raise all kinds for operands that do not fit.
+        except Exception as cause:  # Operands that do not fit raise all kinds.
             raise self.mistake(cause.__cause__ or cause) from None

@@ -189,7 +189,8 @@ def _weights(nodes: list[Node], constants: dict[str, Array], kept: set[str]) -> 
     for node in nodes:
         for position, name in enumerate(node.inputs):
             if position in _table.CONVERTERS[node.operator].weights and name in constants:
-                uses[name] = ("Conv" in node.operator, output_axis(node, position))
+                is_filter = "Conv" in node.operator and (name not in uses or uses[name][0])
+                uses[name] = (is_filter, output_axis(node, position))
             else:
                 kept.add(name)
     for name in constants.keys() - kept - uses.keys():
