@@ -16,8 +16,6 @@ namespace {
 
 using Key = const te::OperationNode*;
 
-// Computing this much twice costs less than storing it and reading it back.
-constexpr int64_t kCheap = 8;
 // Bounds on what is inlined into one stage, well inside the compiler's limits.
 constexpr int64_t kMostNodes = 4000;
 constexpr int kLongestChain = 64;
@@ -296,7 +294,7 @@ class Fusion {
       }
       evaluations += host.points;
     }
-    return traits.cost <= kCheap || evaluations <= 1.25 * typical_points(op.axes());
+    return pays_to_inline(op, traits, evaluations);
   }
 
   /// For each axis of `op`, the axis of its readers' group that it always is, or -1.

@@ -8,6 +8,8 @@ namespace {
 // Counts saturate, since a chain of stages that each read twice would double them.
 constexpr int kManyReads = 4;
 constexpr int64_t kGreatCost = 1000;
+// Computing this much twice costs less than storing it and reading it back.
+constexpr int64_t kCheap = 8;
 
 bool has(const std::vector<int>& axes, int axis) {
   return std::find(axes.begin(), axes.end(), axis) != axes.end();
@@ -75,6 +77,10 @@ double typical_points(const std::vector<Axis>& axes) {
 
 bool is_rectangular(const Axis& axis) { return is_size(axis.begin()) && is_size(axis.end()); }
 
+bool pays_to_inline(const Operation& op, const StageTraits& traits, double evaluations) {
+  return traits.cost <= kCheap || evaluations <= 1.25 * typical_points(op.axes());
+}
+
 StageTraits traits_of(const Operation& op, bool opaque, const TraitsByOperation& earlier) {
   const std::vector<Axis> axes = all_axes(op);
   StageTraits traits;
@@ -86,10 +92,12 @@ StageTraits traits_of(const Operation& op, bool opaque, const TraitsByOperation&
   for (const Axis& axis : axes) traits.bordered.push_back(compares(op, axis));
   for (const Read& read : traits.reads) {
     const auto found = earlier.find(read.tensor.op().get());
-    const bool is_inlined = found != earlier.end() && found->second.is_elementwise;
+    const bool is_elementwise = found != earlier.end() && found->second.is_elementwise;
+    const bool is_inlined =
+        is_elementwise && pays_to_inline(read.tensor.op(), found->second, typical_points(axes));
     add_read(traits, read, is_inlined ? found->second : stored_traits(read.tensor));
     traits.follows_reduction |=
-        is_inlined ? found->second.follows_reduction : !read.tensor.op().reduce_axes().empty();
+        is_elementwise ? found->second.follows_reduction : !read.tensor.op().reduce_axes().empty();
   }
   if (!op.reduce_axes().empty()) {
     traits.lane_axis = cheapest_axis(op, traits);

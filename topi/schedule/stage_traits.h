@@ -33,6 +33,9 @@ struct StageTraits {
   int transposed_axis = -1;
 };
 
+/// Whether computing an element-wise stage so many times costs less than storing it.
+bool pays_to_inline(const Operation& op, const StageTraits& traits, double evaluations);
+
 using TraitsByOperation = std::unordered_map<const te::OperationNode*, StageTraits>;
 
 /// `earlier` has the traits of the computes that `op` reads. An `opaque` one is never inlined.
