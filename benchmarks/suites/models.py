@@ -16,13 +16,14 @@ import transformers
 from onnxruntime import quantization
 
 import tulle.onnx
-from benchmarks.checks import close_to
+from benchmarks.checks import close_to, require
 from benchmarks.options import Options
 from benchmarks.processes import printed_by, printed_by_python
-from benchmarks.race import Figure, Race
+from benchmarks.race import Check, Figure, Race
 from tulle._cli.bench.kernels import fresh_cache
 from tulle._cli.bench.models import session
 from tulle._cli.bench.timing import WrongResultError
+from tulle._jit.trees import leaves
 
 FREE = torch.export.Dim.DYNAMIC
 CACHED_TOKENS = 128
@@ -75,16 +76,26 @@ def in_int8(path: Path) -> Path:
     return result
 
 
-def race(
-    table: str, name: str, path: Path, inputs: Sequence[Any], dense: Callable[..., Any] | None
-) -> Race:
-    """Without a `dense` module of PyTorch's, the model is quantised, and rounds differently."""
+def as_close_as(peer: Any, exact: Any) -> Check:
+    """Layers amplify a step of 8 bits, so two right results of a quantised model differ widely."""
+
+    def check(result: Any) -> None:
+        own, other = (np.linalg.norm(leaves(x)[0] - exact) for x in (result, peer))
+        require(own <= 1.25 * other, f"its error is {own:.3g}, and that of the peer {other:.3g}")
+
+    return check
+
+
+def race(table: str, name: str, path: Path, inputs: Sequence[Any], module: Any) -> Race:
+    """`module` is the float32 model, which is no peer of the table "int8"."""
     model, peer = tulle.onnx.load(path), session(str(path))
     named = {port.name: x.numpy() for port, x in zip(model.inputs, inputs, strict=True)}
     peers = {"ONNX Runtime": partial(peer, named)}
-    if dense is not None:
-        peers["dense PyTorch"] = partial(torch.inference_mode()(dense), *inputs)
-    check = close_to(peer(named), of_largest=1e-3 if dense else 0.2)
+    dense = partial(torch.inference_mode()(module), *inputs)
+    if table == "int8":
+        check = as_close_as(peer(named), dense().numpy())
+    else:
+        peers["dense PyTorch"], check = dense, close_to(peer(named), of_largest=1e-3)
     return Race(table, name, partial(model, *named.values()), peers, check)
 
 
@@ -128,7 +139,7 @@ def bert(options: Options, folder: Path) -> Iterator[Race | Figure]:
     yield race("float32", title, path, sentences(1, 128), model)
     if options.deepsparse is not None:
         yield deepsparse(options.deepsparse, title, model, folder)
-    yield race("int8", title, in_int8(path), sentences(1, 128), None)
+    yield race("int8", title, in_int8(path), sentences(1, 128), model)
     weights = sum(x.nbytes for x in model.parameters())
     with fresh_cache():
         for cache in options.some(["a cold cache", "a warm cache"]):
@@ -145,7 +156,7 @@ def distilbert(options: Options, folder: Path) -> Iterator[Race]:
         path = in_int8(export(model, folder / "distil.onnx", sentences(2, 8), {0: FREE, 1: FREE}))
         for batch in (1, 8):
             title = f"DistilBERT, {sparsity:.0%} pruned, {batch} × 64 tokens"
-            yield race("int8", title, path, sentences(batch, 64), None)
+            yield race("int8", title, path, sentences(batch, 64), model)
 
 
 def resnet(options: Options, folder: Path) -> Iterator[Race]:

@@ -14,6 +14,8 @@ using Op = plan::Expr::Op;
 
 // The work of a loop whose length the plan cannot know: enough to be worth the threads.
 constexpr int64_t kUnknownLength = 1 << 16;
+// A loop up to this long counts as half full, which spares the estimate a term.
+constexpr int64_t kLongestTail = 16;
 constexpr int64_t kUnknownBlocks = 32;
 constexpr int kTemporaryAlignment = 64;
 
@@ -213,10 +215,10 @@ class Planner {
     if (loop == nullptr) return work;
     ir::Analyzer analyzer;
     const Expr extent = analyzer.simplify(loop->end() - loop->begin());
-    if (ir::as_integer(extent) || !frame_.translate(extent)) {
-      return work.times(std::clamp<int64_t>(analyzer.upper_bound(extent).value_or(kUnknownLength),
-                                            0, kUnknownLength));
-    }
+    const int64_t most = std::clamp<int64_t>(analyzer.upper_bound(extent).value_or(kUnknownLength),
+                                             0, kUnknownLength);
+    if (ir::as_integer(extent) || !frame_.translate(extent)) return work.times(most);
+    if (most <= kLongestTail) return work.times((most + 1) / 2);
     ir::Linear all = ir::Linear::of(max(extent, 0)).times(work.constant);
     for (const auto& [atom, coefficient] : work.terms)
       all = all.plus(ir::Linear::of(atom * extent), coefficient);

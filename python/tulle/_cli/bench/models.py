@@ -39,13 +39,15 @@ class Times(NamedTuple):
         return [*map(markdown.duration, self), markdown.ratio(speedup)]
 
 
-def session(model: Any) -> Callable[[Inputs], Any]:
-    """ONNX Runtime with all its optimisations, on as many threads as Tulle has."""
+def session(model: Any, optimises: bool = True) -> Callable[[Inputs], Any]:
+    """ONNX Runtime, on as many threads as Tulle has."""
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = tulle.get_num_threads(), 3
+    if not optimises:
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     try:
         runner = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
     except Exception as cause:  # Its errors have no common base.
@@ -71,6 +73,24 @@ def _difference(found: Any, expected: list[Any]) -> float:
             return np.inf
         shares.append(abs(a - b).max(initial=0) / (abs(b).max(initial=0) or 1))
     return float(max(shares))
+
+
+def _checked_difference(path: Path, model: Any, peer: Callable[..., Any], inputs: Inputs) -> float:
+    expected = peer(inputs)
+    difference = _difference(model(**inputs), expected)
+    is_coarse = any("Quantize" in node.operator for node in model._network.nodes) or any(
+        x.dtype.name.endswith("float16") for x in model._network.constants.values()
+    )
+    tolerance = _COARSE_TOLERANCE if is_coarse else _TOLERANCE
+    if is_coarse and difference > tolerance:
+        # A deep model can amplify one such step so much that the peer differs from itself.
+        plain = session(os.fspath(path), optimises=False)(inputs)
+        tolerance = max(tolerance, 2 * _difference(tuple(plain), expected))
+    if difference > tolerance:
+        raise WrongResultError(
+            f"{path}: Tulle and ONNX Runtime differ by {difference:.2g} of the largest output"
+        )
+    return difference
 
 
 def _alone(source: Any, node: Any, values: Mapping[str, Any]) -> tuple[Any, Inputs]:
@@ -136,14 +156,7 @@ def run(path: Path, arguments: argparse.Namespace) -> None:
     inputs = model_inputs.example(model, arguments, model)
     loading = time.perf_counter() - start
     peer = session(os.fspath(path)) if importlib.util.find_spec("onnxruntime") else None
-    difference = _difference(model(**inputs), peer(inputs)) if peer else None
-    is_coarse = any("Quantize" in node.operator for node in model._network.nodes) or any(
-        x.dtype.name.endswith("float16") for x in model._network.constants.values()
-    )
-    if difference is not None and difference > (_COARSE_TOLERANCE if is_coarse else _TOLERANCE):
-        raise WrongResultError(
-            f"{path}: Tulle and ONNX Runtime differ by {difference:.2g} of the largest output"
-        )
+    difference = _checked_difference(path, model, peer, inputs) if peer else None
     whole = _race(model, peer, inputs, Pace(arguments.rounds))
     rows = _layers(path, model, inputs, peer is not None)
     shapes = {name: list(array.shape) for name, array in inputs.items()}
