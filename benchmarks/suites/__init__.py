@@ -25,6 +25,7 @@ SUITES = {
     "preparation": Suite("suites.preparation", "What a matrix costs beside its kernels", Pace(3)),
     "blocks": Suite("suites.variants", "X·Wᵀ with W in BSR, against CSR"),
     "widths": Suite("suites.variants", "Odd widths, against the next multiple of a vector"),
+    "integers": Suite("suites.variants", "X·Wᵀ in 8-bit integers, against float32", Pace(4)),
     "tutorial": Suite("suites.variants", "The tutorial's schedule, against topi's"),
     "overheads": Suite("suites.overheads", "Compiling, calling and importing", Pace(9)),
     "deployment": Suite("suites.deployment", "What an exported module costs", Pace(200, 0.002)),

@@ -5,7 +5,7 @@ The models come from Hugging Face, and are pruned by magnitude without fine-tuni
 
 import tempfile
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any

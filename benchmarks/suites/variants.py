@@ -6,13 +6,15 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
+import numpy as np
 from scipy.sparse import csr_array
 
 import tulle
 from benchmarks import ROOT
-from benchmarks.checks import require
+from benchmarks.checks import close_to, require
 from benchmarks.options import Options
 from benchmarks.race import Check, Race
+from tulle import ops
 from tulle._cli.bench import kernels
 from tulle._cli.bench.cases import Case
 from tulle._cli.bench.matrices import aligned_copy, load, pruned_layer
@@ -60,6 +62,26 @@ def widths(options: Options) -> Iterator[Race]:
         odd, even = ((problem, *kernels.contenders(problem, [way])) for problem in problems)
         name = f"{family}-{width} and {multiple}"
         yield _race(WAY_TITLES[way], name, odd, "the multiple", even, as_cost=True)
+
+
+def integers(options: Options) -> Iterator[Race]:
+    """The values are those of the layer, scaled to fill int8. Those of X fill uint8."""
+    rng = np.random.default_rng(0)
+    for matrix, batch in itertools.product(
+        map(load, options.files("pruned")), options.some([256, 32, 1])
+    ):
+        values, *pattern = matrix.arrays
+        steps = np.round(values * (127 / abs(values).max())).astype(np.int8)
+        x = rng.integers(0, 256, (batch, matrix.shape[1]), np.uint8)
+        expected = x @ csr_array((steps.astype(np.int64), *pattern), matrix.shape).T
+        narrow, wide = (
+            partial(ops.matmul, operand, tulle.sparse((weights, *pattern), matrix.shape).T)
+            for operand, weights in [(x, steps), (x.astype(np.float32), steps.astype(np.float32))]
+        )
+        checks = {"float32": close_to(expected, of_largest=1e-5)}
+        yield Race(
+            f"Batch {batch}", matrix.name, narrow, {"float32": wide}, close_to(expected), checks
+        )
 
 
 def tutorial(options: Options) -> Iterator[Race]:
