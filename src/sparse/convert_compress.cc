@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "sparse/elements.h"
+#include "sparse/long_rows.h"
 #include "tulle/base/error.h"
 #include "tulle/sparse/convert.h"
 #include "tulle/sparse/parts.h"
@@ -139,7 +140,7 @@ bool rows_increase(const Pattern& pattern) {
   return falls == 0;
 }
 
-constexpr int kLongestRanked = 48;
+constexpr int kLongestRanked = 16;
 
 /// Sorts `sources`, which rise, along with the coordinates. Each goes to the place that the number
 /// of smaller ones gives, which takes no branch that the data would mispredict.
@@ -164,21 +165,22 @@ int64_t sort_rows(const Pattern& pattern, Index* sources) {
   auto* indices = pattern.indices.data<Index>();
   std::atomic<int64_t> repeats{0};
   const auto sort = [&](int64_t first_row, int64_t last_row) {
-    std::vector<std::pair<Index, Index>> entries;
-    int64_t found = 0;
+    LongRowSorter<Index> long_rows(indices, sources, pattern.columns);
     for (int64_t row = first_row; row < last_row; ++row) {
       const Index begin = indptr[row];
       const Index end = indptr[row + 1];
-      const bool is_sorted = std::is_sorted(indices + begin, indices + end);
-      if (!is_sorted && end - begin <= kLongestRanked) {
+      if (std::is_sorted(indices + begin, indices + end)) continue;
+      if (end - begin <= kLongestRanked) {
         rank_row(indices + begin, sources + begin, static_cast<int>(end - begin));
-      } else if (!is_sorted) {
-        entries.resize(end - begin);
-        for (Index i = begin; i < end; ++i) entries[i - begin] = {indices[i], sources[i]};
-        std::sort(entries.begin(), entries.end());
-        for (Index i = begin; i < end; ++i) std::tie(indices[i], sources[i]) = entries[i - begin];
+      } else {
+        long_rows.add(begin, end);
       }
-      for (int64_t i = int64_t{begin} + 1; i < end; ++i) found += indices[i] == indices[i - 1];
+    }
+    long_rows.flush();
+    int64_t found = 0;
+    for (int64_t row = first_row; row < last_row; ++row) {
+      for (int64_t i = int64_t{indptr[row]} + 1; i < indptr[row + 1]; ++i)
+        found += indices[i] == indices[i - 1];
     }
     repeats += found;
   };
