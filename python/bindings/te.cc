@@ -168,6 +168,8 @@ void bind_schedules(py::module_& core) {
       .def("cover", &Stage::cover)
       .def("double_buffer", &Stage::double_buffer)
       .def("prefetch", &Stage::prefetch)
+      .def("permute", &Stage::permute)
+      .def("stream_stores", &Stage::stream_stores)
       .def("compute_at", &Stage::compute_at)
       .def("compute_inline", &Stage::compute_inline)
       .def("compute_root", &Stage::compute_root);

@@ -292,6 +292,18 @@ class Stage:
             _expect.integer(coerce.whole(offset), "prefetch: offset"),
         )
 
+    def permute(self, var: IterVar, order: Tensor, turns: Tensor) -> None:
+        """Turn k of the output axis `var` computes element `order[k]`. `turns` is its inverse."""
+        self._edit().permute(
+            _axis(var, "permute: var"),
+            _tensor(order, "permute: order"),
+            _tensor(turns, "permute: turns"),
+        )
+
+    def stream_stores(self) -> None:
+        """Stores whole, aligned vectors past a CPU's caches, without reading their lines first."""
+        self._edit().stream_stores()
+
     def compute_at(self, parent: Stage, scope: IterVar) -> None:
         """Computes, in each iteration of the loop `scope` of `parent`, just what it reads."""
         consumer = _expect.instance(parent, Stage, "compute_at: parent", "a stage, such as s[C]")

@@ -71,8 +71,8 @@ class Speller {
   }
 
   void put(const ir::Kernel::Array& array) {
-    const auto& [buffer, slot, alignment, aliased] = array;
-    put_all(buffer, alignment, aliased);
+    const auto& [buffer, slot, alignment, aliased, streamed] = array;
+    put_all(buffer, alignment, aliased, streamed);
     put_label(slot);
   }
 

@@ -27,6 +27,8 @@ struct Kernel {
     int32_t alignment;  ///< Of its address, in bytes.
     /// Whether it may be the same memory as another of the arrays, one of the two being written.
     bool aliased;
+    /// Whether a CPU stores its vectors past the caches.
+    bool streamed = false;
   };
 
   std::string name;  ///< A C identifier, unique within its function.

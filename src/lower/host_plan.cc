@@ -262,8 +262,10 @@ class Planner {
       const int32_t alignment = array != nullptr
                                     ? signature_.head().parameters[array->position].alignment
                                     : kTemporaryAlignment;
-      kernel.arrays.push_back(
-          {buffer, frame_.slot_of(buffer), alignment, array != nullptr && array->aliased});
+      const std::vector<ir::BufferRef>& streamed = function_.streamed;
+      kernel.arrays.push_back({buffer, frame_.slot_of(buffer), alignment,
+                               array != nullptr && array->aliased,
+                               std::count(streamed.begin(), streamed.end(), buffer) != 0});
     }
     ir::for_each_stmt(kernel.body, [&](const Stmt& node) {
       if (const auto* check = as<ir::Assert>(node)) kernel.messages[check] = add_message(*check);

@@ -218,6 +218,8 @@ Stmt Iteration::define(const Axis& axis, const Expr& value, const Point& point, 
 
 Stmt Iteration::propagate(const Axis& axis, const Expr& value, Point point, const Body& body) {
   point.values[axis] = value;
+  if (const te::Permutation* permutation = stage_.permutation_of(axis))
+    return take_turn(*permutation, std::move(point), body);
   const te::Relation* origin = stage_.origin_of(axis);
   if (origin == nullptr) return body(point);
   for (const Axis& sibling : te::made_by(*origin)) {
@@ -236,6 +238,40 @@ Stmt Iteration::propagate(const Axis& axis, const Expr& value, Point point, cons
   };
   return te::contains(point.overshooting, split.inner) ? when(offset < parent.extent, inside)
                                                        : inside();
+}
+
+/// The axis has the number of a turn as its value, and gets the element of that turn.
+Stmt Iteration::take_turn(const te::Permutation& permutation, Point point, const Body& body) {
+  const Axis& axis = permutation.axis;
+  const ir::BufferRef& order = permutation.order.buffer();
+  const ir::BufferRef& turns = permutation.turns.buffer();
+  const Expr turn = point.values.at(axis);
+  const Expr element = point.values[axis] = ir::Variable::make(axis.name());
+  const Stmt let = ir::Let::make(element, to_index(permutation.order(turn)), ir::no_op());
+  const Scope scope(*this);
+  analyzer_.assume_within(element, 0, axis.end());
+  enclosing_.push_back(let);
+  const Expr undone = ir::Load::make(turns, {element});
+  // A stage that is computed inside has a loop of its own, over just this element.
+  const Stmt inside = ir::rewrite_stmts(body(point), [&](const Stmt& node) {
+    const auto* loop = ir::as<ir::For>(node);
+    const bool is_single = loop != nullptr && loop->begin().same_as(element) &&
+                           provably_equal(loop->end(), element + 1);
+    return is_single ? ir::substitute(loop->body(), {{loop->variable, element}}) : node;
+  });
+  const Stmt rest = ir::rewrite_exprs(inside, [&](const Expr& node) {
+    return ir::equal(node, undone) ? cast(node.type(), turn) : node;
+  });
+  if (!target_.checked) return enclose({let}, rest);
+  // If `turns` undoes every turn, then no element comes twice, and so none is left out.
+  const Stmt exists = ir::Assert::make(
+      element, 0, axis.end() - 1,
+      {order, "[", turn, "] is ", element, ", but must be in 0..", axis.end() - 1});
+  const Stmt is_undone =
+      ir::Assert::make(to_index(undone), turn, turn,
+                       {turns, " must be the inverse of ", order, ", whose element ", turn, " is ",
+                        element, ", but has ", to_index(undone), " there"});
+  return enclose({let}, ir::Sequence::make({exists, is_undone, rest}));
 }
 
 /// What a fused loop steps over for each value of its outer axis. A GPU would rather leave a few

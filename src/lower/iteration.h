@@ -98,6 +98,7 @@ class Iteration {
 
   Stmt define(const Axis& axis, const Expr& value, const Point& point, const Body& body);
   Stmt propagate(const Axis& axis, const Expr& value, Point point, const Body& body);
+  Stmt take_turn(const te::Permutation& permutation, Point point, const Body& body);
   Expr row_length(const Range& inner) const;
   Stmt unfuse(const te::Fuse& fuse, const Point& point, const Body& body);
   Stmt when(const Expr& condition, const std::function<Stmt()>& then_case,

@@ -59,6 +59,11 @@ Function lower(const Schedule& schedule, const std::vector<Argument>& arguments,
   const ir::Analyzer& known = signature.facts();
   Function function{target};
   function.parameters = signature.parameters();
+  for (const auto& stage : stages.stages) {
+    for (const Tensor& output : stage->outputs) {
+      if (stage->streams_stores) function.streamed.push_back(output.buffer());
+    }
+  }
 
   Stmt body = log("build_loop_nests", build_loop_nests(definitions, signature, target));
   signature.check_variables(body);
@@ -97,7 +102,10 @@ std::string print(const Function& function, const Stmt& body) {
           concat(printer.name(buffer), ": ", buffer.dtype, "[", printer.print(buffer.shape), "]");
     }
   }
-  return concat("def ", function.plan.name, "(", list, "):\n", printer.print(body, 1));
+  std::string head = concat("def ", function.plan.name, "(", list, "):\n");
+  for (const ir::BufferRef& buffer : function.streamed)
+    head += concat("  stream stores to ", printer.name(*buffer), "\n");
+  return head + printer.print(body, 1);
 }
 
 }  // namespace tulle::lowering

@@ -22,6 +22,9 @@ struct Function {
   std::vector<ir::Piece> parameters;
   Stmt scheduled;
   Stmt final;
+
+  /// The results of the stages that stream their stores.
+  std::vector<ir::BufferRef> streamed;
 };
 
 /// `name` must be a C identifier. Throws ScheduleError for a schedule that cannot be honoured, and

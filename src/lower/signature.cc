@@ -37,6 +37,8 @@ bool schedule_reads(const te::StageNode& stage, const Tensor& tensor) {
       directives.insert(directives.end(), {balance->cost_before, balance->parts});
     }
   }
+  for (const auto& [axis, order, turns] : stage.permutations)
+    directives.insert(directives.end(), {order(axis), turns(axis)});
   const auto is_suspect = [&](const Expr& node) {
     const auto* load = as<ir::Load>(node);
     return load != nullptr &&

@@ -129,6 +129,17 @@ class NestBuilder {
   Iteration iteration_;
 };
 
+/// The primitives that need all of a stage in a CPU's memory.
+void check_whole_stage(const te::StageNode& stage, const NestContext& context) {
+  if (stage.permutations.empty() && !stage.streams_stores) return;
+  if (stage.placement == te::Placement::kRoot && !context.target.is_cuda() &&
+      context.definitions.scan_of(stage) == nullptr) {
+    return;
+  }
+  throw ScheduleError(stage.streams_stores ? "stream_stores" : "permute", ": stage ", stage.name(),
+                      " must be computed at the root, outside any scan, and on a CPU");
+}
+
 }  // namespace
 
 std::optional<Box> NestContext::region_of(const std::vector<Tensor>& tensors, const Stmt& reader) {
@@ -150,6 +161,7 @@ Stmt build_nest(const te::StageNode& stage, const std::vector<Range>& region,
     throw ScheduleError("stage ", stage.name(), " has more than ", kMaxOpenLoops, " loops");
   }
   check_loop_kinds(stage, region, context.target);
+  check_whole_stage(stage, context);
   const Expr any = context.analyzer.simplify(has_elements(stage, context.definitions));
   if (ir::is_integer(any, 0)) return ir::no_op();
   const ir::Analyzer::Scope scope(context.analyzer);

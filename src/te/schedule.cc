@@ -164,7 +164,7 @@ void require_unscheduled(const ScheduleNode& schedule, const StageNode& stage,
   if (stage.op.kind() != Operation::Kind::kCompute)
     throw ScheduleError(primitive, ": ", stage.name(), " is not a compute");
   require_unhosted(schedule, stage, primitive);
-  if (!stage.relations.empty() || !stage.options.empty()) {
+  if (!stage.relations.empty() || !stage.permutations.empty() || !stage.options.empty()) {
     throw ScheduleError(primitive, ": the loops of stage ", stage.name(),
                         " are already scheduled; call ", primitive, " first");
   }
@@ -369,6 +369,7 @@ std::vector<Tensor> Schedule::rfactor(const Tensor& tensor, const Axis& axis, in
   redefine(*node_, stage,
            reduce_with(te::merging(reduction.combiner), {across}, parts, ir::make_bool(true)));
   stage.options = before.options;
+  stage.permutations = before.permutations;
   stage.loops.clear();
   std::copy_if(before.loops.begin(), before.loops.end(), std::back_inserter(stage.loops),
                [](const Axis& loop) { return !loop.is_reduction(); });

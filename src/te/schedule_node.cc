@@ -38,12 +38,19 @@ void StageNode::redefine(const Operation& definition) {
   loops = op.axes();
   loops.insert(loops.end(), op.reduce_axes().begin(), op.reduce_axes().end());
   relations.clear();
+  permutations.clear();
   options.clear();
 }
 
 const LoopOptions& StageNode::options_of(const Axis& axis) const {
   const auto found = options.find(axis);
   return found == options.end() ? made_once([] { return LoopOptions(); }) : found->second;
+}
+
+const Permutation* StageNode::permutation_of(const Axis& axis) const {
+  const auto found = std::find_if(permutations.begin(), permutations.end(),
+                                  [&](const Permutation& each) { return each.axis.same_as(axis); });
+  return found == permutations.end() ? nullptr : &*found;
 }
 
 std::vector<Axis> StageNode::loops_of(const Axis& axis) const {

@@ -43,6 +43,13 @@ using Relation = std::variant<Split, Fuse, Balance>;
 std::vector<Axis> replaced_by(const Relation& relation);
 std::vector<Axis> made_by(const Relation& relation);
 
+/// The arguments of Stage::permute.
+struct Permutation {
+  Axis axis;
+  Tensor order;
+  Tensor turns;
+};
+
 struct LoopOptions {
   LoopKind kind = LoopKind::kSerial;
   bool partial = false;
@@ -73,6 +80,7 @@ struct StageNode {
   /// The axes that are loops now, outermost first.
   std::vector<Axis> loops;
   std::vector<Relation> relations;
+  std::vector<Permutation> permutations;
   std::unordered_map<Expr, LoopOptions, ir::ExprHash, ir::ExprEqual> options;
 
   Placement placement = Placement::kRoot;
@@ -82,6 +90,7 @@ struct StageNode {
   std::vector<int> covered;
   MemoryScope scope = MemoryScope::kGlobal;
   bool double_buffered = false;
+  bool streams_stores = false;
   Expr store_predicate;
   std::optional<Accumulation> accumulation;
 
@@ -99,6 +108,8 @@ struct StageNode {
 
   const std::string& name() const { return op.name(); }
   const LoopOptions& options_of(const Axis& axis) const;
+  /// Null if the axis runs in its own order.
+  const Permutation* permutation_of(const Axis& axis) const;
   /// The loops that together determine `axis`.
   std::vector<Axis> loops_of(const Axis& axis) const;
   /// The relation that made `axis`, or null for an axis of the definition.

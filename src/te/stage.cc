@@ -245,6 +245,23 @@ std::pair<Axis, Axis> Stage::balance(const Axis& axis, const Expr& cost_before, 
                   derived_axis(axis.name() + ".item", axis), to_index(cost_before), count});
 }
 
+Stage& Stage::permute(const Axis& axis, const Tensor& order, const Tensor& turns) {
+  require_compute(*node_, "permute");
+  if (!te::contains(op().axes(), axis) || node_->permutation_of(axis) != nullptr) {
+    throw ScheduleError("permute: ", axis, " must be an output axis of stage ", node_->name(),
+                        " that is not permuted yet (its axes: ", te::names_of(op().axes()), ")");
+  }
+  for (const Tensor& array : {order, turns}) {
+    if (array.op().kind() != Operation::Kind::kPlaceholder || !array.dtype().is_integer() ||
+        array.rank() != 1 || !provably_equal(array.shape()[0], axis.end())) {
+      throw ScheduleError("permute: ", array.name(), " must be a placeholder of ", axis.end(),
+                          " integers, one for each value of ", axis);
+    }
+  }
+  node_->permutations.push_back({axis, order, turns});
+  return *this;
+}
+
 Stage& Stage::reorder(const std::vector<Axis>& axes) {
   std::vector<int> positions;
   for (const Axis& axis : axes) {
@@ -362,6 +379,12 @@ Stage& Stage::prefetch(const Tensor& tensor, const Axis& axis, int64_t distance)
     throw ScheduleError("prefetch: stage ", node_->name(), " does not read ", tensor.name());
   }
   node_->options[axis].prefetches.emplace_back(tensor, distance);
+  return *this;
+}
+
+Stage& Stage::stream_stores() {
+  require_compute(*node_, "stream_stores");
+  node_->streams_stores = true;
   return *this;
 }
 

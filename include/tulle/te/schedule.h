@@ -66,6 +66,10 @@ class Stage {
   /// of all iterations before `axis`, as an expression of it, such as `indptr(i) + 2 * i`. It is
   /// also evaluated one past the last iteration. `parts` defaults to four per thread.
   std::pair<Axis, Axis> balance(const Axis& axis, const Expr& cost_before, const Expr& parts = {});
+  /// Turn k of an output axis computes the element `order[k]`. Splits and `balance` count turns.
+  /// `turns` is the inverse of `order`, and a read of it at the axis costs nothing. Both are
+  /// integer placeholders as long as the axis. For a stage at the root, on a CPU.
+  Stage& permute(const Axis& axis, const Tensor& order, const Tensor& turns);
 
   /// Puts `axes` in this order, in the places that they take now.
   Stage& reorder(const std::vector<Axis>& axes);
@@ -91,6 +95,8 @@ class Stage {
   Stage& double_buffer();
   /// In each iteration of `axis`, asks for what iteration `axis + distance` reads of `tensor`.
   Stage& prefetch(const Tensor& tensor, const Axis& axis, int64_t distance);
+  /// Stores whole, aligned vectors past a CPU's caches, without reading their lines first.
+  Stage& stream_stores();
 
   /// Computes, in each iteration of the consumer's `axis`, just what that iteration reads.
   Stage& compute_at(const Stage& consumer, const Axis& axis);

@@ -5,6 +5,7 @@
 
 #include "codegen/llvm/emitter.h"
 #include "codegen/llvm/register_tile.h"
+#include "ir/linear.h"
 #include "ir/patterns.h"
 
 namespace tulle::codegen {
@@ -13,6 +14,8 @@ namespace {
 using ir::as;
 using ir::BinaryOp;
 using llvm::Value;
+
+constexpr int kLeastStreamedBytes = 16;
 
 llvm::Align alignment_of(const ir::Buffer& buffer) { return llvm::Align(buffer.dtype.bytes()); }
 
@@ -45,6 +48,13 @@ std::vector<Expr> address_terms(const Expr& offset) {
     return rank(a) != rank(b) ? rank(a) < rank(b) : ir::compare(a, b) < 0;
   });
   return terms;
+}
+
+/// Whether that is plain from its terms.
+bool is_multiple(const Expr& offset, int64_t unit) {
+  const ir::Linear form = ir::Linear::of(offset);
+  const auto divides = [&](const ir::Linear::Term& term) { return term.coefficient % unit == 0; };
+  return form.constant % unit == 0 && std::all_of(form.terms.begin(), form.terms.end(), divides);
 }
 
 /// Whether the lanes of `offset` are every other element.
@@ -305,7 +315,36 @@ void Emitter::store_contiguous(const ir::Store& node, Value* stored, Value* mask
     Value* old = b_.CreateAlignedLoad(exact->getType(), first, alignment);
     exact = b_.CreateSelect(arithmetic_.resize(mask, lanes), exact, old);
   }
+  const auto is_streamed = [&](const ir::Kernel::Array& array) {
+    return array.streamed && array.buffer.get() == &buffer;
+  };
+  if (padded_lanes(lanes) == lanes && lanes * buffer.dtype.bytes() >= kLeastStreamedBytes &&
+      std::any_of(kernel_.arrays.begin(), kernel_.arrays.end(), is_streamed)) {
+    return store_past_caches(node, exact, first);
+  }
   b_.CreateAlignedStore(exact, first, alignment);
+}
+
+/// The instruction needs an aligned vector. An array that starts within a cache line is stored as
+/// usual too, since each of its rows would send two lines to memory in halves.
+void Emitter::store_past_caches(const ir::Store& node, Value* vector, Value* first) {
+  const ir::Buffer& buffer = *node.buffer;
+  const uint64_t bytes = vector->getType()->getPrimitiveSizeInBits() / 8;
+  const auto excess = [&](Value* pointer, uint64_t unit) {
+    return b_.CreateAnd(b_.CreatePtrToInt(pointer, b_.getInt64Ty()), unit - 1);
+  };
+  Value* misfit = excess(storage_of(buffer).address, Target::kCacheLineBytes);
+  if (!is_multiple(contiguous_start(node.offset()), node.value().type().lanes))
+    misfit = b_.CreateOr(misfit, excess(first, bytes));
+  const auto streaming = [&] {
+    llvm::MDNode* yes =
+        llvm::MDNode::get(b_.getContext(), llvm::ConstantAsMetadata::get(b_.getInt32(1)));
+    b_.CreateAlignedStore(vector, first, llvm::Align(bytes))
+        ->setMetadata(llvm::LLVMContext::MD_nontemporal, yes);
+  };
+  // Volatile, or LLVM would merge the two stores into a plain one.
+  const auto plain = [&] { b_.CreateAlignedStore(vector, first, alignment_of(buffer), true); };
+  branch(b_.CreateIsNull(misfit), streaming, plain);
 }
 
 /// Where offsets repeat, the last lane wins. A scalar is a scatter of one lane.

@@ -1,6 +1,10 @@
 #include "codegen/llvm/emit_kernel.h"
 
+#include <llvm/IR/IntrinsicsX86.h>
 #include <llvm/IR/Module.h>
+#include <llvm/TargetParser/Triple.h>
+
+#include <algorithm>
 
 #include "codegen/llvm/emitter.h"
 
@@ -83,7 +87,14 @@ void emit_kernel(const ir::Kernel& kernel, const Target& target, const Abilities
   for (const ir::Kernel::Array& array : kernel.arrays) {
     arguments.push_back(read_slot(b, b.getPtrTy(), array.slot));
   }
-  b.CreateRet(b.CreateCall(body, arguments));
+  Value* code = b.CreateCall(body, arguments);
+  // On x86, only this fence orders streamed stores before those that report the task as done.
+  const auto is_streamed = [](const ir::Kernel::Array& array) { return array.streamed; };
+  if (llvm::Triple(target.triple).isX86() &&
+      std::any_of(kernel.arrays.begin(), kernel.arrays.end(), is_streamed)) {
+    b.CreateIntrinsic(llvm::Intrinsic::x86_sse_sfence, {}, {});
+  }
+  b.CreateRet(code);
 }
 
 }  // namespace tulle::codegen

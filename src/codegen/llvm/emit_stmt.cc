@@ -12,6 +12,11 @@ namespace {
 
 using ir::as;
 using llvm::Value;
+
+bool starts_with_prefetch(const Stmt& stmt) {
+  if (as<ir::Sequence>(stmt) == nullptr) return as<ir::Prefetch>(stmt) != nullptr;
+  return !stmt->stmts.empty() && as<ir::Prefetch>(stmt->stmts[0]) != nullptr;
+}
 using runtime::KernelContext;
 
 // A kernel runs on its caller's thread too, whose stack may be small.
@@ -64,9 +69,15 @@ void Emitter::emit(const Stmt& stmt) {
     }
     case ir::StmtKind::kIf: {
       const auto* node = as<ir::If>(stmt);
-      branch(
-          emit(node->condition()), [&] { emit(node->then_case()); },
-          [&] { emit(node->else_case()); });
+      Value* condition = emit(node->condition());
+      llvm::BasicBlock* before = b_.GetInsertBlock();
+      branch(condition, [&] { emit(node->then_case()); }, [&] { emit(node->else_case()); });
+      // Prefetches are skipped only at the end of an array, so they belong on the straight path.
+      if (starts_with_prefetch(node->then_case())) {
+        before->getTerminator()->setMetadata(
+            llvm::LLVMContext::MD_prof,
+            llvm::MDBuilder(b_.getContext()).createLikelyBranchWeights());
+      }
       break;
     }
     case ir::StmtKind::kSequence:

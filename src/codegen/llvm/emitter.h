@@ -114,6 +114,7 @@ class Emitter {
   Value* gather_by_shuffle(const ir::Load& node);
   void store(const ir::Store& node);
   void store_contiguous(const ir::Store& node, Value* stored, Value* mask);
+  void store_past_caches(const ir::Store& node, Value* vector, Value* first);
   void scatter(const ir::Store& node, Value* stored, Value* mask);
   void prefetch(const ir::Prefetch& node);
   const Storage& storage_of(const ir::Buffer& buffer) const;

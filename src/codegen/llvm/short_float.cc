@@ -1,6 +1,10 @@
 #include "codegen/llvm/short_float.h"
 
+#include <llvm/IR/InlineAsm.h>
+#include <llvm/IR/IntrinsicsX86.h>
 #include <llvm/IR/PatternMatch.h>
+
+#include <array>
 
 namespace tulle::codegen {
 namespace {
@@ -84,11 +88,34 @@ Value* integer_to_double(llvm::IRBuilder<>& b, DataType from, Value* value) {
   return from.is_signed() ? b.CreateSIToFP(value, doubles) : b.CreateUIToFP(value, doubles);
 }
 
+/// Eight bfloat16 from memory. AVX2 loads them into both halves of a register for free, and one
+/// shuffle of bytes then does the work of a widening and a shift.
+Value* spread_bfloats(llvm::IRBuilder<>& b, Value* loaded) {
+  constexpr uint8_t kZero = 0x80;
+  std::array<uint8_t, 32> bytes{};
+  for (size_t i = 0; i < bytes.size(); ++i) bytes.at(i) = i % 4 < 2 ? kZero : i / 4 * 2 + i % 2;
+  Value* picks = llvm::ConstantDataVector::get(b.getContext(), bytes);
+  llvm::Type* type = picks->getType();
+  // An opaque copy, or LLVM would go back to the two instructions.
+  llvm::IRBuilder<> entry(&*b.GetInsertBlock()->getParent()->getEntryBlock().getFirstInsertionPt());
+  llvm::CallInst* copy = entry.CreateCall(
+      llvm::InlineAsm::get(llvm::FunctionType::get(type, {type}, false), "", "=x,0", false), picks);
+  copy->setDoesNotAccessMemory();
+  copy->setDoesNotThrow();
+  copy->addFnAttr(llvm::Attribute::WillReturn);
+  Value* twice = b.CreateShuffleVector(loaded, {0, 1, 2, 3, 4, 5, 6, 7, 0, 1, 2, 3, 4, 5, 6, 7});
+  return b.CreateIntrinsic(llvm::Intrinsic::x86_avx2_pshuf_b, {},
+                           {b.CreateBitCast(twice, type), copy});
+}
+
 /// The bits that `value` was widened from, if that is plain to see; else null.
 Value* origin_of(bool bfloat, Value* value) {
   namespace pm = llvm::PatternMatch;
   Value* bits = nullptr;
   const auto source = pm::m_Value(bits);
+  const auto spread = pm::m_Intrinsic<llvm::Intrinsic::x86_avx2_pshuf_b>(
+      pm::m_BitCast(pm::m_Shuffle(source, pm::m_Value())));
+  if (bfloat && pm::match(value, pm::m_BitCast(spread))) return bits;
   const bool widened =
       bfloat ? pm::match(value, pm::m_BitCast(pm::m_Shl(pm::m_ZExt(source), pm::m_SpecificInt(16))))
              : pm::match(value, pm::m_Intrinsic<llvm::Intrinsic::arithmetic_fence>(
@@ -106,6 +133,10 @@ Value* widen_short_float(llvm::IRBuilder<>& b, const Abilities& abilities, DataT
     // Without the fence, LLVM compares and rounds in half, which x86 does one lane at a time.
     return b.CreateArithmeticFence(
         b.CreateFPExt(b.CreateBitCast(bits, shaped(b.getHalfTy(), bits)), floats), floats);
+  }
+  if (bfloat && abilities.shuffled_lanes == 8 && llvm::isa<llvm::LoadInst>(bits) &&
+      bits->getType() == llvm::FixedVectorType::get(b.getInt16Ty(), 8)) {
+    return b.CreateBitCast(spread_bfloats(b, bits), floats);
   }
   Value* wide = b.CreateZExt(bits, shaped(b.getInt32Ty(), bits));
   return b.CreateBitCast(bfloat ? b.CreateShl(wide, 16) : half_to_float(b, wide), floats);
