@@ -22,6 +22,7 @@ SUITES = {
     "streams": Suite("sweep.streams", "Compilations in a stream of new shapes"),
     "calls": Suite("suites.calls", "Warm calls on a matrix of 20 × 20"),
     "products": Suite("suites.products", "The race of `tulle bench` on the public matrices"),
+    "gathers": Suite("suites.gathers", "16-bit features, embedding bags and TF-IDF", Pace(4)),
     "preparation": Suite("suites.preparation", "What a matrix costs beside its kernels", Pace(3)),
     "blocks": Suite("suites.variants", "X·Wᵀ with W in BSR, against CSR"),
     "widths": Suite("suites.variants", "Odd widths, against the next multiple of a vector"),

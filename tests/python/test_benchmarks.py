@@ -27,6 +27,7 @@ EXPECTED = {
     "calls": ["Time over SciPy", "SparseLinear with backward"],
     "convolution": ["Over dense NHWC", "Over embedding_bag"],
     "fusion": ["Over torch.compile"],
+    "gathers": ["Over embedding_bag", "bfloat16", "TF-IDF"],
     "gcn": ["Over embedding_bag", "with trained values"],
     "graphs": ["Over embedding_bag", "attention"],
     "mlp": ["Over embedding_bag", "Time over x @ W.T"],

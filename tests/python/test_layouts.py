@@ -13,6 +13,7 @@ LAYOUTS = {
     "csr": ("csr", {}),
     "segments": ("segments", {}),
     "sorted": ("sorted", {}),
+    "clustered": ("clustered", {}),
     "binned": ("binned", {"short": 6, "medium": 12}),
     "bsr": ("bsr", {"height": 4, "width": 3}),
     "tall bsr": ("bsr", {"height": 16, "width": 1}),
@@ -149,6 +150,7 @@ def test_empty_matrices_and_malformed_structure(rng, target, layout):
     # Those that index memory. The panels' own columns are taken modulo the panel.
     panels = [2, 3] if "height" in parameters else [2]
     indexing = {"sorted": [1, 2, 3], "binned": [2, 3, 4, 5], "panels": panels, "spans": [2, 3]}
+    indexing["clustered"] = indexing["sorted"]
     for position in indexing.get(name, [1, 2]):
         wrong = list(arrays)
         wrong[position] = np.full_like(arrays[position], np.iinfo(arrays[position].dtype).max)

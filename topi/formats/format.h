@@ -40,6 +40,7 @@ Format csr();
 Format segments();
 Format bsr();
 Format sorted();
+Format clustered();
 Format binned();
 Format panels();
 Format sliced();

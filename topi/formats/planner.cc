@@ -55,7 +55,7 @@ Plan by_rule(const Survey& survey) {
     if (format.claim == nullptr) continue;
     if (std::optional<Plan> plan = format.claim(survey)) return *plan;
   }
-  return (on_gpu ? gpu_rows::plain : cpu_rows::plain)(survey);
+  return (on_gpu ? gpu_rows::plain : cpu_rows::unclaimed)(survey);
 }
 
 }  // namespace

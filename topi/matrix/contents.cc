@@ -1,9 +1,11 @@
 #include "matrix/contents.h"
 
+#include <algorithm>
 #include <map>
 
 #include "kernels/arrays.h"
 #include "tulle/base/error.h"
+#include "tulle/runtime/threads.h"
 
 namespace tulle::topi::matrix {
 
@@ -71,6 +73,45 @@ DataType Contents::value_type(DataType dense, DataType result) const {
     const bool only_counts = is_pattern_ || dtype().is_bool();
     return !only_counts && sum_type(dtype(), dense) == sum ? dtype() : sum;
   });
+}
+
+Usage Contents::usage(bool transposed, const Plan& usual, int64_t width) const {
+  // One thread searches for clusters as long as it multiplies by about half so many columns.
+  constexpr int64_t kWidthsPerThread = 2048;
+  const auto is_all_ones = [&] {
+    // A pattern counts its duplicates.
+    if (!is_pattern_ || dtype() != DataType::floating(32)) return false;
+    const auto* first = data(transposed_).data<const float>();
+    int others = 0;
+    for (int64_t i = 0, count = data_.size(); i < count; ++i)
+      others |= static_cast<int>(first[i] != 1);
+    return others == 0;
+  };
+  const bool is_frequent = setting().prepare && widths_.at(transposed ? 1 : 0) >
+                                                    kWidthsPerThread * runtime::get_num_threads();
+  // Such as the 100 or 300 of word vectors. There are few of them, so few kernels are compiled.
+  constexpr int64_t kLargeProduct = 1 << 24;
+  const bool is_round = width % 4 == 0 && width <= 512;
+  const bool gets_kernel =
+      usual.widths.least == 1 && is_round && data_.size() * width >= kLargeProduct;
+  return {has_ones_.get({}, is_all_ones), is_frequent, gets_kernel ? width : 0};
+}
+
+Plan Contents::plan(bool transposed, const Task& task, int64_t width) const {
+  const Structure& side = structure_for(transposed, task.job);
+  Plan usual = side.plan(request(transposed, task, width));
+  if (!is_refinable(usual)) return usual;
+  return side.refined(usual, task.job, setting(), usage(transposed, usual, width));
+}
+
+const Selection& Contents::selected(bool transposed, const Task& task, int64_t width) const {
+  // However wide, a few products are no sign that more will follow.
+  constexpr int64_t kMostCounted = 256;
+  const Structure& side = structure_for(transposed, task.job);
+  const Selection& usual = side.selected(request(transposed, task, width), true);
+  if (!is_refinable(usual.plan)) return usual;
+  widths_.at(transposed ? 1 : 0) += std::min(width, kMostCounted);
+  return side.refined(usual, task, setting(), usage(transposed, usual.plan, width));
 }
 
 NDArray Contents::arranged(bool transposed, const Inspection& inspection, DataType dtype) const {

@@ -1,6 +1,8 @@
 // What a SparseMatrix and its transpose share.
 #pragma once
 
+#include <array>
+#include <atomic>
 #include <memory>
 #include <string>
 #include <vector>
@@ -53,6 +55,11 @@ class Contents {
     return {task, width, setting(), [this, transposed] { return data(transposed); }};
   }
 
+  /// The plan that a product with these values would get now.
+  Plan plan(bool transposed, const Task& task, int64_t width) const;
+  /// For a product with these values that is about to run, and so counts as a use of them.
+  const Selection& selected(bool transposed, const Task& task, int64_t width) const;
+
   /// The values in the order of an inspection of the side `transposed`, on the host.
   runtime::NDArray arranged(bool transposed, const Inspection& inspection, DataType dtype) const;
   /// The same, on the device, and kept.
@@ -65,6 +72,8 @@ class Contents {
   Memo<std::string, SparseMatrix> derived_matrices;
 
  private:
+  Usage usage(bool transposed, const Plan& usual, int64_t width) const;
+
   std::shared_ptr<const StructurePair> structures_;
   runtime::NDArray data_;
   bool transposed_;
@@ -73,6 +82,9 @@ class Contents {
 
   Memo<std::pair<bool, runtime::Device>, runtime::NDArray> other_data_;
   Memo<bool, Structure> fitted_;
+  Memo<std::monostate, bool> has_ones_;
+  /// For each side, the widths of its refinable products so far.
+  mutable std::array<std::atomic<int64_t>, 2> widths_{};
   Memo<DataType, DataType> result_types_;
   Memo<std::pair<DataType, DataType>, DataType> value_types_;
   Memo<std::tuple<const Inspection*, DataType, bool>, runtime::NDArray> values_;

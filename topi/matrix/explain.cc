@@ -39,7 +39,7 @@ Explanation SparseMatrix::explain(Side side, const DLTensor& dense, std::optiona
 
   const bool runs_transposed = transposed_ != (side == Side::kRight);
   const matrix::Structure& structure = contents_->structure_for(runs_transposed, task.job);
-  const Plan plan = structure.plan(contents_->request(runs_transposed, task, calls.width));
+  const Plan plan = contents_->plan(runs_transposed, task, calls.width);
   const LaidOutMatrix laid_out =
       matrix::declare_any(structure.inspected(plan.layout), task.job.matrix_type);
   const Target& machine = *contents_->setting().target;

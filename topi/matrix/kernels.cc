@@ -37,8 +37,11 @@ struct ProductForm {
 ProductForm form_of(const LaidOutMatrix& matrix, const Plan& plan, const Task& task,
                     const Target& target) {
   const Job& job = task.job;
+  Choices choices = plan.choices;
+  // The lines of a result that is also read are in the cache anyway.
+  if (task.epilogue == Epilogue::kBlend) choices.erase("stream");
   return {matrix,
-          plan.choices,
+          choices,
           job.widths.is_vector() ? std::nullopt : std::optional(plan.widths),
           job.transposed,
           job.extended,

@@ -112,7 +112,8 @@ class Multiplication {
     task_.job.widths = class_of_width(calls.width);
     const matrix::Prepared& prepared =
         contents_.structure_for(transposed_, task_.job)
-            .prepared(contents_.request(transposed_, task_, calls.width));
+            .prepared(contents_.selected(transposed_, task_, calls.width), task_,
+                      contents_.setting());
     const NDArray& values =
         contents_.values(transposed_, prepared.inspection, task_.job.matrix_type);
 

@@ -34,9 +34,15 @@ PreparedProduct::PreparedProduct(const SparseMatrix& matrix, const ProductReques
   job.work = request.work;
   const matrix::Task task{with_options(job, request.options), result_type_};
   const matrix::Structure& structure = contents.structure_for(runs_transposed_, task.job);
-  selection_ = request.layout ? &structure.fixed(*request.layout, task)
-                              : &structure.selected(contents.request(runs_transposed_, task, width),
-                                                    request.may_tune);
+  if (request.layout) {
+    selection_ = &structure.fixed(*request.layout, task);
+  } else if (request.takes_values || !request.may_tune) {
+    // Given values would have to be reordered in each call, and an export is no use of the matrix.
+    selection_ =
+        &structure.selected(contents.request(runs_transposed_, task, width), request.may_tune);
+  } else {
+    selection_ = &contents.selected(runs_transposed_, task, width);
+  }
 }
 
 std::string PreparedProduct::recipe() const {

@@ -1,8 +1,10 @@
 #include "matrix/structure.h"
 
+#include <algorithm>
 #include <array>
 #include <numeric>
 
+#include "formats/clustered/clustered.h"
 #include "kernels/arrays.h"
 #include "matrix/tuning.h"
 #include "tulle/base/error.h"
@@ -126,11 +128,51 @@ const Selection& Structure::fixed(const Layout& layout, const Task& task) const 
   });
 }
 
-const Prepared& Structure::prepared(const Request& request) const {
-  const Selection& selection = selected(request, true);
-  return selection.kernels.get(request.task.epilogue, [&] {
-    return prepare(selection.plan, request.task, request.setting);
+bool Structure::clusters_pay(int64_t row_bytes, const Target& target) const {
+  return clusters_pay_.get(row_bytes, [&] {
+    // A layout that does not pay is not kept.
+    const std::optional<Inspection> found = formats::useful_clusters(pattern_, row_bytes, target);
+    if (found) inspections_.get(to_text(found->layout), [&] { return *found; });
+    return found.has_value();
   });
+}
+
+Plan Structure::refined(Plan plan, const Job& job, const Setting& setting, Usage usage) const {
+  if (usage.has_ones) {
+    plan.choices["ones"] = 1;
+    plan.reason += " All values are 1, so none is read.";
+  }
+  const Target& target = *setting.target;
+  if (usage.width > 0) {
+    // Each tile is a pass over a row's entries, so there are as few as the registers allow.
+    const int64_t lanes = target.vector_lanes(sum_type(job.matrix_type, job.dense_type));
+    const int64_t vectors = (usage.width + lanes - 1) / lanes;
+    const int64_t most = std::min<int64_t>(target.vector_registers - 3, 16);
+    const int64_t tiles = (vectors + most - 1) / most;
+    plan.choices["vectors"] = (vectors + tiles - 1) / tiles;
+    plan.widths = {usage.width, usage.width};
+  }
+  if (usage.is_frequent && clusters_pay(job.widths.least * job.dense_type.bytes(), target)) {
+    plan.layout = {"clustered", {}};
+    plan.reason += " The matrix is used often, so rows that share columns now run together.";
+  }
+  return plan;
+}
+
+const Selection& Structure::refined(const Selection& usual, const Task& task,
+                                    const Setting& setting, Usage usage) const {
+  if (!usage.has_ones && !usage.is_frequent && usage.width == 0) return usual;
+  return refined_.get({&usual, usage.has_ones, usage.is_frequent, usage.width}, [&] {
+    const Plan plan = refined(usual.plan, task.job, setting, usage);
+    const Inspection& inspection = inspected(plan.layout);
+    return Selection{plan, inspection, recipe_of(inspection, plan, task), 0, {}};
+  });
+}
+
+const Prepared& Structure::prepared(const Selection& selection, const Task& task,
+                                    const Setting& setting) const {
+  return selection.kernels.get(task.epilogue,
+                               [&] { return prepare(selection.plan, task, setting); });
 }
 
 const NDArray& Structure::placed(const NDArray& array, runtime::Device device) const {

@@ -49,6 +49,19 @@ struct Selection {
   Memo<Epilogue, Prepared> kernels;
 };
 
+/// What is known of a matrix beside its pattern. It may change a plan, but no bit of a result.
+struct Usage {
+  /// Whether every value is 1.
+  bool has_ones = false;
+  /// Whether its products have taken long enough to pay for a search for clusters.
+  bool is_frequent = false;
+  /// The dense width, if the product is worth a kernel for that one alone; or 0.
+  int64_t width = 0;
+};
+
+/// Whether a plan gains from knowing the Usage: it gathers from an operand beyond the cache.
+inline bool is_refinable(const Plan& plan) { return plan.choices.count("ahead") != 0; }
+
 /// Safe from any thread. What it returns lives as long as it does.
 class Structure {
  public:
@@ -76,8 +89,13 @@ class Structure {
   const Selection& selected(const Request& request, bool may_run) const;
   /// For a layout that no planner has chosen.
   const Selection& fixed(const Layout& layout, const Task& task) const;
-  /// What `selected` gives, compiled and on the device.
-  const Prepared& prepared(const Request& request) const;
+  /// For a plan that is_refinable.
+  Plan refined(Plan plan, const Job& job, const Setting& setting, Usage usage) const;
+  const Selection& refined(const Selection& usual, const Task& task, const Setting& setting,
+                           Usage usage) const;
+  /// One of its selections, compiled and on the device.
+  const Prepared& prepared(const Selection& selection, const Task& task,
+                           const Setting& setting) const;
 
   /// One of an inspection's arrays on a device, where it is kept.
   const runtime::NDArray& placed(const runtime::NDArray& array, runtime::Device device) const;
@@ -98,6 +116,7 @@ class Structure {
   };
 
   Plan choose(const Request& request, bool may_run) const;
+  bool clusters_pay(int64_t row_bytes, const Target& target) const;
   Prepared prepare(const Plan& plan, const Task& task, const Setting& setting) const;
   const Selection& select(const Selections& selections, const Request& request, bool may_run) const;
 
@@ -108,6 +127,9 @@ class Structure {
   Memo<std::pair<const DLTensor*, runtime::Device>, runtime::NDArray> placed_;
   Memo<TaskKey, Selections> selections_;
   Memo<std::string, Selection> fixed_;
+  Memo<std::tuple<const Selection*, bool, bool, int64_t>, Selection> refined_;
+  /// By the bytes in a row of the dense operand.
+  Memo<int64_t, bool> clusters_pay_;
 };
 
 /// A pattern and, once it is needed, its transpose.

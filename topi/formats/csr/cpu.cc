@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "formats/csr/csr.h"
+#include "formats/csr/plans.h"
 #include "schedule/choices.h"
 #include "schedule/cpu/schedules.h"
 
@@ -23,7 +24,10 @@ struct RowChoices {
                            {"shared", shared, 0, 1},
                            {"vectors", vectors, 1, 16},
                            {"ways", ways, 1, 64},
-                           {"lanes", lanes, 1, 64}});
+                           {"lanes", lanes, 1, 64},
+                           {"ahead", ahead, 0, 1024},
+                           {"stream", stream, 0, 1},
+                           {"ones", ones, 0, 1}});
   }
 
   std::optional<int64_t> segment;  ///< The length for Schedule::segment, or 0 for whole rows.
@@ -32,6 +36,9 @@ struct RowChoices {
   std::optional<int64_t> vectors;  ///< In a tile of an operand that is not packed.
   std::optional<int64_t> ways;     ///< Sets of sums that take turns at the entries of a row.
   std::optional<int64_t> lanes;    ///< For one column, in place of `ways`.
+  std::optional<int64_t> ahead;    ///< How many entries early a row of the operand is asked for.
+  std::optional<int64_t> stream;   ///< Whether the result is stored past the caches.
+  std::optional<int64_t> ones;     ///< For the definition: whether every value is 1.
 };
 
 class RowScheduler {
@@ -206,7 +213,23 @@ class RowScheduler {
     const auto [part, group, row] = deal_rows(1, select(threads() == 1, 1, 4 * threads()));
     folding_.share_out(result_.reorder({part, group, tile, row, j}).vectorize(j), part);
     sums_.compute_at(result_, tile);
+    if (rows_.places.defined())
+      result_.reorder({row, tile}).permute(folding_.row_axis(loops_), rows_.origins, rows_.places);
+    if (choices_.stream == 1) result_.stream_stores();
+    const int64_t ahead = entries_ahead();
+    // A loop that waits for memory gains nothing from a second set of sums.
+    if (ahead > 0) choices_.ways = 1;
     register_tile(width);
+    if (ahead > 0) sums_.prefetch(folding_.dense, position(), ahead);
+  }
+
+  /// A plan, which always says whether to pack, has decided. Otherwise constant sizes do.
+  int64_t entries_ahead() const {
+    // A term may read the operand elsewhere too, and a step's operand is still in cache.
+    if (matrix_.is_blocked() || folding_.term || folding_.lag) return 0;
+    if (choices_.ahead || choices_.pack || choices_.ways) return choices_.ahead.value_or(0);
+    const int64_t elements = constant_value(folding_.depth() * folding_.width()).value_or(0);
+    return cpu_rows::entries_ahead(static_cast<double>(elements), folding_.dense.dtype(), target_);
   }
 
   /// Squares of one vector's side, which the compiler transposes in registers. Returns their loops.

@@ -32,6 +32,11 @@ Plan packed_csr(const Survey& survey) {
 
 }  // namespace
 
+int64_t entries_ahead(double elements, DataType type, const Target& target) {
+  constexpr int64_t kAhead = 16;
+  return elements * type.bytes() > static_cast<double>(target.l2_bytes) ? kAhead : 0;
+}
+
 Plan plain(const Survey& survey) {
   Plan plan{{"csr"}, {}, survey.kernel_widths()};
   if (survey.job.transposed && survey.shares_packing()) plan.choices["shared"] = 1;
@@ -52,6 +57,26 @@ Plan plain(const Survey& survey) {
           : concat("At a density of ", rounded(100 * survey.density), "%, and with ",
                    rounded(survey.entries / static_cast<double>(survey.pattern.columns)),
                    " entries a column, a panel of the dense operand would not be reused.");
+  return plan;
+}
+
+Plan unclaimed(const Survey& survey) {
+  Plan plan = plain(survey);
+  const Job& job = survey.job;
+  if (job.widths.is_vector() || job.transposed || job.extended || job.work == Work::kBatchedFold)
+    return plan;
+  const auto width = static_cast<double>(job.widths.least);
+  const int64_t ahead = entries_ahead(width * static_cast<double>(survey.pattern.columns),
+                                      job.dense_type, survey.target);
+  if (ahead == 0) return plan;
+  plan.choices["ahead"] = ahead;
+  plan.reason += " The operand is larger than the second cache, so its rows are asked for early.";
+  // Only rows of whole cache lines, of a result that would push the operand out of the caches.
+  const int64_t row_bytes = job.widths.least * job.dense_type.bytes();
+  if (survey.kernel_widths().least > 1 && row_bytes % Target::kCacheLineBytes == 0 &&
+      survey.pattern.rows >= 6 * survey.target.l2_bytes / row_bytes) {
+    plan.choices["stream"] = 1;
+  }
   return plan;
 }
 
@@ -104,8 +129,8 @@ std::vector<Plan> rivals(const Survey& survey) {
   const Plan plan = plain(survey);
   if (survey.job.widths.is_vector())
     return {with(plan, "lanes", 1), with(plan, "lanes", 4), with(plan, "lanes", 8)};
-  if (survey.job.transposed || survey.shares_packing()) return {plan};
-  return {plan, with(plan, "pack", 1)};
+  if (survey.job.transposed || survey.shares_packing()) return {unclaimed(survey), plan};
+  return {unclaimed(survey), plan, with(plan, "pack", 1)};
 }
 
 }  // namespace tulle::topi::formats::cpu_rows

@@ -49,11 +49,15 @@ Tensor fold_rows(const Folding& folding, const Rows& rows) {
   const CompressedRows& arrays = rows.arrays;
   const int64_t height = arrays.block_height();
   const Expr count = rows.count.defined() ? rows.count : arrays.block_rows() * height;
+  const auto ones = folding.choices.find("ones");
+  const bool has_ones = ones != folding.choices.end() && ones->second != 0;
   const auto total = [&](At batch, const Expr& block_row, const Expr& line, const Expr& j) {
-    const auto [axes, column, value] = arrays.entries(block_row, line);
+    const Expr place = rows.places.defined() ? to_index(rows.places(block_row)) : block_row;
+    const auto [axes, column, value] = arrays.entries(place, line);
     const Expr row = block_row * height + line;
     Slot slot{rows.origin ? rows.origin(row) : row, column, value,
               folding.factor(batch, column, j)};
+    if (has_ones) slot.value = constant(value.type(), 1);
     if (rows.mask.defined()) slot.is_stored = rows.mask(axes[0], line, axes[1]) != 0;
     return folding.reduced(slot, batch, j, axes);
   };

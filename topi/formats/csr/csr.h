@@ -12,6 +12,10 @@ struct Rows {
   bool segmented = false;
   /// If they are not the matrix's rows in order: which row each is.
   std::function<Expr(const Expr&)> origin;
+  /// For CSR that is stored in another order, but folded in the matrix's: the row in each place,
+  /// and the place of each row.
+  Tensor origins;
+  Tensor places;
   /// For BSR, the matrix's rows if the last block row may reach past them.
   Expr count;
   /// For BSR, if defined: shaped like the values, and zero at the slots that take no part.

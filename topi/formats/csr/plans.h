@@ -10,8 +10,13 @@ namespace tulle::topi::formats {
 
 namespace cpu_rows {
 
-/// For a matrix that no format claims.
+/// How many entries early to ask for a row of a dense operand of this size: 0 if it stays in cache.
+int64_t entries_ahead(double elements, DataType type, const Target& target);
+
+/// What the other plans start from.
 Plan plain(const Survey& survey);
+/// For a matrix that no format claims: that, with care for operands and results beyond the cache.
+Plan unclaimed(const Survey& survey);
 /// Lanes take turns at the entries of rows of this length. For a wider operand, each is a tile.
 Plan shared(const Survey& survey, double mean);
 /// For the schedule "vector".

@@ -107,10 +107,20 @@ double least_density(Work work) {
   return work == Work::kProduct ? 0 : work == Work::kFold ? 0.05 : 0.25;
 }
 
+/// At about 1%, as in a matrix of word counts, rows of CSR are as fast without an inspection,
+/// unless their tiles have tails or the operand is far beyond the second cache.
+bool prefetching_keeps_up(const Survey& survey) {
+  const Job& job = survey.job;
+  const int64_t bytes = survey.pattern.columns * job.widths.least * job.dense_type.bytes();
+  return !job.transposed && survey.density < 0.0125 && survey.kernel_widths().least > 1 &&
+         bytes > survey.target.l2_bytes && bytes <= 16 * survey.target.l2_bytes;
+}
+
 }  // namespace
 
 std::optional<Plan> claim(const Survey& survey) {
   if (!survey.inspects() || survey.density < least_density(survey.job.work)) return {};
+  if (prefetching_keeps_up(survey)) return {};
   if (survey.reuses_panels())
     return plan_for_blocks(survey).value_or(usual_plan(survey, usual_height(survey)));
   if (survey.job.transposed && fits_widest_panels(survey)) return widest_panels(survey);

@@ -26,10 +26,10 @@ void rank_rows(const Index* indptr, int64_t rows, const std::function<int64_t(in
   for (int64_t row = 0; row < rows; ++row) places[row] = next[places[row]]++;
 }
 
-template <typename Index>
-Inspection sort_arrays(const sparse::Pattern& pattern, const Layout& layout,
-                       const std::function<int64_t(int64_t)>& key, const Index* indptr,
-                       const Index* indices) {
+/// `place_rows(places)` says where each row goes.
+template <typename Index, typename Placer>
+Inspection move_arrays(const sparse::Pattern& pattern, const Layout& layout, const Index* indptr,
+                       const Index* indices, const Placer& place_rows) {
   if (pattern.rows > std::numeric_limits<Index>::max())
     throw ValueError("the format ", layout.format, " needs int64 indices for ", pattern.rows,
                      " rows");
@@ -43,7 +43,7 @@ Inspection sort_arrays(const sparse::Pattern& pattern, const Layout& layout,
   auto* const places = sorted.structure[2].data<Index>();
   auto* const origins = sorted.structure[3].data<Index>();
   auto* const sources = sorted.sources->data<Index>();
-  rank_rows(indptr, pattern.rows, key, places);
+  place_rows(places);
   offsets[0] = 0;
   for (int64_t row = 0; row < pattern.rows; ++row)
     offsets[places[row] + 1] = indptr[row + 1] - indptr[row];
@@ -110,7 +110,18 @@ std::vector<Plan> sorted_rivals(const Survey& survey, const Plan& first) {
 Inspection sort_rows(const sparse::Pattern& pattern, const Layout& layout,
                      const std::function<int64_t(int64_t)>& key) {
   return pattern.visit([&](const auto* indptr, const auto* indices) {
-    return sort_arrays(pattern, layout, key, indptr, indices);
+    return move_arrays(pattern, layout, indptr, indices,
+                       [&](auto* places) { rank_rows(indptr, pattern.rows, key, places); });
+  });
+}
+
+Inspection order_rows(const sparse::Pattern& pattern, const Layout& layout,
+                      const std::vector<int32_t>& origins) {
+  return pattern.visit([&](const auto* indptr, const auto* indices) {
+    return move_arrays(pattern, layout, indptr, indices, [&](auto* places) {
+      int32_t place = 0;
+      for (const int32_t row : origins) places[row] = place++;
+    });
   });
 }
 

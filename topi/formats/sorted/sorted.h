@@ -13,4 +13,8 @@ namespace tulle::topi::formats {
 Inspection sort_rows(const sparse::Pattern& pattern, const Layout& layout,
                      const std::function<int64_t(int64_t)>& key);
 
+/// The same structure, with the row `origins[k]` in place k.
+Inspection order_rows(const sparse::Pattern& pattern, const Layout& layout,
+                      const std::vector<int32_t>& origins);
+
 }  // namespace tulle::topi::formats
