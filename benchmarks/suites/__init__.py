@@ -47,6 +47,8 @@ SUITES = {
     "sharing": Suite("suites.calls", "Calls of Tulle and of PyTorch in turn", Pace(15)),
     "gcn": Suite("suites.gcn", "The sparse forward and backward pass of a GCN layer", Pace(3)),
     "graphs": Suite("suites.graphs", "sddmm, attention and aggregation on graphs", Pace(3)),
+    "geometric": Suite("suites.geometric", "PyTorch Geometric on whole graphs", Pace(2, 0.1)),
+    "batches": Suite("suites.geometric", "PyTorch Geometric on mini-batches", Pace(2, 0)),
     "mpi": Suite("suites.mpi", "CG on two ranks, against one process of two threads"),
     "reading": Suite("suites.reading", "Reading Matrix Market files", Pace(3, 0)),
     "gpu_race": Suite("gpu.race", "Products on a GPU, against cuSPARSE and cuBLAS"),

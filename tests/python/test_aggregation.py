@@ -137,7 +137,7 @@ def test_mistakes_in_edges():
         tulle.from_edges(EDGES.T, 4)
     with raises(TypeError, "edge_index must hold integers"):
         tulle.from_edges(EDGES / 2, 4)
-    with raises(ValueError, r"edge_index\[0, 1\] is 2, but num_nodes is 2"):
+    with raises(ValueError, r"edge_index\[0, 1\] is 2, but there are 2 nodes"):
         tulle.from_edges(EDGES, 2)
     with raises(ValueError, r"edge_index\[0, 0\] is -1"):
         tulle.from_edges(EDGES - 1, 4)

@@ -123,6 +123,7 @@ const Operator& find_operator(std::string_view name);
 
 void add_attention(Table& table);
 void add_elementwise(Table& table);
+void add_entry_features(Table& table);
 void add_images(Table& table);
 void add_indexing(Table& table);
 void add_lengths(Table& table);

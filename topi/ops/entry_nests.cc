@@ -13,6 +13,8 @@ constexpr int64_t kTileVectors = 8;
 // What starting and finishing a row costs, in entries.
 constexpr int64_t kRowCost = 4;
 constexpr int64_t kEntriesPerTask = 512;
+// Up to twice so many entries of a row stay with one thread.
+constexpr int64_t kSegmentLength = 1 << 15;
 constexpr int64_t kBlockThreads = 128;
 constexpr int64_t kMostSumsOfThread = 4;
 
@@ -91,7 +93,33 @@ void tile_width(Stage result, Stage sums, const Target& target) {
   const auto [tile, j] = result.split(width, kTileVectors * lanes_of(sums, target), Tail::kHalve);
   result.vectorize(j);
   const Axis own = sums.op().axes().back();
-  sums.compute_at(result, tile).reorder({sums.op().reduce_axes()[0], own}).vectorize(own);
+  std::vector<Axis> order = sums.op().reduce_axes();
+  order.push_back(own);
+  sums.compute_at(result, tile).reorder(order).vectorize(own);
+}
+
+/// The same for as many heads as fit, which then share the reading of each entry.
+void tile_heads(Stage result, Stage sums, const Target& target) {
+  const std::vector<Axis> axes = result.op().axes();
+  const int64_t vectors = (typical_length(axes.back()) - 1) / lanes_of(sums, target) + 1;
+  if (axes.size() < 3 || !constant_value(axes.back().end()) || 2 * vectors > kTileVectors)
+    return tile_width(result, sums, target);
+  const auto [tile, head] = result.split(axes.rbegin()[1], kTileVectors / vectors, Tail::kPeel);
+  result.unroll(head).vectorize(axes.back());
+  const std::vector<Axis> own = sums.op().axes();
+  std::vector<Axis> order = sums.op().reduce_axes();
+  order.insert(order.end(), own.end() - 2, own.end());
+  sums.compute_at(result, tile).reorder(order).unroll(own.rbegin()[1]).vectorize(own.back());
+}
+
+/// The far parts of a giant row are reduced first, by all threads.
+void share_long_rows(Schedule& schedule, const Tensor& sums, const Target& target) {
+  Stage segments = schedule[schedule.segment(sums, kSegmentLength)[0]];
+  schedule[sums].unroll(schedule[sums].op().reduce_axes()[0]);
+  const std::vector<Axis> axes = segments.op().axes();
+  const auto [tile, j] =
+      segments.split(axes.back(), kTileVectors * lanes_of(segments, target), Tail::kHalve);
+  segments.reorder({tile, segments.op().reduce_axes()[0], j}).vectorize(j).parallel(axes[0]);
 }
 
 /// A warp for each row and head, and a few adjacent sums for each thread.
@@ -142,10 +170,13 @@ SharedNest nest_of_totals(const SparseOperand& matrix, const Tensor& totals) {
 }
 
 SharedNest nest_of_neighbours(const SparseOperand& matrix, const Tensor& sums) {
+  if (sums.rank() == 1) return nest_of_totals(matrix, sums);
   return nest_with({sums}, [=](Schedule& schedule, const Stage& result, const Target& target) {
     if (target.is_cuda()) return warp_for_each_row(result, schedule[sums]);
+    if (typical_value(matrix.entries()).value_or(0) > kSegmentLength)
+      share_long_rows(schedule, sums, target);
     deal_rows(result, matrix, 1, work_of(result, matrix, target));
-    tile_width(result, schedule[sums], target);
+    tile_heads(result, schedule[sums], target);
   });
 }
 

@@ -13,7 +13,7 @@ SharedNest nest_of_dots(const Tensor& dots);
 /// `totals` is [rows, heads...], and reduces over a row's positions.
 SharedNest nest_of_totals(const SparseOperand& matrix, const Tensor& totals);
 
-/// `sums` is [rows, heads..., width], and reduces over a row's positions.
+/// `sums` is [rows] or [rows, heads..., width], and reduces over a row's positions.
 SharedNest nest_of_neighbours(const SparseOperand& matrix, const Tensor& sums);
 
 /// `dots`, `scores` and `weights` are [rows, heads..., positions], of which a row reads only its

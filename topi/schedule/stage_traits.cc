@@ -10,6 +10,7 @@ constexpr int kManyReads = 4;
 constexpr int64_t kGreatCost = 1000;
 // Computing this much twice costs less than storing it and reading it back.
 constexpr int64_t kCheap = 8;
+constexpr double kMostRepeatsAtEntries = 7;
 
 bool has(const std::vector<int>& axes, int axis) {
   return std::find(axes.begin(), axes.end(), axis) != axes.end();
@@ -78,7 +79,8 @@ double typical_points(const std::vector<Axis>& axes) {
 bool is_rectangular(const Axis& axis) { return is_size(axis.begin()) && is_size(axis.end()); }
 
 bool pays_to_inline(const Operation& op, const StageTraits& traits, double evaluations) {
-  return traits.cost <= kCheap || evaluations <= 1.25 * typical_points(op.axes());
+  const double repeats = traits.is_at_entries ? kMostRepeatsAtEntries : 1.25;
+  return traits.cost <= kCheap || evaluations <= repeats * typical_points(op.axes());
 }
 
 StageTraits traits_of(const Operation& op, bool opaque, const TraitsByOperation& earlier) {
@@ -87,6 +89,7 @@ StageTraits traits_of(const Operation& op, bool opaque, const TraitsByOperation&
   traits.reads = reads_of(op);
   traits.is_elementwise = !opaque && op.reduce_axes().empty() && op.outputs().size() == 1;
   traits.cost = arithmetic_cost(op);
+  traits.is_at_entries = op.label().tag == kAtEntriesTag;
   traits.adjacent.resize(axes.size());
   traits.jumping.resize(axes.size());
   for (const Axis& axis : axes) traits.bordered.push_back(compares(op, axis));
@@ -96,6 +99,7 @@ StageTraits traits_of(const Operation& op, bool opaque, const TraitsByOperation&
     const bool is_inlined =
         is_elementwise && pays_to_inline(read.tensor.op(), found->second, typical_points(axes));
     add_read(traits, read, is_inlined ? found->second : stored_traits(read.tensor));
+    traits.is_at_entries |= is_inlined && found->second.is_at_entries;
     traits.follows_reduction |=
         is_elementwise ? found->second.follows_reduction : !read.tensor.op().reduce_axes().empty();
   }

@@ -15,6 +15,9 @@ double typical_points(const std::vector<Axis>& axes);
 /// Whether the bounds of an axis are the same at every point.
 bool is_rectangular(const Axis& axis);
 
+/// That of a stage which reads a node's features for each entry.
+constexpr const char* kAtEntriesTag = "at_entries";
+
 /// An axis is a position in all_axes.
 struct StageTraits {
   std::vector<Read> reads;
@@ -23,6 +26,9 @@ struct StageTraits {
   int64_t cost = 0;
   /// Whether it reads the result of a reduction.
   bool follows_reduction = false;
+  /// Whether it has features for each entry of a pattern, which would take much more memory than
+  /// those of the nodes that they are made of.
+  bool is_at_entries = false;
   /// For each axis, how many reads move along it to the adjacent element, and how many jump.
   std::vector<int> adjacent;
   std::vector<int> jumping;

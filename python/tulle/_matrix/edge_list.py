@@ -30,6 +30,7 @@ PartName = Literal[
     "unfolded",  # The unfolded matrix, with the number of each entry's edge.
     "ones",  # The unfolded matrix, as a pattern.
     "repeater",  # True at [column of the unfolded matrix, the column that it repeats].
+    "sources",  # True at [edge, its column].
 ]
 
 
@@ -43,6 +44,11 @@ def _row(length: int) -> _core.Matrix:
     return _pattern(np.arange(length), [0, length], length)
 
 
+def one_each(columns: NDArray[Any], count: int) -> _core.Matrix:
+    """The pattern with one entry in each row, in these columns."""
+    return _pattern(columns, np.arange(len(columns) + 1, dtype=number_type(len(columns))), count)
+
+
 def _with_numbers(matrix: _core.Matrix, numbers: NDArray[Any]) -> _core.Matrix:
     dtype = number_type(numbers.max(initial=0))
     return matrix.with_values(_core.from_dlpack(numbers.astype(dtype)))
@@ -50,7 +56,7 @@ def _with_numbers(matrix: _core.Matrix, numbers: NDArray[Any]) -> _core.Matrix:
 
 def _grouped(keys: NDArray[Any], count: int) -> list[NDArray[Any]]:
     """The positions of the keys in stable order, and where each key starts. A transpose sorts."""
-    by_key = _pattern(keys, np.arange(len(keys) + 1), count).transposed()
+    by_key = one_each(keys, count).transposed()
     return [np.asarray(array) for array in by_key.index_arrays()]
 
 
@@ -96,7 +102,7 @@ class _Side:
                 return _with_numbers(self._unfolded(), self._order + 1)
             case "repeater":
                 columns = np.repeat(np.arange(self._width), self._repeats())
-                return _pattern(columns, np.arange(len(columns) + 1), self._width).astype("bool")
+                return one_each(columns, self._width).astype("bool")
         return self._unfolded()
 
 
@@ -120,14 +126,18 @@ class EdgeList:
             self._sides[is_turned] = _Side(*self.ends(is_turned), shape)
         return self._sides[is_turned]
 
+    def _make(self, name: PartName, is_turned: bool) -> _core.Matrix:
+        if name == "sources":
+            return one_each(self.ends(is_turned)[1], self.shape[not is_turned])
+        return _row(len(self.rows)) if name == "list" else self._side(is_turned).make(name)
+
     def part(self, name: PartName, is_turned: bool, like: SparseMatrix) -> SparseMatrix:
         """For the matrix or its transpose, with the target and the device of `like`."""
         native = like._structure._native
         place = native.target, native.device.device_id
         key = name, is_turned and name != "list", place
         if key not in self._parts:
-            made = _row(len(self.rows)) if name == "list" else self._side(is_turned).make(name)
-            self._parts.setdefault(key, like._wrap(made.to(*place)))
+            self._parts.setdefault(key, like._wrap(self._make(name, is_turned).to(*place)))
         return self._parts[key]
 
 

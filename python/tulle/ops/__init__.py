@@ -80,6 +80,7 @@ from tulle.ops._elementwise import (
     where,
 )
 from tulle.ops._layers import bias_add, dense, prelu, relu_backward
+from tulle.ops._messages import aggregate, at_sources, at_targets, edge_softmax
 from tulle.ops._padding import pad, pad_backward
 from tulle.ops._pooling import (
     adaptive_avg_pool2d,
@@ -136,6 +137,7 @@ __all__ = [
     "adaptive_max_pool2d",
     "adaptive_max_pool2d_backward",
     "add",
+    "aggregate",
     "all",
     "any",
     "arccos",
@@ -146,6 +148,8 @@ __all__ = [
     "argmin",
     "asin",
     "astype",
+    "at_sources",
+    "at_targets",
     "atan",
     "atan2",
     "attention",
@@ -177,6 +181,7 @@ __all__ = [
     "dense",
     "divide",
     "dot",
+    "edge_softmax",
     "equal",
     "erf",
     "exp",

@@ -56,8 +56,10 @@ def with_edge_values(matrix: SparseMatrix, values: Any, where: str) -> SparseMat
     return result
 
 
-def _checked_pairs(edge_index: _core.NDArray, num_nodes: int) -> np.ndarray[Any, Any]:
-    where = "from_edges: edge_index"
+def checked_pairs(
+    edge_index: _core.NDArray, counts: tuple[int, int], where: str
+) -> np.ndarray[Any, Any]:
+    """A copy of the sources and the targets, of which there are so many."""
     if edge_index.ndim != 2 or edge_index.shape[0] != 2:
         raise error.ValueError(
             f"{where} must have shape (2, edges), the sources and then the targets, "
@@ -66,34 +68,49 @@ def _checked_pairs(edge_index: _core.NDArray, num_nodes: int) -> np.ndarray[Any,
     if "int" not in edge_index.dtype and edge_index.shape[1]:
         raise error.TypeError(f"{where} must hold integers, but has dtype {edge_index.dtype}")
     pairs = edge_index.asnumpy()
-    for end, edge in np.argwhere((pairs < 0) | (pairs >= num_nodes))[:1]:
-        raise error.ValueError(
-            f"{where}[{end}, {edge}] is {pairs[end, edge]}, but num_nodes is {num_nodes}"
-        )
-    return pairs.astype(number_type(num_nodes), order="C")
+    for end, (nodes, count) in enumerate(zip(pairs, counts, strict=True)):
+        if nodes.size and (nodes.min() < 0 or nodes.max() >= count):
+            edge = np.argmax((nodes < 0) | (nodes >= count))
+            noun = "nodes" if counts[0] == counts[1] else ("sources", "targets")[end]
+            raise error.ValueError(
+                f"{where}[{end}, {edge}] is {nodes[edge]}, but there are {count} {noun}"
+            )
+    return pairs.astype(number_type(max(counts)), order="C")
+
+
+def _counts(num_nodes: Any) -> tuple[int, int]:
+    where = "from_edges: num_nodes"
+    if not isinstance(num_nodes, (tuple, list)):
+        num_nodes = num_nodes, num_nodes
+    if len(num_nodes) != 2:
+        raise _expect.mismatch(where, "a count, or those of the sources and the targets", num_nodes)
+    return _expect.count(num_nodes[0], where), _expect.count(num_nodes[1], where)
 
 
 def from_edges(
     edge_index: Any,
-    num_nodes: int,
+    num_nodes: int | tuple[int, int],
     weights: Any = None,
     *,
     target: str | Target | _core.Context | None = None,
+    prepare: bool = True,
 ) -> SparseMatrix:
     """The matrix A[target, source] of a graph, so that `A @ x` sums what reaches each node.
 
     `edge_index` is [2, edges], the sources and then the targets, in NumPy, PyTorch, CuPy or
-    `tulle.nd`. `weights` has a value for each edge, by default 1. Parallel edges add in the
-    matrix's elements, and are separate terms of a mean, an extreme, a softmax and attention.
-    `target` follows the device of `edge_index` by default.
+    `tulle.nd`. For a bipartite graph, `num_nodes` is (sources, targets). `weights` has a value for
+    each edge, by default 1. Parallel edges add in the matrix's elements, and are separate terms of
+    a mean, an extreme, a softmax and attention. `target` follows the device of `edge_index` by
+    default. `prepare=False` suits a graph that is used once, as in `tulle.sparse`.
     """
-    count = _expect.count(num_nodes, "from_edges: num_nodes")
-    index = arrays.shared(edge_index, "from_edges: edge_index")
-    sources, targets = _checked_pairs(index, count)
+    counts, where = _counts(num_nodes), "from_edges: edge_index"
+    index, shape = arrays.shared(edge_index, where), counts[::-1]
+    sources, targets = checked_pairs(index, counts, where)
     place = sparse_sources.place(target, index.ctx, "from_edges: target")
-    pattern = SparseMatrix._from_coo(None, targets, sources, (count, count))
+    prepares = _expect.flag(prepare, "from_edges: prepare")
+    pattern = SparseMatrix._from_coo(None, targets, sources, shape, prepare=prepares)
     matrix = SparseMatrix._wrap(pattern._native.to(*place))
-    edges = EdgeList(targets, sources, (count, count), is_given=True)
+    edges = EdgeList(targets, sources, shape, is_given=True)
     are_parallel = len(targets) > matrix.nnz
     matrix._edges = Edges(edges, terms=edges.part("list", False, matrix) if are_parallel else None)
     return matrix if weights is None else with_edge_values(matrix, weights, "from_edges: weights")

@@ -19,8 +19,7 @@ from tulle._matrix.live import LiveMatrix, watching
 from tulle._matrix.matrix import SparseMatrix
 from tulle._matrix.product import USUAL, Options
 from tulle.ops import _elementwise, _parallel
-
-_REDUCTIONS = ("sum", "mean", "max", "min")
+from tulle.ops._messages import REDUCTIONS
 
 
 def _reduced(a: Traced, b: Traced, reduce: str, options: Options) -> Any:
@@ -175,7 +174,7 @@ def matmul(
         scaling = {"out": out, "alpha": alpha, "beta": beta}
         how = {"extended": extended, "reduce": reduce, "schedule": schedule}
         return compiled_call(_MATMUL, (a, b), {**scaling, **how})
-    is_sum = _expect.choice(reduce, _REDUCTIONS, "matmul: reduce") == "sum"
+    is_sum = _expect.choice(reduce, REDUCTIONS, "matmul: reduce") == "sum"
     options = USUAL
     if extended is not False or schedule is not None:
         options = Options.checked(extended, schedule, "matmul")

@@ -11,6 +11,7 @@ except ModuleNotFoundError as _cause:
 
 from tulle._tracers import operators as _operators_of_graphs  # noqa: F401  Saved programs name them.
 from tulle.torch import _averaging  # noqa: F401  It wraps a method of AveragedModel.
+from tulle.torch._accelerate import accelerate
 from tulle.torch._attention import SparseMultiheadAttention
 from tulle.torch._compile import Compiled, compile
 from tulle.torch._convolution import SparseConv2d
@@ -30,6 +31,7 @@ __all__ = [
     "SparseLayer",
     "SparseLinear",
     "SparseMultiheadAttention",
+    "accelerate",
     "compact_state_dict",
     "compile",
     "dense_gradients",

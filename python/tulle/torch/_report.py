@@ -1,4 +1,4 @@
-"""What `sparsify` tells its caller."""
+"""What `sparsify` and `accelerate` tell their callers."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 
 class Decision(NamedTuple):
-    """What `sparsify` did with one layer, under its first name in the model."""
+    """What was done with one layer, under its first name in the model."""
 
     name: str
     swapped: bool
@@ -16,10 +16,10 @@ class Decision(NamedTuple):
 
 
 class Report(str):
-    """What `sparsify` did, as text.
+    """What `sparsify` or `accelerate` did, as text.
 
-    `layers` has a `Decision` for each layer of a kind that has a sparse form. `left` has the reason
-    for each weight that is still dense, of any module, by its name.
+    `layers` has a `Decision` for each layer of a kind that could be swapped. `left` has the reason
+    for each weight that is still dense, or each graph layer that is still as it was, by its name.
     """
 
     layers: tuple[Decision, ...]
@@ -27,11 +27,15 @@ class Report(str):
 
 
 def written(
-    decisions: Sequence[Decision], noun: str, left: dict[str, str], others: dict[str, str]
+    user: str,
+    decisions: Sequence[Decision],
+    noun: str,
+    left: dict[str, str],
+    others: dict[str, str],
 ) -> Report:
     """`left` has the dense weights of the layers in `decisions`, and `others` all the rest."""
     swapped = sum(decision.swapped for decision in decisions)
-    lines = [f"sparsify: swapped {swapped} of {len(decisions)} {noun}"]
+    lines = [f"{user}: swapped {swapped} of {len(decisions)} {noun}"]
     groups = defaultdict(list)
     for name, is_swapped, reason in (*decisions, *((n, False, r) for n, r in others.items())):
         groups["swapped" if is_swapped else "left", reason].append(name or "the model")

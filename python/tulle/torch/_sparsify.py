@@ -243,5 +243,9 @@ def sparsify(
         result = new if is_bare else result
     if report is not None:
         are_linear = all(isinstance(each, (nn.Linear, SparseLinear)) for each in survey.paths)
-        report(written(decisions, "linear layers" if are_linear else "layers", left, others))
+        report(
+            written(
+                "sparsify", decisions, "linear layers" if are_linear else "layers", left, others
+            )
+        )
     return result
