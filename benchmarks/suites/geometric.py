@@ -6,6 +6,7 @@ all contenders keep the same weights.
 """
 
 import copy
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
@@ -26,8 +27,7 @@ from torch_geometric import nn, utils
 
 INPUTS, HIDDEN, CLASSES = 128, 64, 16
 MODELS = {"GCN": nn.GCN, "SAGE": nn.GraphSAGE, "GIN": nn.GIN, "GAT": partial(nn.GAT, heads=4)}
-# More than a layer keeps, so that each batch is new to it.
-BATCHES = 8
+STEPS = 8
 
 
 class Batch(NamedTuple):
@@ -61,9 +61,13 @@ def training(model: Any, batches: Sequence[Batch], converts: bool = False) -> Ca
     return steps
 
 
-def race(table: str, name: str, kind: str, batches: Sequence[Batch]) -> Race:
-    """A whole graph is converted to CSR beforehand, and GCN's peers may cache its scaling."""
-    is_whole = len(batches) == 1
+def race(table: str, name: str, kind: str, source: Batch | Callable[[], Batch]) -> Race:
+    """A whole graph is converted to CSR beforehand, and GCN's peers may cache its scaling.
+
+    Batches are drawn anew before each call, so that none has sizes that were met before.
+    """
+    is_whole = isinstance(source, Batch)
+    batches = [source] if isinstance(source, Batch) else []
     model = MODELS[kind](INPUTS, HIDDEN, 2, CLASSES)
     fast = tulle.torch.accelerate(copy.deepcopy(model), report=None)
 
@@ -73,12 +77,20 @@ def race(table: str, name: str, kind: str, batches: Sequence[Batch]) -> Race:
             layer.cached = True
         return own
 
+    def draw() -> None:
+        if callable(source):
+            batches[:] = [source() for _ in range(STEPS)]
+
     peers = {"edge_index": training(peer(), batches)}
     if kind != "GAT":  # That one would only turn CSR into an edge_index.
         listed = [batches[0].in_csr()] if is_whole else batches
         peers["CSR"] = training(peer(), listed, converts=not is_whole)
-    check = close_to(peers["edge_index"](), of_largest=2e-3)
-    return Race(table, name, training(fast, batches), peers, check)
+    reference = functools.cache(peers["edge_index"]) if is_whole else peers["edge_index"]
+
+    def check(result: Any) -> None:
+        close_to(reference(), of_largest=2e-3)(result)
+
+    return Race(table, name, training(fast, batches), peers, check, before=draw)
 
 
 def adjacency(path: Path) -> Any:
@@ -120,17 +132,16 @@ def geometric(options: Options) -> Iterator[Race]:
         matrix = adjacency(path).tocoo()
         whole = Batch.of(np.stack(matrix.coords), matrix.shape[0], matrix.shape[0])
         for kind in options.some([*MODELS]):
-            yield race(f"An epoch of {kind}", name_of(path), kind, [whole])
+            yield race(f"An epoch of {kind}", name_of(path), kind, whole)
 
 
 def batches(options: Options) -> Iterator[Race]:
     torch.manual_seed(0)
     rng, kinds = np.random.default_rng(0), options.some([*MODELS])
-    molecules = [small_graphs(rng, options.sized(128, 2)) for _ in range(BATCHES)]
+    molecules = partial(small_graphs, rng, options.sized(128, 2))
     for kind in kinds:
-        yield race(f"{BATCHES} steps on 128 small graphs", kind, kind, molecules)
+        yield race(f"{STEPS} steps on 128 small graphs", kind, kind, molecules)
     for path in options.files("graphs"):
-        matrix = adjacency(path)
-        sampled = [neighbourhoods(rng, matrix, options.sized(512, 4)) for _ in range(BATCHES)]
+        sampled = partial(neighbourhoods, rng, adjacency(path), options.sized(512, 4))
         for kind in kinds:
-            yield race(f"{BATCHES} sampled steps of {kind}", name_of(path), kind, sampled)
+            yield race(f"{STEPS} sampled steps of {kind}", name_of(path), kind, sampled)

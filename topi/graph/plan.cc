@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "graph/spelling.h"
+#include "kernels/recent.h"
 #include "tulle/runtime/operands.h"
 #include "tulle/te/values.h"
 
@@ -85,16 +86,21 @@ void check_operands(const Graph& graph, const std::vector<Lent>& operands,
 Plan::Plan(Sketch sketch, const std::vector<int64_t>& values, const std::string& target,
            bool is_flat)
     : sketch_(std::move(sketch)),
+      key_(sketch_.key()),
       target_(sketch_.takes_indices() ? named_target(target) : unchecked_target(target)),
       is_flat_(is_flat) {
   const auto is_matrix = [](const Sketch::Input& x) { return x.kind == Type::Kind::kMatrix; };
   if (std::none_of(sketch_.inputs.begin(), sketch_.inputs.end(), is_matrix)) return;
+  // Equal sketches ask for the same, each in variables of its own.
+  thread_local Recent<std::pair<std::vector<Expr>, std::vector<InputDemand>>> known(256);
+  std::vector<Expr> all;
+  std::tie(all, demands_) = known.get(KernelKey(key_, target).bytes(), [&] {
+    return std::pair(sketch_.variables, Definition(sketch_, target_, nullptr).demands());
+  });
   const auto value_of = [&](const Expr& variable) -> Expr {
-    const std::vector<Expr>& all = sketch_.variables;
     const auto is_it = [&](const Expr& other) { return other.same_as(variable); };
     return values.at(std::find_if(all.begin(), all.end(), is_it) - all.begin());
   };
-  demands_ = Definition(sketch_, target_, nullptr).demands();
   for (auto& [input, demand] : demands_) {
     auto* product = std::get_if<LayoutDemand>(&demand);
     if (product == nullptr) continue;
@@ -166,7 +172,7 @@ std::string Parts::recipes() const {
 const runtime::Function& Plan::function(const Parts& parts) const {
   const std::string recipes = parts.recipes();
   return functions_.get(recipes, [&] {
-    return find_or_build_recent(target_, KernelKey(std::string("graph"), sketch_.key(), recipes),
+    return find_or_build_recent(target_, KernelKey(std::string("graph"), key_, recipes),
                                 [&] { return kernel(Definition(sketch_, target_, &parts)); });
   });
 }

@@ -41,6 +41,7 @@ class Plan {
 
  private:
   Sketch sketch_;
+  std::string key_;
   const Target& target_;
   bool is_flat_;
   std::vector<InputDemand> demands_;

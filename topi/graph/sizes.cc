@@ -16,13 +16,12 @@ constexpr int kClassBits = 3;
 // Each is an argument of the function, and perhaps of a GPU kernel.
 constexpr int kMostParameters = 128;
 
-/// The nearest power of the ratio.
-int64_t class_of(int64_t length) {
+}  // namespace
+
+int64_t Sizes::class_of(int64_t length) {
   const double power = std::round(std::log2(static_cast<double>(length)) / kClassBits);
   return int64_t{1} << kClassBits * std::clamp(static_cast<int>(power), 1, 62 / kClassBits);
 }
-
-}  // namespace
 
 Length Sizes::variable(const std::string& name, int64_t value, int64_t typical) {
   const Expr self = vouched_size_var(name, typical, mode_ == Mode::kChecked ? kLeastFree : 0);

@@ -38,6 +38,9 @@ class Sizes {
   /// Shorter ones are constants: broadcasting tells 1 from others, and 0 needs no code.
   static constexpr int64_t kLeastFree = 2;
 
+  /// The typical length of all that share their code with this one.
+  static int64_t class_of(int64_t length);
+
   explicit Sizes(Mode mode) : mode_(mode) {}
 
   bool is_checked() const { return mode_ == Mode::kChecked; }

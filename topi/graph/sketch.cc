@@ -4,6 +4,7 @@
 #include <set>
 
 #include "graph/spelling.h"
+#include "kernels/recent.h"
 #include "tulle/te/values.h"
 
 namespace tulle::topi::graph {
@@ -12,6 +13,8 @@ namespace {
 // Of the variables in one length. Proofs about longer sums, as of many arrays joined, take too
 // long.
 constexpr size_t kMostTerms = 8;
+// No rule makes a constant of a longer length because of its value.
+constexpr int64_t kLongestTold = 128;
 
 /// Follows the lengths of the inputs through the nodes.
 class Sketcher {
@@ -55,6 +58,27 @@ class Sketcher {
           sizes_.fix(shape[axis]);
       }
     }
+  }
+
+  /// Whether each length is one of an input or a constant, and no rule has put a length into its
+  /// step. The steps then hold for any values of the variables.
+  bool only_passes_lengths_on() const {
+    const auto is_bare = [this](const Length& length) {
+      const Expr size = sizes_.resolved(length.size);
+      const std::vector<Expr> variables = sizes_.variables_in(size);
+      return variables.empty() || variables[0].same_as(size);
+    };
+    const auto is_its_node = [this](const Sketch::Step& step) {
+      std::string own;
+      std::string given;
+      spell(own, step.attributes);
+      spell(given, graph_.node(step.position).attributes);
+      return step.lengths.empty() && own == given;
+    };
+    return std::all_of(steps_.begin(), steps_.end(), is_its_node) &&
+           std::all_of(shapes_.begin(), shapes_.end(), [&](const auto& value) {
+             return std::all_of(value.second.begin(), value.second.end(), is_bare);
+           });
   }
 
   /// With `renames`, variables are numbered in the order in which they appear.
@@ -146,6 +170,42 @@ void spell_sizes(std::string& bytes, const Shape& sizes) {
   for (const Expr& size : sizes) spell(bytes, std::string_view(concat(size)));
 }
 
+/// Spells a graph, with only the class of each long length.
+std::string outline_of(const Graph& graph, const std::vector<Order>& orders) {
+  std::string bytes;
+  spell(bytes, graph.input_count());
+  for (Type type : graph.contents().draft.inputs()) {
+    const auto blur = [](int64_t& n) { n = n > kLongestTold ? -Sizes::class_of(n) : n; };
+    std::for_each(type.shape.begin(), type.shape.end(), blur);
+    blur(type.entries);
+    spell(bytes, type);
+  }
+  spell(bytes, orders);
+  spell(bytes, graph.outputs());
+  for (const Draft::Entry& entry : graph.contents().draft.nodes()) {
+    spell(bytes, std::string_view(entry.node.name));
+    spell(bytes, entry.node.operands);
+    spell(bytes, entry.node.attributes);
+  }
+  return bytes;
+}
+
+/// The sketch for another graph of its outline, if that has the same constants and equal lengths.
+std::optional<Sketch> with_lengths_of(const Graph& graph, Sketch sketch) {
+  std::unordered_map<const void*, int64_t> values;
+  for (int input = 0; input < graph.input_count(); ++input) {
+    const runtime::Shape lengths = lengths_of(graph.type({Ref::kInput, input}));
+    for (size_t d = 0; d < lengths.size(); ++d) {
+      const Expr& size = sketch.inputs[input].sizes[d];
+      const int64_t earlier = values.try_emplace(size.get(), lengths[d]).first->second;
+      if (constant_value(size).value_or(earlier) != lengths[d]) return {};
+    }
+  }
+  for (size_t i = 0; i < sketch.variables.size(); ++i)
+    sketch.values[i] = values.at(sketch.variables[i].get());
+  return sketch;
+}
+
 }  // namespace
 
 bool Sketch::takes_indices() const {
@@ -178,10 +238,23 @@ std::string Sketch::key() const {
 }
 
 Sketch sketch_for_calls(const Graph& graph, const std::vector<Order>& orders) {
-  Sketcher sketcher(graph, Sizes::Mode::kChecked, orders);
-  sketcher.follow();
-  sketcher.fix_short_lengths();
-  return sketcher.finish(true);
+  const auto derive = [&] {
+    Sketcher sketcher(graph, Sizes::Mode::kChecked, orders);
+    sketcher.follow();
+    sketcher.fix_short_lengths();
+    const bool is_general = sketcher.only_passes_lengths_on();
+    return std::pair(sketcher.finish(true), is_general);
+  };
+  // Each mini-batch has lengths of its own, and following the nodes would cost as much as they do.
+  thread_local Recent<std::shared_ptr<const Sketch>> general(256);
+  std::optional<Sketch> own;
+  const auto earlier = general.get(outline_of(graph, orders), [&] {
+    auto [sketch, is_general] = derive();
+    own = std::move(sketch);
+    return is_general ? std::make_shared<const Sketch>(*own) : nullptr;
+  });
+  if (!own && earlier != nullptr) own = with_lengths_of(graph, *earlier);
+  return own ? std::move(*own) : derive().first;
 }
 
 Sketch sketch_for_module(const Graph& graph, const std::vector<NamedAxis>& free,
