@@ -100,8 +100,8 @@ Tensor column_totals(const SparseOperand& pattern, const Tensor& features,
   const Tensor totals = compute(with_first(features.shape(), lines.length(0)), total, "totals");
   const auto finished = [&](At at) {
     const Tensor starts = lines.offsets();
-    return cast(type, reducer ? select(starts(at[0]) < starts(at[0] + 1), totals(at), 0)
-                              : totals(at));
+    return cast(type,
+                reducer ? select(starts(at[0]) < starts(at[0] + 1), totals(at), 0) : totals(at));
   };
   return compute(totals.shape(), finished, with_nest(kUser, nest_of_neighbours(lines, totals)));
 }

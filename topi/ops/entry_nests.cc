@@ -15,6 +15,8 @@ constexpr int64_t kRowCost = 4;
 constexpr int64_t kEntriesPerTask = 512;
 // Up to twice so many entries of a row stay with one thread.
 constexpr int64_t kSegmentLength = 1 << 15;
+constexpr int64_t kEntriesAhead = 6;
+constexpr double kLongestFetchedRow = 512;
 constexpr int64_t kBlockThreads = 128;
 constexpr int64_t kMostSumsOfThread = 4;
 
@@ -38,6 +40,26 @@ int64_t covering(const Axis& axis, int64_t most) {
 void reduce_in_lanes(Stage stage, int64_t lanes) {
   const Axis lane = stage.split(stage.op().reduce_axes()[0], lanes, Tail::kMask).second;
   stage.partial_reduce(lane).vectorize(lane);
+}
+
+/// Fetches the short rows of large tensors that `reader` will gather in a later turn of `loop`,
+/// which runs along its axis `entry`.
+void prefetch_rows(Stage stage, const Axis& loop, const Operation& reader, int entry,
+                   const Target& target) {
+  std::vector<Tensor> fetched;
+  for (const Read& read : reads_of(reader)) {
+    const Tensor& x = read.tensor;
+    if (x.rank() < 2 || read.subscripts[0].mentions != std::vector{entry} ||
+        !read.subscripts[0].steps_with.empty() ||
+        std::count(fetched.begin(), fetched.end(), x) != 0) {
+      continue;
+    }
+    const std::vector<Axis> axes = make_axes(x.shape());
+    const double row = typical_points({axes.begin() + 1, axes.end()}) * x.dtype().bytes();
+    const double all = row * static_cast<double>(typical_length(axes[0]));
+    if (row <= kLongestFetchedRow && all > static_cast<double>(target.l2_bytes))
+      stage.prefetch(fetched.emplace_back(x), loop, kEntriesAhead);
+  }
 }
 
 /// A short chain of multiply-adds overlaps with the next entry's, so only long ones are cut up.
@@ -151,6 +173,7 @@ SharedNest nest_of_dots(const Tensor& dots) {
     const auto [task, entry] = result.split(axes[0], kEntriesPerTask, Tail::kGuard);
     result.parallel(task).vectorize(axes.size() == 1 ? entry : axes.back());
     dot_in_lanes(sums.compute_at(result, task), target);
+    prefetch_rows(sums, sums.op().axes()[0], dots.op(), 0, target);
   });
 }
 
@@ -177,6 +200,8 @@ SharedNest nest_of_neighbours(const SparseOperand& matrix, const Tensor& sums) {
       share_long_rows(schedule, sums, target);
     deal_rows(result, matrix, 1, work_of(result, matrix, target));
     tile_heads(result, schedule[sums], target);
+    prefetch_rows(schedule[sums], schedule[sums].op().reduce_axes().back(), sums.op(), sums.rank(),
+                  target);
   });
 }
 
@@ -188,6 +213,10 @@ SharedNest nest_of_kept_scores(const SparseOperand& matrix, const KeptScores& st
     tile_width(result, schedule[stages.sums], target);
     const Stage scores = schedule[stages.scores].compute_at(result, head);
     dot_in_lanes(schedule[stages.dots].compute_at(scores, scores.op().axes().back()), target);
+    prefetch_rows(scores, scores.op().axes().back(), stages.dots.op(), stages.dots.rank() - 1,
+                  target);
+    const Operation sums = stages.sums.op();
+    prefetch_rows(schedule[sums], sums.reduce_axes()[0], sums, stages.sums.rank(), target);
     reduce_in_lanes(schedule[stages.greatest].compute_at(result, head), lanes);
     Stage weights = schedule[stages.weights].compute_at(result, head);
     weights.vectorize(weights.op().axes().back());

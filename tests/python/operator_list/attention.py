@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from operator_list import Entry, scaled
+from operator_list import Entry, scaled, using
 from tulle import ops
 from tulle._jit.trace import apply, traceable
 from tulle.ops._attention import entry_dots
@@ -32,7 +32,38 @@ def _steps_of_the_gradient(a, q, k):
     return ops.sddmm(a, q, k), apply("weighted_neighbours", a, entry_dots(a, q, k), q, axis=0)
 
 
+def _messages(name, use, reference, *shapes):
+    """The number of edges varies, so each call goes from nodes to nodes."""
+    return using("Messages", name, use, reference, [(6, 7), *shapes], (0,), False)
+
+
+def _softmax_of_sources(function, a, x):
+    features = ops.at_sources(a, x)
+    return ops.aggregate(a, function(a, features[:, 0])[:, None] * features)
+
+
 ENTRIES = [
+    _messages(
+        "at_sources",
+        lambda function, a, x: ops.aggregate(a, function(a, x)),
+        lambda a, x: (a != 0) @ x,
+        (7, 4),
+    ),
+    _messages(
+        "at_targets",
+        lambda function, a, x: ops.aggregate(a, function(a, x)),
+        lambda a, x: (a != 0).sum(1, keepdims=True) * x,
+        (6, 4),
+    ),
+    _messages(
+        "edge_softmax", _softmax_of_sources, lambda a, x: softmax(a, x[None, :, 0]) @ x, (7, 4)
+    ),
+    _messages(
+        "aggregate",
+        lambda function, a, x: function(a, ops.at_sources(a, x), "mean"),
+        lambda a, x: (a != 0) @ x / np.maximum((a != 0).sum(1, keepdims=True), 1),
+        (7, 4),
+    ),
     _entry(
         "Products",
         "sddmm",

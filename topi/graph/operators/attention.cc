@@ -5,6 +5,7 @@
 
 #include "graph/operators/parts.h"
 #include "shapes.h"
+#include "tulle/sparse/pattern.h"
 #include "tulle/topi/elementwise.h"
 
 namespace tulle::topi::graph {
@@ -111,8 +112,39 @@ std::vector<Value> expand_typed(const Application& application) {
 /// In the type that the operator worked in.
 Value wide(S s, const Value& x) { return astype(x, promoted(s.y().dtype(), kFloat32)); }
 
+Attributes along_rows() { return {{"axis", 1}, {"algorithm", "accurate"}}; }
+
+Value softmax_of_rows(const Value& matrix, const Value& scores) {
+  return apply("entry_softmax", {matrix, scores}, along_rows());
+}
+
 Value neighbours(const Value& matrix, const Value& weights, const Value& x, int axis) {
   return apply("weighted_neighbours", {matrix, weights, x}, {{"axis", axis}});
+}
+
+/// Whether one row of a matrix on the host would keep a thread busy long after the others.
+bool has_giant_row(const Value& matrix) {
+  constexpr int64_t kGiant = 1 << 16;
+  const Pattern pattern = matrix.pattern().value_or(Pattern());
+  const auto* known = std::get_if<SparseMatrix>(&matrix.builder().operand(pattern.input));
+  if (known == nullptr || known->entries() < kGiant || !known->device().is_cpu()) return false;
+  const SparseMatrix seen = pattern.transposed ? known->transposed() : *known;
+  return sparse::row_statistics(seen.pattern()).longest >= std::max(kGiant, seen.entries() / 4);
+}
+
+/// One kernel takes whole rows. The steps of its gradient can share a row among threads.
+std::vector<Value> expand_attention(const Application& application) {
+  const Value whole = expand_typed<3>(application)[0];
+  const Value matrix = application[0];
+  if (!has_giant_row(matrix)) return {whole};
+  const auto operand = [&](size_t position) {
+    return astype(application[position], promoted(whole.dtype(), kFloat32));
+  };
+  const Value dots = apply("entry_dots", {matrix, operand(1), operand(2)});
+  const Value own = astype(values(matrix), dots.dtype());
+  const Value scores = (dots.rank() == 2 ? expand_dims(own, {1}) : own) * dots * operand(4);
+  return {
+      astype(neighbours(matrix, softmax_of_rows(matrix, scores), operand(3), 1), whole.dtype())};
 }
 
 /// The gradient of q or of k, which follow the matrix, given that of their dot products.
@@ -141,11 +173,11 @@ Value of_attention(S s) {
   const Value own = wide(s, values(matrix));
   const Value stored = dots.rank() == 2 ? expand_dims(own, {1}) : own;
   const Value scale = wide(s, s.operands[4]);
-  const Attributes along_rows{{"axis", 1}, {"algorithm", "accurate"}};
-  const Value weights = apply("entry_softmax", {matrix, stored * dots * scale}, along_rows);
+  const Value weights = softmax_of_rows(matrix, stored * dots * scale);
   if (s.position == 3) return neighbours(matrix, weights, wide(s, s.dy()), 0);
   const Value incoming = apply("entry_dots", {matrix, wide(s, s.dy()), wide(s, s.operands[3])});
-  const Value of_scores = apply("entry_softmax_backward", {matrix, weights, incoming}, along_rows);
+  const Value of_scores =
+      apply("entry_softmax_backward", {matrix, weights, incoming}, along_rows());
   if (s.position == 4) return of_scores * stored * dots;
   if (s.position != 0) return of_factor(s, of_scores * stored * scale);
   const Value terms = of_scores * dots * scale;
@@ -183,7 +215,7 @@ void add_attention(Table& table) {
                  relate_attention,
                  define_attention,
                  {of_attention},
-                 expand_typed<3>}});
+                 expand_attention}});
 }
 
 }  // namespace tulle::topi::graph

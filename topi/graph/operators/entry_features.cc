@@ -44,14 +44,15 @@ Value of_totals(S s) {
 }  // namespace
 
 void add_entry_features(Table& table) {
-  table.insert(table.end(),
-               {{"at_columns",
-                 "sd",
-                 "",
-                 relate_at_columns,
-                 [](C call) { return at_columns(call.matrix(), call.x(1)); },
-                 {nullptr, [](S s) { return summed(s, s.dy()); }}},
-                {"column_totals", "sd", "reduce", relate_totals, define_totals, {nullptr, of_totals}}});
+  table.insert(
+      table.end(),
+      {{"at_columns",
+        "sd",
+        "",
+        relate_at_columns,
+        [](C call) { return at_columns(call.matrix(), call.x(1)); },
+        {nullptr, [](S s) { return summed(s, s.dy()); }}},
+       {"column_totals", "sd", "reduce", relate_totals, define_totals, {nullptr, of_totals}}});
 }
 
 }  // namespace tulle::topi::graph
