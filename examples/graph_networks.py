@@ -1,15 +1,15 @@
-"""Trains a graph convolutional network and a graph-attention network on a graph file.
+"""Trains a model of PyTorch Geometric on a graph file, without Tulle and with it.
 
-    pip install torch
-    python examples/graph_networks.py cora.mtx.gz
+    pip install torch torch_geometric
+    python examples/graph_networks.py cora.mtx.gz --model GAT
 
 The file is any that tulle.read takes. It has neither features nor labels, so the task is made from
 the graph with a seed: classes are regions of the graph, and a node's features are those of its
-class under heavy noise. A model does well only if it listens to the neighbours, as the one that
-ignores the graph shows. The accuracies say nothing about the data set's real task.
+class under heavy noise. The accuracies say nothing about the data set's real task.
 """
 
 import argparse
+import copy
 import sys
 import time
 
@@ -17,22 +17,27 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-import tulle
+import tulle.torch
 from tulle import SparseMatrix, ops
 
-CLASSES, FEATURES, HIDDEN, HEADS = 4, 32, 64, 4
+# PyTorch Geometric 2.8 calls this when it is imported, but PyTorch 2.16 lacks it.
+vars(torch.jit).setdefault("script", lambda x: x)
+
+from torch_geometric.nn import GAT, GCN, GIN, GraphSAGE
+
+MODELS = {"GCN": GCN, "SAGE": GraphSAGE, "GIN": GIN, "GAT": GAT}
+CLASSES, FEATURES, HIDDEN = 4, 32, 64
 
 
-def read_graph(path: str) -> SparseMatrix:
-    """Ones for each edge in both directions, and for a loop at each node."""
+def read_edges(path: str) -> tuple[Tensor, int]:
+    """Each edge in both directions, and the number of nodes."""
     listed = tulle.read(path)
     nodes = max(listed.shape)
     if nodes < 2:
         sys.exit(f"{path}: the graph needs at least 2 nodes, but has {nodes}")
     rows = np.repeat(np.arange(listed.shape[0]), np.diff(listed.indptr))
-    edges, loops = np.stack([listed.indices, rows]), np.tile(np.arange(nodes), (2, 1))
-    graph = tulle.from_edges(np.hstack([edges, edges[::-1], loops]), nodes)
-    return graph.with_values(np.ones(graph.nnz, "float32"))
+    edges = np.stack([listed.indices, rows])
+    return torch.from_numpy(np.unique(np.hstack([edges, edges[::-1]]), axis=1)), nodes
 
 
 def make_task(graph: SparseMatrix) -> tuple[Tensor, Tensor]:
@@ -44,52 +49,28 @@ def make_task(graph: SparseMatrix) -> tuple[Tensor, Tensor]:
     return torch.randn(CLASSES, FEATURES)[labels] + 5 * torch.randn(len(labels), FEATURES), labels
 
 
-class Convolution(nn.Module):
-    """Kipf and Welling's layer: a sum over the neighbours, scaled by both ends' degrees."""
-
-    def __init__(self, graph: SparseMatrix, inputs: int, outputs: int) -> None:
-        super().__init__()
-        scale = ops.rsqrt(graph.sum(1))
-        self.graph = ops.scale_columns(ops.scale_rows(graph, scale), scale)
-        self.linear = nn.Linear(inputs, outputs, bias=False)
-        self.bias = nn.Parameter(torch.zeros(outputs))
-
-    def forward(self, x: Tensor) -> Tensor:
-        y: Tensor = self.graph @ self.linear(x) + self.bias
-        return y
-
-
-class Attention(nn.Module):
-    """Each head takes a mean of the neighbours, weighted by a softmax of scaled dot products."""
-
-    def __init__(self, graph: SparseMatrix, inputs: int, outputs: int, heads: int) -> None:
-        super().__init__()
-        self.graph, self.heads = graph, heads
-        self.projections = nn.ModuleList(nn.Linear(inputs, outputs) for _ in "qkv")
-
-    def forward(self, x: Tensor) -> Tensor:
-        q, k, v = (project(x).unflatten(1, (self.heads, -1)) for project in self.projections)
-        y: Tensor = ops.attention(self.graph, q, k, v)
-        return y.flatten(1)
-
-
 def train(
-    name: str, model: nn.Module, x: Tensor, labels: Tensor, known: Tensor, epochs: int
+    name: str,
+    model: nn.Module,
+    inputs: tuple[Tensor, Tensor],
+    labels: Tensor,
+    known: Tensor,
+    epochs: int,
 ) -> None:
     optimiser = torch.optim.Adam(model.parameters(), lr=0.01, weight_decay=5e-3)
     losses, seconds = [], []
     for _ in range(epochs):
         started = time.perf_counter()
         optimiser.zero_grad()
-        loss = nn.functional.cross_entropy(model(x)[known], labels[known])
+        loss = nn.functional.cross_entropy(model(*inputs)[known], labels[known])
         torch.autograd.backward(loss)
         optimiser.step()
         losses.append(loss.item())
         seconds.append(time.perf_counter() - started)
     with torch.no_grad():
-        accuracy = (model(x).argmax(1) == labels)[~known].float().mean()
+        accuracy = (model(*inputs).argmax(1) == labels)[~known].float().mean()
     print(
-        f"{name:>9}: loss {losses[0]:.3f} -> {losses[-1]:.3f}, {accuracy:.0%} right on the other "
+        f"{name:>13}: loss {losses[0]:.3f} -> {losses[-1]:.3f}, {accuracy:.0%} right on the other "
         f"half, {1e3 * np.median(seconds):.1f} ms per epoch"
     )
 
@@ -99,6 +80,7 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("graph", help="a matrix file or an edge list")
+    parser.add_argument("--model", choices=MODELS, default="GCN")
     parser.add_argument("--epochs", type=int, default=50)
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
@@ -106,23 +88,17 @@ def main() -> None:
         parser.error("--epochs must be at least 1")
     torch.manual_seed(arguments.seed)
     try:
-        graph = read_graph(arguments.graph)
+        edge_index, nodes = read_edges(arguments.graph)
     except tulle.Error as cause:
         sys.exit(str(cause))
-    x, labels = make_task(graph)
+    x, labels = make_task(tulle.from_edges(edge_index, nodes))
     known = torch.randperm(len(labels)) < len(labels) // 2
-    print(f"{len(labels)} nodes and {graph.nnz} edges, with made-up features and labels.")
+    print(f"{len(labels)} nodes and {edge_index.shape[1]} edges, with made-up features and labels.")
     print("Training on half of the nodes.")
-    layers = {
-        "No graph": (nn.Linear(FEATURES, HIDDEN), nn.Linear(HIDDEN, CLASSES)),
-        "GCN": (Convolution(graph, FEATURES, HIDDEN), Convolution(graph, HIDDEN, CLASSES)),
-        "Attention": (
-            Attention(graph, FEATURES, HIDDEN, HEADS),
-            Attention(graph, HIDDEN, CLASSES, 1),
-        ),
-    }
-    for name, (first, second) in layers.items():
-        train(name, nn.Sequential(first, nn.ELU(), second), x, labels, known, arguments.epochs)
+    model = MODELS[arguments.model](FEATURES, HIDDEN, num_layers=2, out_channels=CLASSES)
+    fast = tulle.torch.accelerate(copy.deepcopy(model))  # The one line.
+    for name, each in {"Without Tulle": model, "With Tulle": fast}.items():
+        train(name, each, (x, edge_index), labels, known, arguments.epochs)
 
 
 if __name__ == "__main__":

@@ -4,12 +4,15 @@ import copy
 import gc
 import importlib.util
 import pickle
+import re
 import weakref
+from pathlib import Path
 
+import numpy as np
 import pytest
 
 import tulle
-from support import raises
+from support import raises, run_python
 
 if importlib.util.find_spec("torch_geometric") is None:
     pytest.skip("needs torch_geometric", allow_module_level=True)
@@ -20,12 +23,14 @@ import torch
 vars(torch.jit).setdefault("script", lambda x: x)
 
 from torch_geometric import EdgeIndex, nn
+from torch_geometric.explain.algorithm.utils import set_masks
 
 import tulle.torch
 from tulle.torch import _graph
 
 pytestmark = [pytest.mark.llvm, pytest.mark.filterwarnings("error:.*without Tulle")]
 
+EXAMPLE = Path(__file__).parents[2] / "examples" / "graph_networks.py"
 NODES, TARGETS, EDGES, WIDTH = 30, 18, 90, 12
 
 
@@ -192,6 +197,30 @@ def test_other_calls_run_as_before_and_say_so():
         each.register_message_forward_hook(lambda _, __, message: 2 * message)
     with pytest.warns(UserWarning, match="hooks on its messages"):
         torch.testing.assert_close(fast(x, index), layer(x, index))
+
+
+def test_a_copy_can_still_be_explained():
+    layer, x, index, mask = SUMS["gcn_plain"](), features(NODES, WIDTH), edges(), features(EDGES)
+    fast = copy.deepcopy(accelerated(layer))
+    for each in (layer, fast):
+        set_masks(each, mask, index)
+    with pytest.warns(UserWarning, match="being explained"):
+        torch.testing.assert_close(fast(x, index), layer(x, index))
+
+
+def test_a_lazy_layer_draws_the_same_weights():
+    assert_alike(nn.SAGEConv(-1, 8), features(NODES, WIDTH), edges())
+
+
+def test_the_example_trains_alike_with_and_without(rng, tmp_path):
+    sources = rng.integers(0, 300, 900)
+    ring = np.stack([sources, (sources + rng.integers(1, 6, 900)) % 300], 1)
+    np.savetxt(tmp_path / "ring.txt", ring, "%d")
+    printed = run_python(EXAMPLE, tmp_path / "ring.txt", "--epochs", 20)
+    rows = re.findall(r"loss (\S+) -> (\S+), .* (\S+) ms per epoch", printed)
+    plain, fast = np.array(rows, float)[:, :2]
+    assert plain[1] < plain[0] / 2
+    np.testing.assert_allclose(fast, plain, atol=0.01)
 
 
 def test_a_tracer_sees_the_graph_as_an_input():

@@ -1,18 +1,12 @@
 """Gradients of `reduce` and of edge values, and the example that trains graph networks."""
 
-import re
-from pathlib import Path
-
 import numpy as np
 import pytest
 
 import tulle
-from support import run_python
 from tulle import ops
 
 torch = pytest.importorskip("torch")
-
-EXAMPLE = Path(__file__).parents[2] / "examples" / "graph_networks.py"
 
 
 def leaf(array):
@@ -57,17 +51,3 @@ def test_the_first_of_ties_or_of_nans_gets_the_gradient():
     x = leaf([[1.0, 0, -np.inf], [2, np.nan, -np.inf], [2, np.nan, -np.inf]])
     ops.matmul(tulle.sparse(np.ones((1, 3), "float32")), x, reduce="max").sum().backward()
     assert x.grad.tolist() == [[0, 0, 1], [1, 1, 0], [0, 0, 0]]
-
-
-@pytest.mark.llvm
-def test_the_example_learns(rng, tmp_path):
-    sources = rng.integers(0, 300, 900)
-    edges = np.stack([sources, (sources + rng.integers(1, 6, 900)) % 300], 1)
-    np.savetxt(tmp_path / "ring.txt", edges, "%d")
-    printed = run_python(EXAMPLE, tmp_path / "ring.txt", "--epochs", 20)
-    rows = re.findall(r"(\w[\w ]*): loss (\S+) -> (\S+), (\d+)%", printed)
-    results = {name: list(map(float, figures)) for name, *figures in rows}
-    for name in ("GCN", "Attention"):
-        first, last, accuracy = results[name]
-        assert last < first / 2
-        assert accuracy > results["No graph"][2]

@@ -19,7 +19,7 @@ from tulle._cli.bench.timing import Pace, WrongResultError
 
 ONCE = Pace(1, 0)
 RIGHT = np.float32([1, 2])
-WITHOUT_PYTORCH = """products preparation blocks widths tutorial overheads deployment accuracy reuse
+WITHOUT_PYTORCH = """products preparation blocks widths integers tutorial overheads deployment accuracy reuse
 spgemm algebra extended mpi reading gpu_race gpu_sweep"""
 TESTED_APART = {"sweep", "streams", "products", "gpu_race", "gpu_sweep"}
 # Parts of the report that show that the suite's strongest peer took part.
@@ -29,6 +29,7 @@ EXPECTED = {
     "fusion": ["Over torch.compile"],
     "gathers": ["Over embedding_bag", "bfloat16", "TF-IDF"],
     "gcn": ["Over embedding_bag", "with trained values"],
+    "geometric": ["Over edge_index", "Over CSR"],
     "graphs": ["Over embedding_bag", "attention"],
     "mlp": ["Over embedding_bag", "Time over x @ W.T"],
     "models": ["Over ONNX Runtime", "Over dense PyTorch", "| int8"],
@@ -120,6 +121,8 @@ def test_each_suite_runs_at_a_tiny_size(suite, tmp_path):
         pytest.skip("needs mpi4py and mpiexec")
     for package in ("onnxruntime", "onnxscript", "transformers") * (suite == "models"):
         pytest.importorskip(package)
+    if suite in ("geometric", "batches") and not importlib.util.find_spec("torch_geometric"):
+        pytest.skip("needs torch_geometric")
     text, figures = tiny_run(tmp_path, suite)
     assert figures["races"] or figures["figures"]
     assert not [race["left_out"] for race in figures["races"] if race["left_out"]]

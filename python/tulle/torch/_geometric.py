@@ -63,6 +63,8 @@ def _takes_call(layer: Any, x: Any, edge_index: Any, wants_weights: Any = None) 
     """A tracer must see the graph as data, and so gets PyTorch Geometric's own code."""
     if is_compiling() or is_recording() or torch._C._are_functorch_transforms_active():
         return False
+    if getattr(edge_index, "is_meta", False):
+        return False
     reason = obstacle(layer)
     if not (isinstance(edge_index, Tensor) and edge_index.layout == torch.strided):
         reason = "its graph is a sparse matrix, and no edge_index"
@@ -131,7 +133,18 @@ def _gathering(layer: Any, x: Tensor, graph: Graph, recurs: bool) -> Callable[[A
     return extreme
 
 
-class GCNConv(original.GCNConv):  # type: ignore[misc]
+class _Accelerated:
+    def _set_jittable_templates(self, *arguments: Any, **named: Any) -> None:
+        """A copy calls this to generate its class's `propagate`, which must be the original's."""
+        own: Any = type(self)
+        self.__class__ = own.__bases__[1]
+        try:
+            self._set_jittable_templates(*arguments, **named)
+        finally:
+            self.__class__ = own
+
+
+class GCNConv(_Accelerated, original.GCNConv):  # type: ignore[misc]
     def _edges(self, x: Tensor, edge_index: Tensor, weights: Any) -> tuple[Any, Any, Scaling, bool]:
         """The graph, its weights, their scaling, and whether it gets loops."""
         if not self.normalize:
@@ -168,7 +181,7 @@ class GCNConv(original.GCNConv):  # type: ignore[misc]
         return _fused(layer, features, self.bias)  # type: ignore[no-any-return]
 
 
-class SAGEConv(original.SAGEConv):  # type: ignore[misc]
+class SAGEConv(_Accelerated, original.SAGEConv):  # type: ignore[misc]
     def _narrows_first(self, x: Tensor) -> bool:
         """A sum commutes with a plain linear layer, and costs less on its narrower side."""
         linear = self.lin_l
@@ -185,7 +198,7 @@ class SAGEConv(original.SAGEConv):  # type: ignore[misc]
         sources, targets = _pair(x)
         if self.project:
             sources = self.lin(sources).relu()
-        root = self.lin_r(targets) if self.root_weight and targets is not None else None
+        has_root = self.root_weight and targets is not None
         gathered = _gathering(self, sources, graph, recurs)
         # With far more sources than targets, as in a sampled block, the linear layer costs most.
         if graph.counts[0] <= 2 * graph.counts[1] and self._narrows_first(sources):
@@ -194,14 +207,15 @@ class SAGEConv(original.SAGEConv):  # type: ignore[misc]
                 terms = (ops.astype(y, own.dtype) for y in added if y is not None)
                 return sum(terms, gathered(own))
 
+            root = self.lin_r(targets) if has_root else None
             y = _fused(layer, functional.linear(sources, self.lin_l.weight), self.lin_l.bias, root)
         else:
             y = self.lin_l(_fused(gathered, sources))
-            y = y if root is None else y + root
+            y = y + self.lin_r(targets) if has_root else y
         return functional.normalize(y, dim=-1) if self.normalize else y  # type: ignore[no-any-return]
 
 
-class GINConv(original.GINConv):  # type: ignore[misc]
+class GINConv(_Accelerated, original.GINConv):  # type: ignore[misc]
     def forward(self, x: Any, edge_index: Any, size: Any = None) -> Tensor:
         if not _takes_call(self, x, edge_index):
             return super().forward(x, edge_index, size)  # type: ignore[no-any-return]
@@ -265,7 +279,7 @@ def _added(*terms: Any) -> Any:
     return functools.reduce(ops.add, (term for term in terms if term is not None))
 
 
-class GATConv(original.GATConv):  # type: ignore[misc]
+class GATConv(_Accelerated, original.GATConv):  # type: ignore[misc]
     def forward(
         self,
         x: Any,
@@ -298,7 +312,7 @@ class GATConv(original.GATConv):  # type: ignore[misc]
         return _with_residual_and_bias(self, y, targets)
 
 
-class GATv2Conv(original.GATv2Conv):  # type: ignore[misc]
+class GATv2Conv(_Accelerated, original.GATv2Conv):  # type: ignore[misc]
     def forward(
         self,
         x: Any,
@@ -325,7 +339,7 @@ class GATv2Conv(original.GATv2Conv):  # type: ignore[misc]
         return _with_residual_and_bias(self, y, targets)
 
 
-class TransformerConv(original.TransformerConv):  # type: ignore[misc]
+class TransformerConv(_Accelerated, original.TransformerConv):  # type: ignore[misc]
     def forward(
         self,
         x: Any,
@@ -361,6 +375,6 @@ class TransformerConv(original.TransformerConv):  # type: ignore[misc]
 
 # By the class that each stands in for.
 LAYERS = {
-    kind.__base__: kind
+    kind.__bases__[1]: kind
     for kind in (GCNConv, SAGEConv, GINConv, GATConv, GATv2Conv, TransformerConv)
 }
