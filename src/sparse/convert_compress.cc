@@ -140,22 +140,45 @@ bool rows_increase(const Pattern& pattern) {
   return falls == 0;
 }
 
-constexpr int kLongestRanked = 16;
+constexpr int kLongestRanked = 64;
 
-/// Sorts `sources`, which rise, along with the coordinates. Each goes to the place that the number
-/// of smaller ones gives, which takes no branch that the data would mispredict.
-template <typename Index>
+/// Sorts `sources` along with the coordinates, for a `length` up to kSlots. Each goes to the place
+/// that the number of smaller ones gives, which takes no branch that the data would mispredict.
+/// A coordinate times kSlots must fit an Index.
+template <int kSlots, typename Index>
 void rank_row(Index* indices, Index* sources, int length) {
-  std::array<Index, kLongestRanked> columns;
-  std::array<Index, kLongestRanked> origins;
-  std::copy_n(indices, length, columns.begin());
-  std::copy_n(sources, length, origins.begin());
+  std::array<Index, kSlots> keys{};
+  std::array<Index, kSlots> origins;
+  std::array<Index, kSlots> ranks{};
   for (int i = 0; i < length; ++i) {
-    int rank = 0;
-    for (int j = 0; j < length; ++j) rank += columns[j] < columns[i] + (j < i);
-    indices[rank] = columns[i];
-    sources[rank] = origins[i];
+    keys[i] = indices[i] * kSlots + i;
+    origins[i] = sources[i];
   }
+  for (int j = 0; j < length; ++j) {
+    const Index key = keys[j];
+    // Vectorized before it is unrolled.
+#pragma GCC unroll 1
+    for (int i = 0; i < kSlots; ++i) ranks[i] += key < keys[i];
+  }
+  for (int i = 0; i < length; ++i) {
+    indices[ranks[i]] = keys[i] / kSlots;
+    sources[ranks[i]] = origins[i];
+  }
+}
+
+/// How many entries of these sorted rows repeat the one before. As in rows_increase, one pass
+/// ignores the rows.
+template <typename Index>
+int64_t repeats_in(const Index* indptr, const Index* indices, int64_t first_row, int64_t last_row) {
+  const int64_t end = indptr[last_row];
+  Index count = 0;
+  for (int64_t i = int64_t{indptr[first_row]} + 1; i < end; ++i)
+    count += indices[i] == indices[i - 1];
+  for (int64_t row = first_row + 1; row < last_row; ++row) {
+    const Index start = indptr[row];
+    if (start > indptr[row - 1] && start < end) count -= indices[start] == indices[start - 1];
+  }
+  return count;
 }
 
 /// Sorts `sources` along with the coordinates. Returns how many entries repeat an earlier one.
@@ -163,6 +186,7 @@ template <typename Index>
 int64_t sort_rows(const Pattern& pattern, Index* sources) {
   const auto* indptr = pattern.indptr.data<const Index>();
   auto* indices = pattern.indices.data<Index>();
+  const bool can_rank = pattern.columns <= std::numeric_limits<Index>::max() / kLongestRanked;
   std::atomic<int64_t> repeats{0};
   const auto sort = [&](int64_t first_row, int64_t last_row) {
     LongRowSorter<Index> long_rows(indices, sources, pattern.columns);
@@ -170,19 +194,19 @@ int64_t sort_rows(const Pattern& pattern, Index* sources) {
       const Index begin = indptr[row];
       const Index end = indptr[row + 1];
       if (std::is_sorted(indices + begin, indices + end)) continue;
-      if (end - begin <= kLongestRanked) {
-        rank_row(indices + begin, sources + begin, static_cast<int>(end - begin));
-      } else {
+      const auto length = static_cast<int>(std::min<Index>(end - begin, kLongestRanked + 1));
+      if (!can_rank || length > kLongestRanked) {
         long_rows.add(begin, end);
+      } else if (length <= 16) {
+        rank_row<16>(indices + begin, sources + begin, length);
+      } else if (length <= 32) {
+        rank_row<32>(indices + begin, sources + begin, length);
+      } else {
+        rank_row<kLongestRanked>(indices + begin, sources + begin, length);
       }
     }
     long_rows.flush();
-    int64_t found = 0;
-    for (int64_t row = first_row; row < last_row; ++row) {
-      for (int64_t i = int64_t{indptr[row]} + 1; i < indptr[row + 1]; ++i)
-        found += indices[i] == indices[i - 1];
-    }
-    repeats += found;
+    repeats += repeats_in(indptr, indices, first_row, last_row);
   };
   try {
     parallel_for_allocating(pattern.rows, threads_for(pattern.entries()), sort);

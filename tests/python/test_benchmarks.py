@@ -19,8 +19,8 @@ from tulle._cli.bench.timing import Pace, WrongResultError
 
 ONCE = Pace(1, 0)
 RIGHT = np.float32([1, 2])
-WITHOUT_PYTORCH = """products preparation blocks widths integers tutorial overheads deployment accuracy reuse
-spgemm algebra extended mpi reading gpu_race gpu_sweep"""
+WITHOUT_PYTORCH = """products preparation blocks widths integers tutorial overheads deployment
+accuracy reuse spgemm algebra extended mpi reading gpu_race gpu_sweep"""
 TESTED_APART = {"sweep", "streams", "products", "gpu_race", "gpu_sweep"}
 # Parts of the report that show that the suite's strongest peer took part.
 EXPECTED = {

@@ -4,6 +4,7 @@ The blocks of one page share a namespace. A `text` block directly after an examp
 example prints.
 """
 
+import importlib.util
 import re
 from pathlib import Path
 
@@ -32,8 +33,9 @@ def test_examples_run_and_print_what_is_shown(page, capsys, monkeypatch, tmp_pat
     namespace = {"__name__": "__main__"}
     for example in EXAMPLE.finditer(text):
         code, shown = example.groups()
-        for package in re.findall(r"^import (?:tulle\.)?(onnx|torch)\b", code, re.M):
-            pytest.importorskip(package)
+        for package in re.findall(r"^(?:import|from) (?:tulle\.)?(onnx|torch\w*)", code, re.M):
+            if importlib.util.find_spec(package) is None:
+                pytest.skip(f"needs {package}")
         line = text.count("\n", 0, example.start(1))
         exec(compile("\n" * line + code, page, "exec"), namespace)  # Tracebacks show page lines.
         printed = capsys.readouterr().out

@@ -155,12 +155,13 @@ class GCNConv(_Accelerated, original.GCNConv):  # type: ignore[misc]
             how = (len(x), self.improved, loops, self.flow, x.dtype)
             self._cached_edge_index: Any = gcn_norm(edge_index, weights, *how)
         if self._cached_edge_index is not None:
-            return *self._cached_edge_index, "sum", False
+            edge_index, weights = self._cached_edge_index
+            return edge_index, weights, "sum", False
         return edge_index, weights, "symmetric", loops
 
     def forward(self, x: Tensor, edge_index: Any, edge_weight: Tensor | None = None) -> Tensor:
         if not isinstance(x, Tensor) or not _takes_call(self, x, edge_index):
-            return super().forward(x, edge_index, edge_weight)  # type: ignore[no-any-return]
+            return super().forward(x, edge_index, edge_weight)
         _check_edges(self, "edge_weight", edge_weight, edge_index)
         edge_index, weights, scaling, loops = self._edges(x, edge_index, edge_weight)
         graph, recurs = _graph(self, x, edge_index, loops=loops)
@@ -178,7 +179,7 @@ class GCNConv(_Accelerated, original.GCNConv):  # type: ignore[misc]
             y = ops.astype(summed(own), _name(dtype))
             return y if bias is None else y + bias
 
-        return _fused(layer, features, self.bias)  # type: ignore[no-any-return]
+        return _fused(layer, features, self.bias)
 
 
 class SAGEConv(_Accelerated, original.SAGEConv):  # type: ignore[misc]
@@ -193,7 +194,7 @@ class SAGEConv(_Accelerated, original.SAGEConv):  # type: ignore[misc]
 
     def forward(self, x: Any, edge_index: Any, size: Any = None) -> Tensor:
         if not _takes_call(self, x, edge_index):
-            return super().forward(x, edge_index, size)  # type: ignore[no-any-return]
+            return super().forward(x, edge_index, size)
         graph, recurs = _graph(self, x, edge_index, size)
         sources, targets = _pair(x)
         if self.project:
@@ -212,20 +213,20 @@ class SAGEConv(_Accelerated, original.SAGEConv):  # type: ignore[misc]
         else:
             y = self.lin_l(_fused(gathered, sources))
             y = y + self.lin_r(targets) if has_root else y
-        return functional.normalize(y, dim=-1) if self.normalize else y  # type: ignore[no-any-return]
+        return functional.normalize(y, dim=-1) if self.normalize else y
 
 
 class GINConv(_Accelerated, original.GINConv):  # type: ignore[misc]
     def forward(self, x: Any, edge_index: Any, size: Any = None) -> Tensor:
         if not _takes_call(self, x, edge_index):
-            return super().forward(x, edge_index, size)  # type: ignore[no-any-return]
+            return super().forward(x, edge_index, size)
         sources, targets = _pair(x)
         gathered = _gathering(self, sources, *_graph(self, x, edge_index, size))
 
         def layer(own: Any, root: Any, eps: Any) -> Any:
             return gathered(own) if root is None else gathered(own) + (1 + eps) * root
 
-        return self.nn(_fused(layer, sources, targets, self.eps))  # type: ignore[no-any-return]
+        return self.nn(_fused(layer, sources, targets, self.eps))
 
 
 class _Edge(NamedTuple):
