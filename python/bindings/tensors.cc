@@ -6,6 +6,7 @@
 #include "dlpack.h"
 #include "graph_values.h"
 #include "tulle/runtime/operands.h"
+#include "tulle/runtime/pages.h"
 
 namespace tulle::python {
 namespace {
@@ -141,7 +142,15 @@ py::object new_tensor(py::handle model, const runtime::Shape& shape, DataType dt
       PyObject_VectorcallMethod(method.ptr(), arguments.data(), count,
                                 wanted.is(model.attr(dtype_name)) ? nullptr : keywords.ptr());
   if (tensor == nullptr) throw py::error_already_set();
-  return py::reinterpret_steal<py::object>(tensor);
+  auto result = py::reinterpret_steal<py::object>(tensor);
+  int64_t bytes = dtype.bytes();
+  for (const int64_t length : shape) bytes *= length;
+  // NumPy asks for huge pages itself, and PyTorch does not.
+  if (bytes >= runtime::kLeastForHugePages) {
+    const std::optional<DLTensor> made = TensorReader().describe(result);
+    if (made && runtime::device_of(*made).is_cpu()) runtime::prefer_huge_pages(made->data, bytes);
+  }
+  return result;
 }
 
 }  // namespace tulle::python

@@ -7,6 +7,7 @@
 #include <cstdlib>
 
 #include "runtime/reuse/reclaim.h"
+#include "tulle/runtime/pages.h"
 
 namespace tulle::runtime {
 namespace {
@@ -22,8 +23,14 @@ int64_t host_memory_limit() noexcept {
   return static_cast<int64_t>(info.totalram + info.totalswap) * info.mem_unit;
 }
 
+void prefer_huge_pages(void* memory, int64_t bytes) noexcept {
+  if (bytes < kLeastForHugePages) return;
+  const auto skipped = static_cast<int64_t>(-reinterpret_cast<uintptr_t>(memory) % kPage);
+  madvise(static_cast<char*>(memory) + skipped, bytes - skipped, MADV_HUGEPAGE);
+}
+
 void* allocate_host(int64_t bytes) noexcept {
-  const bool large = bytes >= 2 * kHugePage;
+  const bool large = bytes >= kLeastForHugePages;
   if (bytes < 0 || (large && bytes > host_memory_limit())) return nullptr;
   void* memory = nullptr;
   // glibc reuses freed blocks up to this size, but maps one with a large alignment anew each time.
@@ -31,9 +38,7 @@ void* allocate_host(int64_t bytes) noexcept {
   while (posix_memalign(&memory, alignment, std::max(bytes, kHostAlignment)) != 0) {
     if (!reclaim(Device::cpu(), bytes)) return nullptr;
   }
-  // Sparse kernels gather rows from all over an array, which thrashes the TLB on small pages.
-  const auto skipped = static_cast<int64_t>(-reinterpret_cast<uintptr_t>(memory) % kPage);
-  if (large) madvise(static_cast<char*>(memory) + skipped, bytes - skipped, MADV_HUGEPAGE);
+  prefer_huge_pages(memory, bytes);
   return memory;
 }
 
