@@ -60,7 +60,7 @@ if(NOT TULLE_RUNTIME_ONLY)
     set_property(SOURCE topi/formats/panels/inspect.cc topi/formats/sliced/inspect.cc
       topi/formats/spans/inspect.cc
       topi/matrix/matmul.cc topi/graph/builder.cc topi/graph/draft.cc topi/graph/run.cc
-      topi/structure/spgemm/spgemm.cc APPEND PROPERTY COMPILE_OPTIONS -O2)
+      topi/structure/spgemm/spgemm.cc topi/structure/spgemm/selecting.cc APPEND PROPERTY COMPILE_OPTIONS -O2)
   endif()
 
   tulle_library(compiler LAYERS ir te lower codegen_llvm codegen_cuda driver

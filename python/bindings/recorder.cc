@@ -42,17 +42,6 @@ Recorder& as_recorder(py::handle self) { return *reinterpret_cast<Recorder*>(sel
 Recorded& as_recorded(py::handle self) { return *reinterpret_cast<Recorded*>(self.ptr()); }
 bool is_set(PyObject* member) { return member != nullptr && member != Py_None; }
 
-py::object wrapped(py::handle recorder, const Value& value) {
-  PyTypeObject* traced = graph_classes().traced;
-  auto result = py::reinterpret_steal<py::object>(traced->tp_alloc(traced, 0));
-  if (!result) throw py::error_already_set();
-  Recorded& fields = as_recorded(result);
-  fields.trace = recorder.inc_ref().ptr();
-  fields.ref = value.ref();
-  fields.has_spare_entries = value.has_spare_entries();
-  return result;
-}
-
 /// The arguments of a method.
 class Call {
  public:
@@ -326,6 +315,17 @@ const Registration registration(Layer::kTopi, [](py::module_& core) {
 });
 
 }  // namespace
+
+py::object wrapped(py::handle recorder, const Value& value) {
+  PyTypeObject* traced = graph_classes().traced;
+  auto result = py::reinterpret_steal<py::object>(traced->tp_alloc(traced, 0));
+  if (!result) throw py::error_already_set();
+  Recorded& fields = as_recorded(result);
+  fields.trace = recorder.inc_ref().ptr();
+  fields.ref = value.ref();
+  fields.has_spare_entries = value.has_spare_entries();
+  return result;
+}
 
 Recording& recording_of(py::handle recorder) {
   if (PyObject_TypeCheck(recorder.ptr(), recorder_class) == 0) throw TypeError("expected a trace");

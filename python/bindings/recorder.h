@@ -39,5 +39,7 @@ class Recording : public graph::Builder {
 /// Of an instance of `Recorder`, and of one of `Recorded`. They throw TypeError for any other.
 Recording& recording_of(py::handle recorder);
 graph::Value value_of(py::handle recorded);
+/// A `Traced` for a value of that recorder.
+py::object wrapped(py::handle recorder, const graph::Value& value);
 
 }  // namespace tulle::python

@@ -1,5 +1,6 @@
 // The inputs of a trace.
 #include "array_interop.h"
+#include "gil.h"
 #include "recorder.h"
 #include "tensors.h"
 
@@ -9,9 +10,13 @@ using graph::Type;
 using graph::Value;
 
 const py::list& Recording::operands() {
-  // Operators add the numbers that they need themselves.
-  for (auto input = static_cast<int>(operands_.size()); input < input_count(); ++input)
-    operands_.append(from_number(std::get<runtime::Value>(operand(input))));
+  // Operators add the numbers and the matrices that they need themselves.
+  for (auto input = static_cast<int>(operands_.size()); input < input_count(); ++input) {
+    const auto* matrix = std::get_if<topi::SparseMatrix>(&operand(input));
+    const py::handle matrices = reinterpret_cast<PyObject*>(graph_classes().matrix);
+    operands_.append(matrix != nullptr ? matrices.attr("_wrap")(*matrix)
+                                       : from_number(std::get<runtime::Value>(operand(input))));
+  }
   return operands_;
 }
 
@@ -60,6 +65,7 @@ std::optional<Value> Recording::lift_plain(py::handle operand, py::handle watch)
 
 std::optional<runtime::Value> Recording::known_number(int input) {
   if (const std::optional<runtime::Value> number = Builder::known_number(input)) return number;
+  const AcquiredGil gil;
   const py::object number = self_.attr("_known_number")(input);
   return number.is_none() ? std::nullopt : std::optional(to_literal(number).number);
 }

@@ -31,6 +31,7 @@ from tulle._files.matrix_file import read
 from tulle._files.write import write
 from tulle._jit.function import jit
 from tulle._matrix.matrix import SparseMatrix
+from tulle._matrix.tensor import SparseTensor
 from tulle._process import get_num_threads, set_num_threads, stats
 from tulle._reuse.block import reuse
 from tulle._reuse.lineage import Lineage, lineage
@@ -89,6 +90,7 @@ from tulle._te.scalars import (
     thread_count,
     var,
 )
+from tulle._te.semiring import Semiring
 from tulle._tuning import tuning
 from tulle.compat._names import cl, contrib, float32, int8, int32, make, testing
 from tulle.error import Error
@@ -113,7 +115,9 @@ __version__ = _core.version
 __all__ = [
     "Error",
     "Lineage",
+    "Semiring",
     "SparseMatrix",
+    "SparseTensor",
     "abs",
     "acos",
     "all",

@@ -41,6 +41,10 @@ def is_cupy(value: object) -> bool:
     return _is_instance(value, "cupy", "ndarray")
 
 
+def is_pydata_sparse(value: object) -> bool:
+    return _is_instance(value, "sparse", "SparseArray")
+
+
 def is_scipy_sparse(value: object) -> bool:
     is_sparse = getattr(sys.modules.get("scipy.sparse"), "issparse", None)
     return is_sparse is not None and bool(is_sparse(value))

@@ -20,7 +20,7 @@ const Index& index() {
     for (const auto add :
          {add_attention, add_elementwise, add_entry_features, add_images, add_indexing, add_lengths,
           add_level1, add_lines, add_matrices, add_products, add_recurrent, add_reductions,
-          add_scans, add_shapes, add_softmax}) {
+          add_scans, add_semirings, add_shapes, add_softmax}) {
       add(all.table);
     }
     for (const Operator& op : all.table) all.by_name.emplace(op.name, &op);

@@ -134,6 +134,7 @@ void add_products(Table& table);
 void add_recurrent(Table& table);
 void add_reductions(Table& table);
 void add_scans(Table& table);
+void add_semirings(Table& table);
 void add_shapes(Table& table);
 void add_softmax(Table& table);
 

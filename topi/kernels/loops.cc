@@ -18,6 +18,21 @@ void Frame::for_each(const Expr& count, const std::function<void(const Expr&)>& 
   builder.loop("at", 0, count, LoopKind::kParallel, body);
 }
 
+void Frame::for_each_in_tasks(const Expr& count, const Expr& tasks,
+                              const std::function<void()>& prepare,
+                              const std::function<void(const Expr&)>& body) const {
+  if (target.is_cuda()) return for_each(count, body);
+  // Tasks take turns at short runs, since long rows often lie together.
+  constexpr int kRun = 8;
+  for_each(tasks, [&](const Expr& task) {
+    prepare();
+    serial(0, ceil_div(count - task * kRun, tasks * kRun), [&](const Expr& turn) {
+      const Expr first = builder.let("first", (turn * tasks + task) * kRun);
+      serial(first, min(first + kRun, count), body);
+    });
+  });
+}
+
 void Frame::for_each_element(const Tensor& tensor,
                              const std::function<void(const std::vector<Expr>&)>& body) const {
   const Shape& shape = tensor.shape();

@@ -24,6 +24,9 @@ struct Frame {
               const std::function<void(const Expr&)>& body) const;
   /// One parallel loop from 0 to `count`.
   void for_each(const Expr& count, const std::function<void(const Expr&)>& body) const;
+  /// The same, where a CPU has so many `tasks`, each of which calls `prepare` for its workspace.
+  void for_each_in_tasks(const Expr& count, const Expr& tasks, const std::function<void()>& prepare,
+                         const std::function<void(const Expr&)>& body) const;
   /// Calls `body` with the subscripts of each element, in parallel.
   void for_each_element(const Tensor& tensor,
                         const std::function<void(const std::vector<Expr>&)>& body) const;

@@ -107,7 +107,8 @@ SparseMatrix SparseMatrix::from_dense(const NDArray& dense, const MatrixOptions&
   return {contents_of(compressed, dense, dense.device(), options), false};
 }
 
-SparseMatrix SparseMatrix::with_entries(const sparse::Pattern& pattern, const NDArray& data) const {
+SparseMatrix SparseMatrix::with_entries(const sparse::Pattern& pattern, const NDArray& data,
+                                        bool is_pattern) const {
   checked_dtype(data.dtype());
   if (pattern.indptr.size() != pattern.rows + 1 || data.size() != pattern.entries() ||
       pattern.indptr.dtype() != pattern.indices.dtype()) {
@@ -119,10 +120,10 @@ SparseMatrix SparseMatrix::with_entries(const sparse::Pattern& pattern, const ND
   }
   const sparse::Pattern& own = contents_->structure(false).pattern();
   if (pattern.indptr.data() == own.indptr.data() && pattern.indices.data() == own.indices.data() &&
-      pattern.rows == own.rows && pattern.columns == own.columns) {
+      pattern.rows == own.rows && pattern.columns == own.columns && !is_pattern) {
     return {contents_->with_data(data, false), false};
   }
-  return {std::make_shared<Contents>(structures_of(pattern), data, false, false,
+  return {std::make_shared<Contents>(structures_of(pattern), data, false, is_pattern,
                                      contents_->placement()),
           false};
 }

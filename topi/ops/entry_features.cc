@@ -83,11 +83,10 @@ Tensor at_columns(const SparseOperand& pattern, const Tensor& x) {
 }
 
 Tensor column_totals(const SparseOperand& pattern, const Tensor& features,
-                     const std::optional<Reducer>& reducer) {
+                     const std::optional<Reducer>& reducer, bool gives_identity) {
   constexpr const char* kUser = "column_totals";
   expect_rows(kUser, features, pattern.entries(), "entry");
   const DataType type = features.dtype();
-  if (!type.is_float()) throw TypeError(kUser, ": needs a floating type, but got ", type);
   const SparseOperand lines = pattern.transposed();
   Formulas formulas(pattern.coordinates(1), features);
   const auto total = [&](At at) {
@@ -100,8 +99,9 @@ Tensor column_totals(const SparseOperand& pattern, const Tensor& features,
   const Tensor totals = compute(with_first(features.shape(), lines.length(0)), total, "totals");
   const auto finished = [&](At at) {
     const Tensor starts = lines.offsets();
-    return cast(type,
-                reducer ? select(starts(at[0]) < starts(at[0] + 1), totals(at), 0) : totals(at));
+    return cast(type, reducer && !gives_identity
+                          ? select(starts(at[0]) < starts(at[0] + 1), totals(at), 0)
+                          : totals(at));
   };
   return compute(totals.shape(), finished, with_nest(kUser, nest_of_neighbours(lines, totals)));
 }

@@ -85,7 +85,8 @@ class SparseMatrix {
   /// each entry, without checking their contents. Each may be on the host or on device(), and
   /// nobody may write to it afterwards. The result has this matrix's target and device, and
   /// prepares if this does. If the pattern is this matrix's own, the two share their inspections.
-  SparseMatrix with_entries(const sparse::Pattern& pattern, const runtime::NDArray& data) const;
+  SparseMatrix with_entries(const sparse::Pattern& pattern, const runtime::NDArray& data,
+                            bool is_pattern = false) const;
 
   int64_t rows() const;
   int64_t columns() const;

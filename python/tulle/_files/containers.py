@@ -48,6 +48,10 @@ _EDGE_LIST_SUFFIXES = (".csv", ".tsv", ".txt", ".edges", ".edgelist")
 _MAX_MEMBERS = 100_000
 
 
+def encoding_of(head: bytes) -> str:
+    return "utf-16" if head.startswith(_UTF16_MARKS) else "utf-8-sig"
+
+
 def _parse(name: str, read: Callable[[int], bytes] | None, request: Request) -> Stored:
     """Without `read`, the extension opens the file itself."""
     dtype = request.dtype or ""

@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from tulle import _arrays, _core, _expect, error
-from tulle._files.matrix_file import read_arrays
-from tulle._matrix import sources
+from tulle._files.matrix_file import is_tensor_file, read_arrays, read_coordinates
+from tulle._matrix import sources, tensor
 from tulle._matrix.matrix import SparseMatrix
 from tulle._matrix.sources import Shape, Source
 from tulle.target import Target
+
+_PATHS = (str, bytes, os.PathLike)
 
 
 def _from_file(
@@ -50,34 +53,76 @@ def _from_matrix(
     return matrix._alike(copy, matrix._edges)
 
 
+def matrix_of(
+    source: Any,
+    shape: Any = None,
+    dtype: str | None = None,
+    target: object = None,
+    prepare: bool = True,
+) -> SparseMatrix:
+    """As `sparse`, where nothing but a matrix will do."""
+    shape = None if shape is None else sources.checked_shape(shape, "sparse: shape")
+    if isinstance(source, _PATHS):
+        return _from_file(source, shape, dtype, target, prepare)
+    if isinstance(source, SparseMatrix):
+        return _from_matrix(source, dtype, target, prepare)
+    found = sources.read_source(source, shape)
+    return SparseMatrix._from_source(found, dtype=dtype, target=target, prepare=prepare)
+
+
+def _layout(order: Any, levels: Any) -> tensor.Layout:
+    axes = () if order is None else _expect.each(order, "sparse: order")
+    kinds = () if levels is None else _expect.each(levels, "sparse: levels")
+    return tensor.Layout(
+        tuple(_expect.integer(*axis) for axis in axes),
+        tuple(_expect.choice(kind, tensor.LEVELS, where) == "dense" for kind, where in kinds),
+    )
+
+
+def _coordinates(source: Any, shape: Any, dtype: str | None) -> tensor.Coordinates | None:
+    if not isinstance(source, _PATHS):
+        return tensor.coordinates_of(source, shape)
+    if not is_tensor_file(path := _expect.path(source, "read: path")):
+        return None
+    found = read_coordinates(path, dtype)
+    return found._replace(shape=found.shape or shape)
+
+
 def sparse(
     source: Any,
-    shape: tuple[int, int] | None = None,
+    shape: Sequence[int] | None = None,
     dtype: Any = None,
     target: str | Target | _core.Context | None = None,
     prepare: bool = True,
-) -> SparseMatrix:
-    """Checks and copies a matrix, for products such as `A @ x` and `X @ A.T`.
+    *,
+    order: Sequence[int] | None = None,
+    levels: Sequence[str] | None = None,
+) -> SparseMatrix | Any:
+    """Checks and copies a matrix, for products such as `A @ x`, or a `SparseTensor` of another rank.
 
-    `source` is a SciPy sparse matrix or array, a PyTorch sparse tensor, a dense array, the path of
-    a file, `(data, indices, indptr)`, `(data, (row, col))`, a `SparseMatrix`, or what its `to_csr`,
-    `to_csc`, `to_coo` or `to_bsr` gives. Entries may come in any order, and duplicates add.
+    `source` is a sparse array of SciPy, PyTorch or PyData, a dense array, the path of a file,
+    `(data, indices, indptr)`, `(data, (row, col))` with any number of axes, a `SparseMatrix`, or
+    what its `to_csr`, `to_csc`, `to_coo` or `to_bsr` gives. Entries may come in any order, and
+    duplicates add.
 
     `shape` is by default the least that holds a tuple's entries. It may enlarge a file's matrix,
     and must equal any other source's. `dtype` is by default the source's, or float32 if that has
     no values. `target` follows the source's device by default. `prepare=False` keeps
     plain CSR, for a matrix that is used once.
+
+    A tensor has a level for each axis. `order` gives the axis of each, and `levels` says whether
+    each is "dense" or "compressed".
     """
-    shape = None if shape is None else sources.checked_shape(shape, "sparse: shape")
+    shape = None if shape is None else sources.checked_lengths(shape, "sparse: shape")
     dtype = None if dtype is None else _arrays.dtype_name(dtype, "sparse: dtype")
-    prepare = _expect.flag(prepare, "sparse: prepare")
-    if isinstance(source, (str, bytes, os.PathLike)):
-        matrix = _from_file(source, shape, dtype, target, prepare)
-    elif isinstance(source, SparseMatrix):
-        matrix = _from_matrix(source, dtype, target, prepare)
+    prepare, layout = _expect.flag(prepare, "sparse: prepare"), _layout(order, levels)
+    if (found := _coordinates(source, shape, dtype)) is None:
+        tensor.refuse_layout(layout)
+        result: Any = matrix_of(source, shape, dtype, target, prepare)
     else:
-        found = sources.read_source(source, shape)
-        matrix = SparseMatrix._from_source(found, dtype=dtype, target=target, prepare=prepare)
-    if shape is not None and shape != matrix.shape:
-        raise error.ValueError(f"sparse: shape is {shape}, but the source has shape {matrix.shape}")
-    return matrix
+        if target is None and isinstance(source, tensor.SparseTensor):
+            target = source.target
+        result = tensor.from_coordinates(found, dtype, target, prepare, layout)
+    if shape is not None and shape != result.shape:
+        raise error.ValueError(f"sparse: shape is {shape}, but the source has shape {result.shape}")
+    return result

@@ -1,6 +1,5 @@
 """Files that hold one vector: NumPy's .npy, Matrix Market, or plain text."""
 
-import codecs
 import io
 import math
 import re
@@ -20,11 +19,10 @@ _HEADING = re.compile(r'"?(?!(nan?|n/a|inf(inity)?|null|none)"?$)[^\W\d]', re.IG
 # Neither the sign in "50 %", nor a spreadsheet's error value such as "#N/A", starts one.
 _COMMENT = re.compile(r"^\s*%.*|(^|(?<=[\s,;]))(%(?![0-9.,;%\s]*$)|#(?!N/A|NV$|[A-Z/0]+[!?])).*")
 _SPACED_THOUSANDS = re.compile(r"(?<![\w.])[1-9][0-9]{0,2} 0[0-9]{2}\b")
-_UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 
 
 def _decoded(content: bytes) -> str:
-    return content.decode("utf-16" if content.startswith(_UTF16_MARKS) else "utf-8-sig", "replace")
+    return content.decode(containers.encoding_of(content), "replace")
 
 
 def _number(cell: str, where: str) -> float:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from tulle import _expect
-from tulle._files.from_any import sparse
+from tulle._files.from_any import matrix_of
 from tulle._files.matrix_file import Path, memory_reported
 from tulle._files.replacing import replacing
 from tulle._matrix.matrix import SparseMatrix
@@ -20,6 +20,6 @@ def write(path: Path, A: Any) -> None:
         from tulle._files import writing
 
         writer = writing.writer_for(path)
-        matrix = A if isinstance(A, SparseMatrix) else sparse(A, prepare=False)
+        matrix = A if isinstance(A, SparseMatrix) else matrix_of(A, prepare=False)
         with replacing(path) as file:
             writer(file, matrix)

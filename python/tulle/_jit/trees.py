@@ -6,7 +6,8 @@ import operator
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from tulle import error
+from tulle import _core, error
+from tulle._matrix.tensor import SparseTensor
 
 _DEEPEST = 64
 
@@ -31,6 +32,8 @@ def mapped(
 ) -> Any:
     """A tree with `change(leaf)` for each leaf. A container in which nothing changes is kept."""
     if not isinstance(tree, (tuple, list, dict)):
+        if type(tree) is SparseTensor and isinstance(tree._last, _core.Recorded):
+            return tree._with_last(change(tree._last))
         return change(tree)
     if depth == _DEEPEST:
         raise error.ValueError("jit: a list or dict is nested too deeply, or contains itself")

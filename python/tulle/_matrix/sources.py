@@ -45,7 +45,7 @@ def place(target: object, default: _core.Context, where: str) -> tuple[str, int]
     raise error.ValueError(f"{where}: Tulle has no target for {device}")
 
 
-def _index_array(value: Any, name: str) -> _core.NDArray:
+def index_array(value: Any, name: str) -> _core.NDArray:
     if isinstance(value, (list, tuple, range)) and not value:  # NumPy would make it floating.
         value = np.empty(0, np.int32)
     return arrays.shared(value, f"sparse: {name}")
@@ -60,7 +60,7 @@ def build(
         options = _core.MatrixOptions(dtype, *located, prepare, is_pattern)
         return _core.Matrix.from_dense(dense, options)
     data = None if source.data is None else arrays.shared(source.data, "sparse: data")
-    first, second = map(_index_array, source.structure, INDEX_NAMES[source.form])
+    first, second = map(index_array, source.structure, INDEX_NAMES[source.form])
     located = place(target, (first if data is None else data).ctx, "sparse: target")
     options = _core.MatrixOptions(dtype, *located, prepare, is_pattern)
     rows, columns = source.shape or (None, None)
@@ -72,21 +72,26 @@ def build(
     return matrix
 
 
-def checked_shape(shape: Any, where: str) -> Shape:
+def checked_lengths(shape: Any, where: str) -> tuple[int, ...]:
     if isinstance(shape, np.ndarray):
         shape = shape.tolist()
     if not isinstance(shape, (tuple, list)):
-        raise _expect.mismatch(where, "a pair (rows, columns)", shape)
-    if len(shape) != 2:
-        raise error.ValueError(f"{where} must be a pair (rows, columns), but is {tuple(shape)}")
-    rows, columns = (_expect.integer(*length, bits=64) for length in _expect.each(shape, where))
-    if rows < 0 or columns < 0:
-        raise error.ValueError(f"{where} must not be negative, but is {(rows, columns)}")
-    return rows, columns
+        raise _expect.mismatch(where, "a pair (rows, columns), or a length for each axis", shape)
+    lengths = tuple(_expect.integer(*length, bits=64) for length in _expect.each(shape, where))
+    if min(lengths, default=0) < 0:
+        raise error.ValueError(f"{where} must not be negative, but is {lengths}")
+    return lengths
+
+
+def checked_shape(shape: Any, where: str) -> Shape:
+    lengths = checked_lengths(shape, where)
+    if len(lengths) != 2:
+        raise error.ValueError(f"{where} must be a pair (rows, columns), but is {lengths}")
+    return lengths[0], lengths[1]
 
 
 def _host_indices(value: Any, name: str) -> Indices:
-    array = _index_array(value, name)
+    array = index_array(value, name)
     if array.ndim != 1 or "int" not in array.dtype:
         raise error.ValueError(
             f"sparse: {name} must be a vector of integers, but has shape {array.shape} and "

@@ -56,7 +56,7 @@ def save(matrix: SparseMatrix) -> dict[str, Any]:
     }
 
 
-def _place_here(target: str, device_id: int) -> tuple[str, int]:
+def place_here(target: str, device_id: int) -> tuple[str, int]:
     """The target and device as saved if this machine has them, or else its CPU."""
     try:
         device = _core.context(target, device_id)
@@ -101,7 +101,7 @@ def restore(matrix: SparseMatrix, state: Any) -> None:
         )
     try:
         rows, columns = state["shape"]
-        place = _place_here(state["target"], state["device_id"])
+        place = place_here(state["target"], state["device_id"])
         native = _core.Matrix.from_csr(
             rows,
             columns,

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from tulle import _arrays as arrays
 from tulle import _core, _expect, _progress, error
-from tulle._files.from_any import sparse
+from tulle._files.from_any import matrix_of
 from tulle._matrix.matrix import SparseMatrix
 from tulle.mpi._matrix import DistributedMatrix
 from tulle.mpi._system import joint_solve
@@ -136,7 +136,7 @@ def solve(
     hooks = None
     if isinstance(A, LinearSystem):
         A, hooks = A.diagonal_block, (A.multiply, A.subtract_product, A.all_reduce)
-    matrix = (A if isinstance(A, SparseMatrix) else sparse(A))._native
+    matrix = (A if isinstance(A, SparseMatrix) else matrix_of(A))._native
     b = arrays.readable(b, f"{method}: b")
     view = arrays.view(b, f"{method}: b")
     options = _core.SolverOptions(

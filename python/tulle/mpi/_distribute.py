@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from tulle import _arrays as arrays
 from tulle import _expect, error
-from tulle._files.from_any import sparse
+from tulle._files.from_any import matrix_of, sparse
 from tulle._matrix.sources import place
 from tulle.mpi._blocks import Rows, cut
 from tulle.mpi._group import Group
@@ -21,7 +21,7 @@ from tulle.mpi._messages import by_rank, pieces, post
 
 
 def _checked(source: Any, shape: Any, dtype: Any, target: Any) -> Rows:
-    matrix = sparse(source, shape, dtype, target, prepare=False)
+    matrix = matrix_of(sparse(source, shape, dtype, target, prepare=False), prepare=False)
     csr = matrix.data, matrix.indices, matrix.indptr
     device_id = matrix._native.device.device_id
     return Rows(*csr, matrix.shape[1], matrix._is_pattern, matrix.target, device_id)

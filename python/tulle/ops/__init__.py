@@ -14,6 +14,7 @@ from tulle.ops._convolutions import (
     conv2d_backward_filter,
 )
 from tulle.ops._edges import with_edge_values as _with_edge_values  # noqa: F401
+from tulle.ops._einsum import einsum
 from tulle.ops._elementwise import (
     abs,
     add,
@@ -182,6 +183,7 @@ __all__ = [
     "divide",
     "dot",
     "edge_softmax",
+    "einsum",
     "equal",
     "erf",
     "exp",

@@ -9,7 +9,7 @@ import numpy as np
 from tulle import _arrays as arrays
 from tulle import _dtypes as dtypes
 from tulle import _expect, error
-from tulle._dispatch import context, detect
+from tulle._dispatch import above, context, detect
 from tulle._dispatch.detect import compiled_call, is_compiling, is_recording
 from tulle._jit.trace import apply, current, traceable
 from tulle._jit.traced import Traced, unsupported
@@ -18,7 +18,9 @@ from tulle._matrix import spgemm
 from tulle._matrix.live import LiveMatrix, watching
 from tulle._matrix.matrix import SparseMatrix
 from tulle._matrix.product import USUAL, Options
-from tulle.ops import _elementwise, _parallel
+from tulle._matrix.tensor import SparseTensor
+from tulle._te.semiring import Semiring
+from tulle.ops import _einsum, _elementwise, _parallel
 from tulle.ops._messages import REDUCTIONS
 
 
@@ -150,6 +152,10 @@ def matmul(
     extended: bool = False,
     reduce: str = "sum",
     schedule: str | None = None,
+    semiring: str | Semiring = _einsum.PLAIN,
+    mask: Any = None,
+    complement: bool = False,
+    top_k: int | None = None,
 ) -> Any:
     """`alpha * (a @ b) + beta * out`, where either factor may be a `SparseMatrix`.
 
@@ -168,7 +174,25 @@ def matmul(
 
     For a sparse `a` and a dense `b`, `reduce` may be "mean", "max" or "min" of the terms
     `a[i, k] * b[k, j]` over the stored entries of row i. An empty row gives zeros.
+
+    `semiring`, `mask`, `complement` and `top_k` are those of `einsum`, which also takes a
+    `SparseTensor` as a factor. They go with none of the other options.
     """
+    is_plain = semiring == "plus_times" and mask is None and top_k is None and complement is False
+    if not is_plain or type(a) is SparseTensor or type(b) is SparseTensor:
+        if out is not None or (alpha, beta, extended, reduce, schedule) != (
+            1,
+            0,
+            False,
+            "sum",
+            None,
+        ):
+            raise error.ValueError(
+                "matmul: a semiring, a mask, top_k and a SparseTensor go with none of out, alpha, "
+                "beta, extended, reduce and schedule"
+            )
+        how = {"semiring": semiring, "mask": mask, "complement": complement, "top_k": top_k}
+        return above.ops.einsum(_einsum.as_product(a, b), a, b, **how)
     # Being `visible` would cost a fifth of a small product with a NumPy array.
     if type(a) is not np.ndarray and type(b) is not np.ndarray and is_compiling():
         scaling = {"out": out, "alpha": alpha, "beta": beta}

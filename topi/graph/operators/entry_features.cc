@@ -16,11 +16,6 @@ void relate_at_columns(Sizing& node) {
   node.fix(1, 1);
 }
 
-void relate_totals(Sizing& node) {
-  node.equal(node.entries(0), node.length(1, 0));
-  node.fix(1, 1);
-}
-
 Results define_totals(C call) {
   const int which = choice(call["reduce"], {"min", "max", "sum"}, "column_totals: reduce");
   if (which == 2) return column_totals(call.matrix(), call.x(1));
@@ -42,6 +37,11 @@ Value of_totals(S s) {
 }
 
 }  // namespace
+
+void relate_totals(Sizing& node) {
+  node.equal(node.entries(0), node.length(1, 0));
+  node.fix(1, 1);
+}
 
 void add_entry_features(Table& table) {
   table.insert(

@@ -22,6 +22,9 @@ Value at_entries(const Value& matrix, const Value& x);
 /// The same as a vector in any case.
 Value at_each_entry(const Value& matrix, const Value& x);
 
+/// The rule for sizes of "column_totals".
+void relate_totals(Sizing& node);
+
 /// Of a "sparse_matmul".
 Side side_of(const Attributes& attributes);
 ProductOptions options_of(const Attributes& attributes);

@@ -14,9 +14,8 @@ using runtime::NDArray;
 // often.
 constexpr int64_t kPackedFromTermsInRow = 96;
 constexpr int64_t kPackedFromUses = 2;
-// In terms: what a row costs apart from those, and what is worth a task.
+// In terms: what a row costs apart from those.
 constexpr int64_t kRowCost = 8;
-constexpr int64_t kLeastTask = 1 << 13;
 // A thread that is done early takes over tasks of another.
 constexpr int64_t kTasksPerThread = 4;
 // Rows are weighed in at most so many groups for each task.
@@ -47,11 +46,12 @@ class CpuPhases final : public Phases {
         .write("b_follows", follows)
         .run(factors_.target, "spgemm_follow", find_following_rows);
     product.count(in_tasks(factors_.patterns).read("b_follows", follows).write("shifts", shifts_),
-                  write_rows);
+                  write_rows, Arithmetic());
   }
 
   void fill(const NewPattern& product, Loops operands) const override {
-    product.fill(in_tasks(std::move(operands)).read("shifts", shifts_), write_rows);
+    product.fill(in_tasks(std::move(operands)).read("shifts", shifts_), write_rows,
+                 factors_.arithmetic);
   }
 
  private:

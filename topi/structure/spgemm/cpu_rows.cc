@@ -57,15 +57,17 @@ Expr shift_of(const Frame& kernel, const Tensor& indptr, const Tensor& indices, 
 /// The workspace of one task, which each row leaves as it found it.
 class RowWork {
  public:
-  explicit RowWork(const Frame& kernel)
+  RowWork(const Frame& kernel, const Arithmetic& arithmetic)
       : b_(kernel.builder),
         k_(kernel),
+        arithmetic_(arithmetic),
         is_packed_(kernel.has("b_spans")),
         columns_(kernel.size("columns")),
         word_count_(ceil_div(columns_, kWordBits)),
         length_(b_, "length", kInt64, 0) {
     const bool is_filling = !NewRow::is_counting(kernel);
-    if (kernel.has("a_values")) sums_ = zeros("sums", columns_, kernel["a_values"].dtype());
+    if (kernel.has("a_values"))
+      sums_ = zeros("sums", columns_, kernel["a_values"].dtype(), arithmetic.zero());
     if (NewRow::is_known(kernel)) return;
     if (!is_packed_) seen_in_ = zeros("seen_in", columns_, kernel["a_indptr"].dtype());
     if (is_packed_ || is_filling) {
@@ -136,10 +138,10 @@ class RowWork {
     b_.when(length > kMostRanked, [&] { emit_words(collect_found(length), length, out); });
   }
 
-  Tensor zeros(const char* name, const Expr& length, DataType type) {
+  Tensor zeros(const char* name, const Expr& length, DataType type, const Expr& zero = 0) {
     Tensor array = b_.allocate({length}, type, name);
     b_.loop("at", 0, length, LoopKind::kVectorized,
-            [&](const Expr& at) { b_.store(array, {at}, 0); });
+            [&](const Expr& at) { b_.store(array, {at}, zero); });
     return array;
   }
 
@@ -161,7 +163,10 @@ class RowWork {
       const Expr factor = sums ? b_.let("factor", k_["a_values"](left)) : Expr();
       k_.serial(k_["b_indptr"](inner), k_["b_indptr"](inner + 1), [&](const Expr& right) {
         const Expr column = b_.let("column", to_index(k_["b_indices"](right)));
-        if (sums) b_.store(sums_, {column}, sums_(column) + factor * k_["b_values"](right));
+        if (sums)
+          b_.store(
+              sums_, {column},
+              arithmetic_.add(sums_(column), arithmetic_.multiply(factor, k_["b_values"](right))));
         if (visit) visit(column);
       });
     });
@@ -278,11 +283,12 @@ class RowWork {
   void emit(const NewRow& out, const Expr& place, const Expr& number) {
     const Expr column = b_.let("column", to_index(number));
     out.put(place, column, [&] { return std::vector{sums_(column)}; });
-    if (sums_.defined()) b_.store(sums_, {column}, 0);
+    if (sums_.defined()) b_.store(sums_, {column}, arithmetic_.zero());
   }
 
   StmtBuilder& b_;
   const Frame& k_;
+  const Arithmetic& arithmetic_;
   bool is_packed_;
   Expr columns_;
   Expr word_count_;
@@ -341,9 +347,9 @@ void find_following_rows(const Frame& kernel) {
   });
 }
 
-void write_rows(const Frame& kernel) {
+void write_rows(const Frame& kernel, const Arithmetic& arithmetic) {
   kernel.for_each(kernel.length("cuts") - 1, [&](const Expr& task) {
-    RowWork work(kernel);
+    RowWork work(kernel, arithmetic);
     const Expr first = kernel.builder.let("first_row", to_index(kernel["cuts"](task)));
     kernel.serial(first, kernel["cuts"](task + 1), [&](const Expr& row) {
       NewRow::write(kernel, row, [&](const NewRow& out) {

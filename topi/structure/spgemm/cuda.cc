@@ -74,7 +74,7 @@ void sort_terms(const Frame& k) {
 
 /// The kernel for a NewPattern, from what sort_terms has written. The entries of all its rows are
 /// stored as if the first row had them.
-void write_batch(const Frame& k) {
+void write_batch(const Frame& k, const Arithmetic& arithmetic) {
   const Tensor& offsets = k["offsets"];
   const Expr rows = k.length("offsets") - 1;
   if (NewRow::is_counting(k)) {
@@ -85,9 +85,10 @@ void write_batch(const Frame& k) {
   }
   const auto right = [&](const Expr& term) { return to_index(k["right"](to_index(term))); };
   const auto sum_of = [&](const Expr& entry) {
-    const Cell sum(k.builder, "sum", k["a_values"].dtype(), 0);
+    const Cell sum(k.builder, "sum", k["a_values"].dtype(), arithmetic.zero());
     k.serial(k["first_terms"](entry), k["first_terms"](entry + 1), [&](const Expr& term) {
-      sum.add(k["a_values"](to_index(k["left"](term))) * k["b_values"](right(term)));
+      const Expr left = k["a_values"](to_index(k["left"](term)));
+      sum.set(arithmetic.add(sum.get(), arithmetic.multiply(left, k["b_values"](right(term)))));
     });
     return std::vector{sum.get()};
   };
@@ -125,11 +126,13 @@ class GpuPhases final : public Phases {
 
   void count(const NewPattern& product) override {
     if (batches_.size() == 1) only_batch_ = sort(batches_[0]);
-    for (const Batch& batch : batches_) product.count(with_sorted({}, batch), write_batch);
+    for (const Batch& batch : batches_)
+      product.count(with_sorted({}, batch), write_batch, Arithmetic());
   }
 
   void fill(const NewPattern& product, Loops operands) const override {
-    for (const Batch& batch : batches_) product.fill(with_sorted(operands, batch), write_batch);
+    for (const Batch& batch : batches_)
+      product.fill(with_sorted(operands, batch), write_batch, factors_.arithmetic);
   }
 
  private:

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <memory>
 
+#include "kernels/arithmetic.h"
 #include "kernels/new_pattern.h"
 
 namespace tulle::topi::spgemm {
@@ -17,10 +18,17 @@ struct Factors {
   const Target& target;
   /// Reads them on its device, as a_indptr, a_indices, b_indptr and b_indices.
   Loops patterns;
+  Arithmetic arithmetic = {};
 
   /// The terms before each group of `height` rows, and then their total.
   std::vector<int64_t> terms_before(int64_t height) const;
 };
+
+/// The terms that are worth a task on a CPU.
+constexpr int64_t kLeastTask = 1 << 13;
+
+/// Whether a pass over an array of this length would take longer than sorting so many terms.
+inline bool is_thin(int64_t terms, int64_t length) { return (length - (1 << 17)) / 64 > terms; }
 
 class Phases {
  public:

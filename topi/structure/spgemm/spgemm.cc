@@ -7,6 +7,7 @@
 
 #include "kernels/arrays.h"
 #include "structure/spgemm/phases.h"
+#include "structure/spgemm/selecting.h"
 #include "tulle/base/error.h"
 #include "tulle/runtime/cusparse.h"
 #include "tulle/sparse/parts.h"
@@ -100,8 +101,8 @@ NDArray drop_empty_columns(Pattern& pattern) {
 /// The steps of one product: `count`, and then `fill` any number of times.
 class Multiplication {
  public:
-  Multiplication(const SparseMatrix& a, const SparseMatrix& b)
-      : factors_{a.pattern(), b.pattern(), unchecked_target(a.target()), {}},
+  Multiplication(const SparseMatrix& a, const SparseMatrix& b, const Arithmetic& arithmetic = {})
+      : factors_{a.pattern(), b.pattern(), unchecked_target(a.target()), {}, arithmetic},
         left_(a.placed_pattern()),
         right_(b.placed_pattern()),
         product_("matmul", factors_.target, a.device(), a.rows(), b.columns()) {
@@ -127,7 +128,7 @@ class Multiplication {
 
   /// The whole product of these values, if cuSPARSE is asked for and can make it.
   std::optional<sparse::Compressed> by_cusparse(const NDArray& a, const NDArray& b) const {
-    if (!factors_.target.uses("cusparse")) return {};
+    if (!factors_.target.uses("cusparse") || !factors_.arithmetic.is_ordinary()) return {};
     const std::optional<runtime::CsrArrays> made = runtime::cusparse_spgemm(
         {left_.columns, a, left_.indices, left_.indptr},
         {factors_.b.columns, b, right_.indices, right_.indptr}, phases_->terms(), a.device());
@@ -202,18 +203,32 @@ std::vector<int64_t> spgemm::Factors::terms_before(int64_t height) const {
   return sums_before(a, b, height, std::plus<>());
 }
 
-SparseMatrix multiply(const SparseMatrix& a, const SparseMatrix& b) {
-  check_factors(a, b);
-  const DataType type = result_type(a, b);
-  const NDArray left = summands(a, type);
-  const NDArray right = summands(b, type);
-  Multiplication multiplication(a, b);
+SparseMatrix spgemm::multiply_in(const Arithmetic& arithmetic, const SparseMatrix& a,
+                                 const SparseMatrix& b) {
+  const DataType type = arithmetic.type;
+  // A few entries, as of a sparse vector, take their rows of b out, so that no pass sees the rest.
+  const int64_t rest = b.rows() + b.columns() + b.entries();
+  if (a.entries() < b.rows() / 2 && is_thin(a.entries(), rest) &&
+      is_thin(sums_before(a.pattern(), b.pattern(), a.rows() + 1, std::plus<>()).back(), rest)) {
+    Pattern left = a.pattern();
+    const NDArray used = drop_empty_columns(left);
+    return multiply_in(arithmetic, a.with_entries(left, a.data()), rows_of(b, used));
+  }
+  const bool is_ordinary = arithmetic.is_ordinary();
+  const NDArray left = is_ordinary ? summands(a, type) : a.placed_data();
+  const NDArray right = is_ordinary ? summands(b, type) : b.placed_data();
+  Multiplication multiplication(a, b, is_ordinary ? Arithmetic() : arithmetic);
   multiplication.refuse_hopeless(type);
   if (const auto made = multiplication.by_cusparse(left, right))
     return a.with_entries(made->pattern, as_type(made->data, type));
   const NewPattern& product = multiplication.count({type}, 0);
   multiplication.fill(product, left, right);
   return a.with_entries(multiplication.with_all_columns(product.pattern()), product.values());
+}
+
+SparseMatrix multiply(const SparseMatrix& a, const SparseMatrix& b) {
+  check_factors(a, b);
+  return spgemm::multiply_in({result_type(a, b)}, a, b);
 }
 
 struct SymbolicProduct::State {

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tulle import _core, _expect, error, ndarray
-from tulle._files.from_any import sparse
+from tulle._files.from_any import matrix_of
 from tulle._matrix.matrix import SparseMatrix
 from tulle._te import coerce
 from tulle._te.coerce import Size
@@ -86,5 +86,5 @@ def inspect(matrix: object, format: str = "csr", **parameters: int) -> Inspectio
         _expect.text(key, "inspect: a parameter"): _expect.integer(value, f"inspect: {key}", 64)
         for key, value in parameters.items()
     }
-    checked = matrix if isinstance(matrix, SparseMatrix) else sparse(matrix, prepare=False)
+    checked = matrix if isinstance(matrix, SparseMatrix) else matrix_of(matrix, prepare=False)
     return Inspection(_core.Inspection(checked._native, name, values), checked)
