@@ -37,6 +37,8 @@ SUITES = {
     "reuse": Suite("suites.reuse", "Repeated propagation, with reuse and without"),
     "solvers": Suite("suites.solvers", "CG and BiCGStab in float64", Pace(3)),
     "spgemm": Suite("suites.spgemm", "A·A in float32", Pace(3)),
+    "tensors": Suite("suites.tensors", "Index notation on skewed tensors", Pace(3)),
+    "algorithms": Suite("suites.algorithms", "Triangles, searches and similar rows", Pace(3)),
     "algebra": Suite("suites.linalg", "Element-wise algebra and conversions in float64"),
     "extended": Suite("suites.linalg", "An extended SpMV, against a plain one"),
     "convolution": Suite("suites.convolution", "ResNet-50's layers, pruned and dense", Pace(2)),

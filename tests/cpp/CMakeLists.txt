@@ -2,7 +2,7 @@
 file(GLOB all_sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */*.cc)
 if(NOT TULLE_USE_LLVM)
   list(FILTER all_sources EXCLUDE REGEX
-    "^(codegen/|driver/(build|cache|target)_test|lower/(formats|vector_code)_test|topi/(contraction|fold|graph|softmax)_test)")
+    "^(codegen/|driver/(build|cache|target)_test|lower/(formats|vector_code)_test|topi/(contraction|einsum|fold|graph|softmax)_test)")
 endif()
 if(TULLE_RUNTIME_ONLY)
   list(FILTER all_sources INCLUDE REGEX "^runtime/")

@@ -20,7 +20,7 @@ from tulle._cli.bench.timing import Pace, WrongResultError
 ONCE = Pace(1, 0)
 RIGHT = np.float32([1, 2])
 WITHOUT_PYTORCH = """products preparation blocks widths integers tutorial overheads deployment
-accuracy reuse spgemm algebra extended mpi reading gpu_race gpu_sweep"""
+accuracy reuse algorithms spgemm algebra extended mpi reading gpu_race gpu_sweep"""
 TESTED_APART = {"sweep", "streams", "products", "gpu_race", "gpu_sweep"}
 # Parts of the report that show that the suite's strongest peer took part.
 EXPECTED = {
@@ -34,6 +34,7 @@ EXPECTED = {
     "mlp": ["Over embedding_bag", "Time over x @ W.T"],
     "models": ["Over ONNX Runtime", "Over dense PyTorch", "| int8"],
     "pooling": ["Over NHWC"],
+    "tensors": ["Over SciPy", "Over PyTorch", "Min-plus product"],
     "solvers": ["Over a loop on PyTorch CSR", "| cg", "| bicgstab"],
 }
 

@@ -42,7 +42,7 @@ def test_duplicates_add_and_bad_indices_are_refused():
 
 
 def test_sources_that_are_no_matrix():
-    with raises(ValueError, "must be a pair"):
+    with raises(ValueError, "must be COO"):
         tulle.sparse(torch.ones(2, 2, 2).to_sparse_csr())
     with raises(ValueError, "hybrid"):
         tulle.sparse(DENSE.to_sparse(1))

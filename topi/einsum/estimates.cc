@@ -1,6 +1,7 @@
 #include "einsum/estimates.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 namespace tulle::topi::notation {
@@ -15,6 +16,24 @@ double distinct_tuples(const Outline& factor, IndexSet wanted) {
     depth = level + 1;
   }
   return depth == 0 ? 1 : std::min({product, factor.levels[depth - 1].count, factor.entries()});
+}
+
+/// The bound of Atserias, Grohe and Marx, which holds however the entries crowd. A factor counts
+/// for less where others have its indices too, so three of n entries have n^1.5 triangles at most.
+double worst_case(const Outlines& factors, IndexSet wanted) {
+  std::array<int, kMostIndices> holders{};
+  for (const Outline* factor : factors) {
+    for (const int index : factor->sparse) ++holders.at(index);
+  }
+  double bound = 1;
+  for (const Outline* factor : factors) {
+    auto fewest = static_cast<int>(factors.size());
+    for (const int index : factor->sparse) {
+      if (has(wanted, index)) fewest = std::min(fewest, holders.at(index));
+    }
+    bound *= std::pow(distinct_tuples(*factor, wanted), 1.0 / fewest);
+  }
+  return bound;
 }
 
 }  // namespace
@@ -34,7 +53,7 @@ double fan_out(const Outline& factor, IndexSet bound, IndexSet wanted) {
 }
 
 double common_tuples(const Outlines& factors, IndexSet wanted) {
-  double least = HUGE_VAL;
+  double least = worst_case(factors, wanted);
   // From each factor in turn, the one that adds the fewest comes next.
   for (const Outline* next : factors) {
     double tuples = 1;
@@ -50,7 +69,7 @@ double common_tuples(const Outlines& factors, IndexSet wanted) {
     }
     least = std::min(least, tuples);
   }
-  return factors.empty() ? 1 : least;
+  return least;
 }
 
 Outline outline_of_result(const Outlines& factors, const Indices& sparse, IndexSet block) {

@@ -30,7 +30,7 @@ class LoopSearch {
   LoopSearch(const Outlines& walkers, const Outline* target, IndexSet kept)
       : walkers_(walkers), target_(target), kept_(kept) {
     for (const Outline* walker : walkers) all_ |= set_of(walker->sparse);
-    extend({}, 1, 0, 0);
+    extend({}, 0, 0);
   }
 
   Indices loops;
@@ -44,17 +44,16 @@ class LoopSearch {
     double copies;
   };
 
-  std::vector<Turn> turns_after(const Indices& outer, double points) const {
+  std::vector<Turn> turns_after(const Indices& outer) const {
     const IndexSet bound = set_of(outer);
     IndexSet open = all_ & ~bound;
     if (target_ != nullptr && (kept_ & ~bound) != 0)
       open &= bound == 0 ? kept_ : kept_ | ~set_of(target_->sparse);
     std::vector<Turn> turns;
     for (const int index : listed(open)) {
-      Turn& turn = turns.emplace_back(Turn{index, HUGE_VAL, 0});
+      Turn& turn = turns.emplace_back(Turn{index, common_tuples(walkers_, bound | only(index)), 0});
       for (const Outline* walker : walkers_) {
         if (!has(set_of(walker->sparse), index)) continue;
-        turn.points = std::min(turn.points, points * fan_out(*walker, bound, only(index)));
         const Indices own = among(outer, set_of(walker->sparse));
         const bool is_in_order = std::equal(own.begin(), own.end(), walker->sparse.begin());
         if (is_in_order && walker->sparse[own.size()] != index)
@@ -67,12 +66,12 @@ class LoopSearch {
     return turns;
   }
 
-  void extend(const Indices& outer, double points, double visited, double copies) {
+  void extend(const Indices& outer, double visited, double copies) {
     if (!loops.empty() && (visited + copies >= cost || ++tries_ > kMostTries)) return;
     if (set_of(outer) == all_)
       std::tie(loops, steps, cost) = std::tuple(outer, visited, visited + copies);
-    for (const Turn& turn : turns_after(outer, points))
-      extend(joined(outer, {turn.index}), turn.points, visited + turn.points, copies + turn.copies);
+    for (const Turn& turn : turns_after(outer))
+      extend(joined(outer, {turn.index}), visited + turn.points, copies + turn.copies);
   }
 
   const Outlines& walkers_;

@@ -90,6 +90,12 @@ class Limited(io.BufferedIOBase):
         self._request.check_size(self._name, offset)
         return int(self._stream.seek(offset, whence))
 
+    def readable(self) -> bool:
+        return True
+
+    def read1(self, size: int = -1, /) -> bytes:
+        return self.read(size)
+
     def seekable(self) -> bool:
         return True
 

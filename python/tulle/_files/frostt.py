@@ -59,6 +59,10 @@ def _parse(path: str, text: io.TextIOBase, value_type: str) -> Coordinates:
             f"{path}: coordinates count from 1, but those of entry {entry + 1} are "
             f"{table['coords'][entry].tolist()}"
         )
+    for entry in np.flatnonzero(np.isinf(table["value"]))[:1]:
+        raise error.ValueError(
+            f"{path}: the value of entry {entry + 1} is outside the range of float64"
+        )
     return Coordinates(table["value"].copy(), table["coords"].T - 1, shape)
 
 

@@ -19,11 +19,14 @@ from torch._dynamo.symbolic_convert import InstructionTranslator
 from torch._dynamo.variables.builtin import BUILTIN_TO_TENSOR_RFN_MAP
 from torch.fx.experimental.symbolic_shapes import guard_scalar
 
+from tulle import _core
 from tulle._dispatch.detect import FUNCTIONS
 from tulle._matrix.edge_list import EdgeList, Edges
 from tulle._matrix.live import LiveMatrix, View
 from tulle._matrix.matrix import SparseMatrix
 from tulle._matrix.staleness import check_in_place
+from tulle._matrix.tensor import SparseTensor
+from tulle._te.semiring import Semiring
 
 # Dynamo hands `A @ x` to `__torch_function__` with its operands swapped. Its table of reflected
 # operators lacks this one, so the call would look just like `x @ A`.
@@ -58,7 +61,9 @@ def _outline(value: Any, tensors: list[Any], objects: dict[str, Any]) -> Any:
         check_in_place(value._tensor)
         parts = (value._base, value._tensor, value._view, value._edges)
         return "live", _outline(parts, tensors, objects)
-    if isinstance(value, (SparseMatrix, EdgeList)):
+    if isinstance(value, SparseTensor):
+        return "levels", _outline((value._native, value._last), tensors, objects)
+    if isinstance(value, (SparseMatrix, EdgeList, Semiring, _core.SparseTensor)):
         name = _name_of(value)
         objects[name] = value
         return "object", name
@@ -81,6 +86,8 @@ def _filled(outline: Any, tensors: Any, objects: Any, has_arrays: bool) -> Any:
         matrix = LiveMatrix.__new__(LiveMatrix)
         matrix._hold_tensor(*_filled(contents, tensors, objects, has_arrays))
         return matrix
+    if kind == "levels":
+        return SparseTensor._wrap(*_filled(contents, tensors, objects, has_arrays))
     if kind == "constant":
         return contents
     return _TUPLES[kind]([_filled(item, tensors, objects, has_arrays) for item in contents])
@@ -105,7 +112,8 @@ def _last_outline(given: tuple[str, ...]) -> Any:
     for name, value in vars(_last).pop("objects").items():
         if name not in given and not hasattr(_made, name):
             setattr(_made, name, value)
-            weakref.finalize(_named[given[0]], vars(_made).pop, name, None)
+            for source in given[:1]:
+                weakref.finalize(_named[source], vars(_made).pop, name, None)
     return _last.outline
 
 
@@ -118,7 +126,7 @@ def _is_constant(name: str, outline: Any) -> bool:
 def _has(value: Any, is_wanted: Callable[[Any], bool]) -> bool:
     if isinstance(value, (tuple, list)):
         return any(_has(item, is_wanted) for item in value)
-    return is_wanted(value)
+    return is_wanted(value._last if isinstance(value, SparseTensor) else value)
 
 
 def _is_pytorchs(value: Any) -> bool:
