@@ -225,7 +225,7 @@ def on_matrices(name: str, a: Any, b: Any, c: Any) -> Iterator[Race]:
 
 def tensors(options: Options) -> Iterator[Race | Section]:
     yield absent("graphblas", "sparse", "pyttb", "tensora")
-    for dtype in options.some(options.type and [*options.type] or ["float32", "float64"]):
+    for dtype in options.some([*options.type] or ["float32", "float64"]):
         for name, (shape, count, power) in options.some([*TENSORS.items()]):
             size = options.sized((shape, count), ((9, 8, 7), 200))
             yield from on_tensors(

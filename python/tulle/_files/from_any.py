@@ -98,7 +98,7 @@ def sparse(
     order: Sequence[int] | None = None,
     levels: Sequence[str] | None = None,
 ) -> SparseMatrix | Any:
-    """Checks and copies a matrix, for products such as `A @ x`, or a `SparseTensor` of another rank.
+    """Checks and copies a matrix, for products such as `A @ x`, or a tensor of another rank.
 
     `source` is a sparse array of SciPy, PyTorch or PyData, a dense array, the path of a file,
     `(data, indices, indptr)`, `(data, (row, col))` with any number of axes, a `SparseMatrix`, or

@@ -37,7 +37,7 @@ def _parse(path: str, text: io.TextIOBase, value_type: str) -> Coordinates:
     count, shape = _header([own.split() for _, own in first]) or (None, None)
     rank = len(first[0][1].split()) - 1 if shape is None else len(shape)
     if count == 0 and len(first) == 2:
-        return Coordinates(np.empty(0, value_type), np.empty((rank, 0), np.int64), shape)
+        return Coordinates(np.empty(0, value_type), [()] * rank, shape)
 
     def again() -> Iterator[str]:
         nonlocal number, line
