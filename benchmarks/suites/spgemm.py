@@ -18,6 +18,8 @@ from tulle._cli.bench.matrices import Matrix, load
 from tulle._cli.bench.problem import TOLERANCE
 
 SORTED, UNSORTED = "sorted", "unsorted"
+# Rows, and the mean of their lengths.
+RANDOM = [(2000, 20), (20_000, 10), (200_000, 5), (1_000_000, 3)]
 
 
 def succeed(status: int) -> None:
@@ -54,7 +56,7 @@ def by_scipy(matrix: Any, order: str) -> Any:
     return product
 
 
-def race(matrix: Matrix) -> Race:
+def race(table: str, matrix: Matrix) -> Race:
     theirs = scipy.sparse.csr_array(matrix.arrays, shape=matrix.shape)
     expected, size = by_scipy(theirs, SORTED), abs(theirs)
     # No element of |A|·|A| exceeds its row's sum.
@@ -79,10 +81,16 @@ def race(matrix: Matrix) -> Race:
         checks["MKL"] = lambda _: check(square(SORTED, fetch=True))
     # MKL's timed call keeps no result, so another call is checked.
     checks[UNSORTED] = lambda x: check(square(UNSORTED, fetch=True) if x is None else x, UNSORTED)
-    return Race("A·A", matrix.name, ways, peers, check, checks, {UNSORTED: unsorted})
+    return Race(table, matrix.name, ways, peers, check, checks, {UNSORTED: unsorted})
 
 
 def spgemm(options: Options) -> Iterator[Race | Section]:
     yield Section(f"MKL {mkl.start(tulle.get_num_threads()) or 'is not installed'}.")
     matrices = map(load, options.files("science"))
-    yield from (race(matrix) for matrix in matrices if matrix.shape[0] == matrix.shape[1])
+    yield from (race("A·A", matrix) for matrix in matrices if matrix.shape[0] == matrix.shape[1])
+    for rows, length in options.sized(RANDOM, [(50, 3)]):
+        drawn = scipy.sparse.random_array(
+            (rows, rows), density=length / rows, format="csr", dtype="float32", rng=0
+        )
+        arrays = drawn.data, drawn.indices, drawn.indptr
+        yield race("Random patterns", Matrix(f"{rows:,} rows of {length}", drawn.shape, *arrays))

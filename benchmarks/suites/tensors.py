@@ -167,10 +167,10 @@ def on_tensors(name: str, first: Any, second: Any) -> Iterator[Race]:
         ttv["pyttb"], inner["pyttb"] = partial(s.ttv, v, 2), partial(s.innerprod, t)
     if tensora and dtype == np.float64:
         given = {"T": in_tensora(first, "dss"), "U": in_tensora(second, "dss")}
-        given |= {key: in_tensora(x, "") for key, x in {"A": a, "B": b, "C": c, "v": v}.items()}
+        given |= {key: in_tensora(x, "") for key, x in {"B": b, "C": c, "v": v}.items()}
+        # For the last axis, it would walk the whole tensor once for each row of the result.
         for peers, text, levels in [
             (start, "M(i,r) = T(i,j,k) * B(j,r) * C(k,r)", "dd"),
-            (end, "M(k,r) = T(i,j,k) * A(i,r) * B(j,r)", "dd"),
             (ttv, "M(i,j) = T(i,j,k) * v(k)", "ds"),
             (ttm, "M(i,j,r) = T(i,j,k) * C(k,r)", "dsd"),
             (inner, "s() = T(i,j,k) * U(i,j,k)", ""),

@@ -118,6 +118,10 @@ void StmtBuilder::store(const Tensor& tensor, const std::vector<Expr>& subscript
   append(ir::Store::make(tensor.buffer(), element->args, cast(tensor.dtype(), value)));
 }
 
+void StmtBuilder::prefetch(const Tensor& tensor, const std::vector<Expr>& subscripts) {
+  append(ir::Prefetch::make(tensor.buffer(), tensor(subscripts)->args));
+}
+
 void StmtBuilder::append(const Stmt& statement) {
   block_.emplace_back([=](const Stmt& rest) { return ir::Sequence::make({statement, rest}); });
 }

@@ -23,14 +23,27 @@ void Frame::for_each_in_tasks(const Expr& count, const Expr& tasks,
                               const std::function<void(const Expr&)>& body) const {
   if (target.is_cuda()) return for_each(count, body);
   // Tasks take turns at short runs, since long rows often lie together.
-  constexpr int kRun = 8;
+  constexpr int kRunsPerTask = 256;
   for_each(tasks, [&](const Expr& task) {
     prepare();
-    serial(0, ceil_div(count - task * kRun, tasks * kRun), [&](const Expr& turn) {
-      const Expr first = builder.let("first", (turn * tasks + task) * kRun);
-      serial(first, min(first + kRun, count), body);
+    const Expr run = builder.let("run", count / (tasks * kRunsPerTask) + 4);
+    serial(0, ceil_div(count - task * run, tasks * run), [&](const Expr& turn) {
+      const Expr first = builder.let("first", (turn * tasks + task) * run);
+      serial(first, min(first + run, count), body);
     });
   });
+}
+
+void Frame::prefetch_rows(const Tensor& names, const Expr& at, const Tensor& indptr,
+                          const std::vector<Tensor>& arrays) const {
+  constexpr int kAhead = 8;
+  if (target.is_cuda()) return;
+  const auto row = [&](int ahead) {
+    return to_index(names(min(at + ahead, names.shape()[0] - 1)));
+  };
+  builder.prefetch(indptr, {row(2 * kAhead)});
+  const Expr start = builder.let("start", to_index(indptr(row(kAhead))));
+  for (const Tensor& array : arrays) builder.prefetch(array, {start});
 }
 
 void Frame::for_each_element(const Tensor& tensor,

@@ -27,6 +27,10 @@ struct Frame {
   /// The same, where a CPU has so many `tasks`, each of which calls `prepare` for its workspace.
   void for_each_in_tasks(const Expr& count, const Expr& tasks, const std::function<void()>& prepare,
                          const std::function<void(const Expr&)>& body) const;
+  /// For a loop that is `at` one of `names`, each of which names a row of a matrix. A CPU then
+  /// starts to fetch the offsets of a later row, and the start of a nearer one in each of `arrays`.
+  void prefetch_rows(const Tensor& names, const Expr& at, const Tensor& indptr,
+                     const std::vector<Tensor>& arrays) const;
   /// Calls `body` with the subscripts of each element, in parallel.
   void for_each_element(const Tensor& tensor,
                         const std::function<void(const std::vector<Expr>&)>& body) const;

@@ -35,6 +35,8 @@ class StmtBuilder {
   /// An uninitialised array for the rest of the enclosing block.
   Tensor allocate(const Shape& shape, DataType dtype, const std::string& name);
   void store(const Tensor& tensor, const std::vector<Expr>& subscripts, const Expr& value);
+  /// A hint that the element will soon be read. It need not exist.
+  void prefetch(const Tensor& tensor, const std::vector<Expr>& subscripts);
   void append(const Stmt& statement);
 
   /// Makes the call fail with `message` unless low <= value <= high.

@@ -160,6 +160,11 @@ class RowWork {
   void for_each_term(const Expr& row, const Visit& visit) {
     const bool sums = sums_.defined();
     for_each_entry(row, [&](const Expr& left, const Expr& inner) {
+      if (!is_packed_) {
+        std::vector<Tensor> arrays{k_["b_indices"]};
+        if (sums) arrays.push_back(k_["b_values"]);
+        k_.prefetch_rows(k_["a_indices"], left, k_["b_indptr"], arrays);
+      }
       const Expr factor = sums ? b_.let("factor", k_["a_values"](left)) : Expr();
       k_.serial(k_["b_indptr"](inner), k_["b_indptr"](inner + 1), [&](const Expr& right) {
         const Expr column = b_.let("column", to_index(k_["b_indices"](right)));

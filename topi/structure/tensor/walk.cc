@@ -208,8 +208,20 @@ class NestWriter {
     for_each_common(
         k_, all, has_table ? tables_[loop] : Tensor(),
         [&, &members = members](const std::vector<Expr>& at) {
+          if (at.size() == 1) prefetch_named_fibers(point, indices, at[0]);
           inside(entered(point, b_.let("coordinate", to_index(indices(at.back()))), members, at));
         });
+  }
+
+  /// Those of the members whose first level is dense, and is subscripted by `indices`.
+  void prefetch_named_fibers(const Point& point, const Tensor& indices, const Expr& at) const {
+    for (size_t member = 0; member < nest_.members.size(); ++member) {
+      const std::vector<int>& are_dense = nest_.members[member].are_dense;
+      if (is_next(point, member) && point.positions[member].empty() && are_dense.size() > 1 &&
+          are_dense[0] != 0 && are_dense[1] == 0) {
+        k_.prefetch_rows(indices, at, k_[name_of("indptr", member, 1)], {indices_of(member, 1)});
+      }
+    }
   }
 
   void take_term(const Point& point) {
