@@ -21,6 +21,19 @@ constexpr int64_t kTasksPerThread = 4;
 // Rows are weighed in at most so many groups for each task.
 constexpr int64_t kGroupsPerTask = 64;
 
+/// Whether a third of the entries, in a sample, share their word of 64 columns with the next.
+bool packs_well(const sparse::Pattern& b) {
+  constexpr int64_t kSamples = 1021;
+  return b.visit([&](const auto* /*indptr*/, const auto* indices) {
+    int64_t sharing = 0;
+    for (int64_t sample = 0; sample < kSamples && b.entries() > 1; ++sample) {
+      const auto* at = indices + (b.entries() - 1) * sample / kSamples;
+      sharing += at[0] / 64 == at[1] / 64;
+    }
+    return 3 * sharing > kSamples;
+  });
+}
+
 class CpuPhases final : public Phases {
  public:
   explicit CpuPhases(const Factors& factors)
@@ -38,7 +51,7 @@ class CpuPhases final : public Phases {
 
   void count(const NewPattern& product) override {
     if (terms_ > kPackedFromTermsInRow * factors_.a.rows &&
-        terms_ >= kPackedFromUses * factors_.b.entries()) {
+        terms_ >= kPackedFromUses * factors_.b.entries() && packs_well(factors_.b)) {
       pack();
     }
     const NDArray follows = NDArray::empty({factors_.b.rows}, shifts_.dtype());

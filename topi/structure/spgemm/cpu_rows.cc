@@ -15,8 +15,8 @@ constexpr int kWordShift = 6;
 constexpr int kWordBits = 1 << kWordShift;
 // Ranked side by side.
 constexpr int kRankLanes = 16;
-// More numbers than this are sorted sooner through a bitmap.
-constexpr int kMostRanked = 48;
+// For each byte of a vector: more numbers than this are sorted sooner through a bitmap.
+constexpr int kRankedPerByte = 2;
 // Bits are taken from a mask this many at a time, since the end of that loop is hard to predict.
 constexpr int kBitsAtOnce = 4;
 // What ranking and taking bits may touch past the end of a list.
@@ -106,6 +106,8 @@ class RowWork {
   }
 
  private:
+  int most_ranked() const { return kRankedPerByte * k_.target.vector_bytes; }
+
   Expr count_anew(const Expr& row) {
     const Cell total(b_, "total", kInt64, 0);
     if (is_packed_) {
@@ -131,11 +133,11 @@ class RowWork {
       b_.store(found_, {next.index()}, column);
       next.add(is_new(row, column));
     });
-    b_.when(length <= kMostRanked, [&] {
+    b_.when(length <= most_ranked(), [&] {
       rank(found_, length,
            [&](const Expr& place, const Expr& column) { emit(out, place, column); });
     });
-    b_.when(length > kMostRanked, [&] { emit_words(collect_found(length), length, out); });
+    b_.when(length > most_ranked(), [&] { emit_words(collect_found(length), length, out); });
   }
 
   Tensor zeros(const char* name, const Expr& length, DataType type, const Expr& zero = 0) {
@@ -259,7 +261,7 @@ class RowWork {
   void sort_words(const Expr& words) {
     const Expr& scanned = word_masks_.shape()[0];
     const Expr are_few =
-        b_.let("are_few", words <= kMostRanked || words < kRankLanes * scanned / words);
+        b_.let("are_few", words <= most_ranked() || words < kRankLanes * scanned / words);
     b_.when(are_few, [&] {
       rank(words_, words,
            [&](const Expr& place, const Expr& word) { b_.store(sorted_words_, {place}, word); });
