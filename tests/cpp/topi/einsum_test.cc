@@ -18,7 +18,8 @@ using Numbers = std::vector<double>;
 
 template <typename Element = double>
 NDArray array(const std::vector<Element>& elements, const runtime::Shape& shape = {}) {
-  const runtime::Shape own = shape.empty() ? runtime::Shape{std::ptrdiff_t(elements.size())} : shape;
+  const runtime::Shape own =
+      shape.empty() ? runtime::Shape{std::ptrdiff_t(elements.size())} : shape;
   NDArray result = NDArray::empty(own, runtime::data_type_of<Element>());
   std::copy(elements.begin(), elements.end(), result.data<Element>());
   return result;
@@ -28,18 +29,21 @@ Numbers elements(const NDArray& x) { return {x.data<double>(), x.data<double>() 
 
 /// It has 1 at (0, 0, 1), 2 at (0, 2, 1) and 3 at (1, 1, 0).
 SparseTensor tensor(const TensorLayout& layout = {}) {
-  return SparseTensor::from_coo({{2, 3, 2}}, array<double>({3, 1, 2}),
-                                {array<int>({1, 0, 0}), array<int>({1, 0, 2}), array<int>({0, 1, 1})}, {}, layout);
+  return SparseTensor::from_coo(
+      {{2, 3, 2}}, array<double>({3, 1, 2}),
+      {array<int>({1, 0, 0}), array<int>({1, 0, 2}), array<int>({0, 1, 1})}, {}, layout);
 }
 
 TEST(Einsum, MultipliesATensorInAnyLayout) {
   const NDArray b = array<double>({1, 2, 3, 4, 5, 6}, {3, 2});
   const NDArray c = array<double>({1, 10, 100, 1000}, {2, 2});
-  for (const TensorLayout& layout : {TensorLayout(), TensorLayout{{2, 0, 1}, {false, true, true}}}) {
+  for (const TensorLayout& layout :
+       {TensorLayout(), TensorLayout{{2, 0, 1}, {false, true, true}}}) {
     const DenseOrSparse result = einsum("ijk,jr,kr->ir", {tensor(layout), b, c});
     EXPECT_EQ(elements(std::get<NDArray>(result)), (Numbers{1100, 14000, 9, 120}));
   }
-  const auto fibers = std::get<SparseTensor>(einsum("ijk,k->ji", {tensor(), array<double>({1, 10})}));
+  const auto fibers =
+      std::get<SparseTensor>(einsum("ijk,k->ji", {tensor(), array<double>({1, 10})}));
   EXPECT_EQ(elements(fibers.to_matrix().to_dense()), (Numbers{10, 0, 0, 3, 20, 0}));
   EXPECT_THROW(einsum("ijk,j->i", {tensor(), array<double>({1, 10})}), ValueError);
 }
@@ -72,7 +76,8 @@ TEST(Einsum, IsDifferentiatedInAGraph) {
 
 TEST(Formula, SurvivesAsTextAndRefusesDamage) {
   const Expr x = var("x", DataType::floating(32));
-  const Expr value = select(x < 0.1, -math("exp", {x}), cast(x.type(), cast(DataType::signed_int(8), x) >> 1));
+  const Expr value =
+      select(x < 0.1, -math("exp", {x}), cast(x.type(), cast(DataType::signed_int(8), x) >> 1));
   EXPECT_EQ(concat(apply_formula(spell_formula(value, {x}), {x})), concat(value));
   for (const char* text : {"", "$0 $0", "$0 +", "$1", "$0 nothing/1", "$0 $0 <<", "complex=1"})
     EXPECT_THROW(apply_formula(text, {x}), Error) << text;
