@@ -58,7 +58,7 @@ if(NOT TULLE_RUNTIME_ONLY)
     # These pass over every entry of a new matrix, or run in every call.
     set_property(SOURCE src/sparse/convert_compress.cc APPEND PROPERTY COMPILE_OPTIONS -O3)
     set_property(SOURCE topi/formats/panels/inspect.cc topi/formats/sliced/inspect.cc
-      topi/formats/spans/inspect.cc
+      topi/formats/spans/inspect.cc topi/solvers/levels.cc topi/structure/algebra/selection.cc
       topi/matrix/matmul.cc topi/graph/builder.cc topi/graph/draft.cc topi/graph/run.cc
       topi/structure/spgemm/spgemm.cc topi/structure/spgemm/selecting.cc APPEND PROPERTY COMPILE_OPTIONS -O2)
   endif()

@@ -52,7 +52,7 @@ inline DataType working_type(DataType type) {
 }
 /// The type in which a long sum of `type` stays accurate.
 inline DataType total_type(DataType type) {
-  return type.is_float() ? DataType::floating(64) : type;
+  return type.is_inexact() ? type.with_precision(64) : type;
 }
 
 }  // namespace tulle::topi

@@ -3,10 +3,13 @@
 
 #include <pybind11/stl.h>
 
+#include "array_interop.h"
 #include "bindings.h"
 #include "convert.h"
 #include "gil.h"
+#include "tulle/topi/borrowed.h"
 #include "tulle/topi/conversions.h"
+#include "tulle/topi/selection.h"
 
 namespace tulle::python {
 namespace {
@@ -44,6 +47,37 @@ void bind_algebra(py::module_& core) {
   core.def("matrix_diagonal", &topi::diagonal, without_gil);
 }
 
+/// Of an array, or of (start, count, step).
+topi::Selector selector_of(const py::object& given) {
+  if (!py::isinstance<py::tuple>(given)) return given.cast<runtime::NDArray>();
+  const auto [start, count, step] = given.cast<std::tuple<int64_t, int64_t, int64_t>>();
+  return topi::Positions{start, count, step};
+}
+
+template <auto kSelect>
+auto selected(const SparseMatrix& a, const py::object& rows, const py::object& columns) {
+  const std::pair both(selector_of(rows), selector_of(columns));
+  const ReleasedGil released;
+  return kSelect(a, both.first, both.second);
+}
+
+void bind_selections(py::module_& core) {
+  core.def("submatrix", selected<topi::submatrix>);
+  core.def("matrix_elements", selected<topi::elements_at>);
+  core.def("matrix_band", topi::band, without_gil);
+  core.def("concatenate_matrices",
+           static_cast<SparseMatrix (*)(const std::vector<SparseMatrix>&, int)>(topi::concatenate),
+           without_gil);
+  core.def("multiply_borrowed", [](py::handle data, py::handle indices, py::handle indptr,
+                                   bool by_columns, py::handle dense, py::handle out) {
+    const topi::BorrowedMatrix matrix{array_like(data), array_like(indices), array_like(indptr),
+                                      by_columns};
+    const std::pair operands(array_like(dense), array_like(out));
+    const ReleasedGil released;
+    topi::multiply(matrix, operands.first, operands.second);
+  });
+}
+
 void bind_conversions(py::module_& core) {
   core.def(
       "matrix_to_csr", [](const SparseMatrix& a) { return listed(topi::to_csr(a)); }, without_gil);
@@ -62,6 +96,7 @@ void bind_conversions(py::module_& core) {
 
 const Registration registration(Layer::kTopi, [](py::module_& core) {
   bind_algebra(core);
+  bind_selections(core);
   bind_conversions(core);
 });
 

@@ -26,8 +26,10 @@ bool is_bfloat16(const py::dtype& dtype) {
 
 std::optional<DataType> supported_dtype(const py::dtype& dtype) {
   const auto bits = static_cast<uint8_t>(dtype.itemsize() * 8);
-  if (dtype.itemsize() > 8 || dtype.byteorder() == kSwappedByteOrder) return {};
+  if (dtype.itemsize() > (dtype.kind() == 'c' ? 16 : 8) || dtype.byteorder() == kSwappedByteOrder)
+    return {};
   switch (dtype.kind()) {
+    case 'c': return DataType::complex(bits);
     case 'b': return DataType::boolean();
     case 'i': return DataType::signed_int(bits);
     case 'u': return DataType::unsigned_int(bits);
@@ -47,7 +49,7 @@ DataType from_numpy_dtype(const py::dtype& dtype) {
 py::dtype to_numpy_dtype(DataType dtype) {
   if (dtype != DataType::bfloat16()) {
     // NumPy takes longer to read a name than to make a small array.
-    static std::array<std::array<py::handle, 9>, 6> known;
+    static std::array<std::array<py::handle, DataType::kMostBytes + 1>, DataType::kCodes> known;
     py::handle& found = known.at(static_cast<size_t>(dtype.code)).at(dtype.bytes());
     if (!found) found = py::dtype(dtype.name()).release();
     return py::reinterpret_borrow<py::dtype>(found);

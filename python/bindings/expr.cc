@@ -18,6 +18,9 @@ Expr operate(const std::string& name, const std::vector<Expr>& operands) {
       {"negate", [](In a) { return -a; }},
       {"~", [](In a) { return ~a; }},
       {"to_index", &to_index},
+      {"conj", &conjugate},
+      {"real", &real_part},
+      {"imag", &imaginary_part},
   };
   static const std::map<std::string, Expr (*)(In, In)> binary = {
       {"+", [](In a, In b) { return a + b; }},
@@ -43,6 +46,7 @@ Expr operate(const std::string& name, const std::vector<Expr>& operands) {
       {"truncmod", &trunc_mod},
       {"min", &min},
       {"max", &max},
+      {"complex", &make_complex},
   };
   if (const auto found = unary.find(name); found != unary.end()) {
     return found->second(operands.at(0));

@@ -50,6 +50,11 @@ std::optional<GpuOrigin> find_origin(py::handle object) {
       throw ValueError(
           "the tensor is a negated view, which DLPack cannot express. Pass tensor.resolve_neg().");
     }
+    if (object.attr("is_conj")().cast<bool>()) {
+      throw ValueError(
+          "the tensor is a conjugated view, which DLPack cannot express. Pass "
+          "tensor.resolve_conj().");
+    }
     if (!object.attr("is_cuda").cast<bool>()) return {};
     const int id = object.attr("get_device")().cast<int>();
     return GpuOrigin{Device::cuda(id), torch_stream(torch, id)};

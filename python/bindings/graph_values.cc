@@ -19,7 +19,7 @@ GraphClasses classes;
 
 /// Most calls name a few of these.
 py::handle name_of(DataType dtype) {
-  static std::array<std::array<py::handle, 9>, 6> names;
+  static std::array<std::array<py::handle, DataType::kMostBytes + 1>, DataType::kCodes> names;
   py::handle& name = names.at(static_cast<size_t>(dtype.code)).at(dtype.bytes());
   if (!name) name = interned(dtype.name().c_str());
   return name;
@@ -112,6 +112,12 @@ py::tuple from_attributes(const graph::Attributes& attributes) {
 graph::Literal to_literal(py::handle number) {
   constexpr DataType kInt64 = DataType::signed_int(64);
   if (PyBool_Check(number.ptr())) return {number.ptr() == Py_True, DataType::boolean(), {}};
+  if (PyComplex_Check(number.ptr())) {
+    return {PyComplex_RealAsDouble(number.ptr()),
+            DataType::complex(128),
+            {},
+            PyComplex_ImagAsDouble(number.ptr())};
+  }
   if (!PyLong_Check(number.ptr()))
     return {to_double(number, "a number"), DataType::floating(64), {}};
   int overflow = 0;

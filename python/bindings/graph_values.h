@@ -30,7 +30,7 @@ py::tuple from_attributes(const graph::Attributes& attributes);
 /// Whether it is of the very class bool, int or float.
 inline bool is_literal(py::handle value) {
   return PyFloat_CheckExact(value.ptr()) || PyLong_CheckExact(value.ptr()) ||
-         PyBool_Check(value.ptr());
+         PyBool_Check(value.ptr()) || PyComplex_CheckExact(value.ptr());
 }
 
 graph::Literal to_literal(py::handle number);

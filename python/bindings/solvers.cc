@@ -1,4 +1,4 @@
-// The native part of tulle.linalg.cg and tulle.linalg.bicgstab.
+// The native part of the solvers and preconditioners of tulle.linalg.
 #include "tulle/topi/solvers.h"
 
 #include <pybind11/numpy.h>
@@ -6,6 +6,8 @@
 
 #include "convert.h"
 #include "gil.h"
+#include "tulle/runtime/operands.h"
+#include "tulle/sparse/convert.h"
 
 namespace tulle::python {
 namespace {
@@ -45,12 +47,14 @@ LinearSystem to_system(const topi::SparseMatrix& block, const py::tuple& hooks) 
   return system;
 }
 
-/// `preconditioner` is None, "jacobi", "block_jacobi" or a function (in, out).
+/// `preconditioner` is None, "jacobi", "block_jacobi", an Inverse or a function (in, out).
 void set_functions(SolverOptions& options, py::handle preconditioner, py::handle callback,
                    py::handle on_progress) {
   if (py::isinstance<py::str>(preconditioner)) {
     const bool is_plain = preconditioner.cast<std::string>() == "jacobi";
     options.preconditioner = is_plain ? Preconditioner::kJacobi : Preconditioner::kBlockJacobi;
+  } else if (py::isinstance<topi::Inverse>(preconditioner)) {
+    options.preconditioner = preconditioner.cast<topi::Inverse>();
   } else if (!preconditioner.is_none()) {
     options.preconditioner = to_map(preconditioner);
   }
@@ -70,6 +74,8 @@ py::tuple solve(const std::string& method, const topi::SparseMatrix& matrix, con
   set_functions(options, preconditioner, callback, on_progress);
   const auto run = [&](const auto& system) {
     const ReleasedGil released;
+    if (method == "gmres") return topi::gmres(system, b, options);
+    if (method == "minres") return topi::minres(system, b, options);
     return method == "cg" ? topi::cg(system, b, options) : topi::bicgstab(system, b, options);
   };
   const topi::SolverResult result = hooks ? run(to_system(matrix, *hooks)) : run(matrix);
@@ -78,13 +84,59 @@ py::tuple solve(const std::string& method, const topi::SparseMatrix& matrix, con
                         result.reason);
 }
 
+void bind_inverses(py::module_& core) {
+  using topi::Inverse;
+  using topi::SparseMatrix;
+  using Grid = std::tuple<SparseMatrix, SparseMatrix, SparseMatrix, double>;
+  const py::call_guard<ReleasedGil> without_gil;
+  py::class_<Inverse>(core, "Inverse", made_by_tulle())
+      .def(
+          "apply",
+          [](const Inverse& self, const NDArray& in) {
+            NDArray out = NDArray::empty(in.shape(), self.dtype, self.device);
+            const NDArray typed =
+                in.dtype() == self.dtype ? in : sparse::convert_values(in, self.dtype);
+            const bool is_placed =
+                typed.device() == self.device && runtime::is_plain(typed.tensor());
+            self.start()(is_placed ? typed : typed.copy(self.device), out);
+            return out;
+          },
+          without_gil);
+  core.def(
+      "triangular_inverse",
+      [](const SparseMatrix& a, bool is_lower, bool is_unit) {
+        return topi::triangular_inverse(a, {is_lower, is_unit});
+      },
+      without_gil);
+  core.def("incomplete_lu", topi::incomplete_lu, without_gil);
+  core.def("incomplete_cholesky", topi::incomplete_cholesky, without_gil);
+  core.def("multiplying", topi::multiplying);
+  core.def("chained", topi::chained);
+  core.def(
+      "multigrid",
+      [](const std::vector<Grid>& levels, const Inverse& coarsest) {
+        std::vector<topi::Grid> grids;
+        grids.reserve(levels.size());
+        for (const auto& [matrix, prolongation, restriction, radius] : levels)
+          grids.push_back({matrix, prolongation, restriction, radius});
+        return topi::multigrid(grids, coarsest);
+      },
+      without_gil);
+}
+
 const Registration registration(Layer::kTopi, [](py::module_& core) {
   py::class_<SolverOptions>(core, "SolverOptions")
       .def(py::init([](const std::optional<NDArray>& x0, double rtol, double atol,
-                       std::optional<int64_t> max_iterations, int64_t block_size, bool extended) {
-        return SolverOptions{x0, rtol, atol, max_iterations, {}, block_size, extended, {}, {}};
+                       std::optional<int64_t> max_iterations, int64_t block_size, bool extended,
+                       int64_t restart, std::optional<int64_t> patience) {
+        return SolverOptions{x0,       rtol, atol, max_iterations, {},      block_size,
+                             extended, {},   {},   restart,        patience};
       }));
   core.def("solve", solve);
+  core.def("solver_type", [](const std::string& matrix, const std::string& b) {
+    return topi::solver_type(DataType::parse(matrix), DataType::parse(b)).name();
+  });
+  bind_inverses(core);
 });
 
 }  // namespace

@@ -1,4 +1,5 @@
 // Matrix files, as NumPy arrays that own the reader's memory.
+#include <pybind11/complex.h>
 #include <pybind11/numpy.h>
 #include <pybind11/stl.h>
 
@@ -20,8 +21,8 @@ namespace {
 
 // In the order of their enumerations.
 constexpr std::array kFormats = {"Matrix Market", "DLMC smtx", "edge list", "METIS graph"};
-constexpr std::array kFields = {"real", "integer", "pattern"};
-constexpr std::array kSymmetries = {"general", "symmetric", "skew-symmetric"};
+constexpr std::array kFields = {"real", "integer", "pattern", "complex"};
+constexpr std::array kSymmetries = {"general", "symmetric", "skew-symmetric", "hermitian"};
 
 template <typename Element>
 py::array to_numpy(std::vector<Element> elements) {
@@ -86,6 +87,8 @@ const Registration registration(Layer::kSparse, [](py::module_& core) {
            py::arg("columns"), py::arg("values").noconvert());
   core.def("matrix_market_lines", &matrix_market_lines<double>, py::arg("rows"), py::arg("columns"),
            py::arg("values").noconvert());
+  core.def("matrix_market_lines", &matrix_market_lines<std::complex<double>>, py::arg("rows"),
+           py::arg("columns"), py::arg("values").noconvert());
 });
 
 }  // namespace

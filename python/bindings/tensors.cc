@@ -58,7 +58,7 @@ bool is_eager(const Torch& torch) {
 }
 
 py::handle torch_dtype(const Torch& torch, DataType dtype) {
-  static std::array<std::array<py::handle, 9>, 6> known;
+  static std::array<std::array<py::handle, DataType::kMostBytes + 1>, DataType::kCodes> known;
   py::handle& found = known.at(static_cast<size_t>(dtype.code)).at(dtype.bytes());
   if (!found) found = py::object(torch.module.attr(dtype.name().c_str())).release();
   return found;
@@ -118,6 +118,8 @@ std::optional<DLTensor> TensorReader::describe(py::handle object) {
   const std::optional<DataType> dtype = runtime::from_dl_type(tensor.dtype);
   const DLDeviceType device = tensor.device.device_type;
   if (!dtype || tensor.data == nullptr || (device != kDLCPU && device != kDLCUDA)) return {};
+  // DLPack cannot say that a view is conjugated.
+  if (dtype->is_complex() && object.attr("is_conj")().cast<bool>()) return {};
   tensor.dtype = runtime::to_dl_type(*dtype);
   return tensor;
 }

@@ -47,6 +47,7 @@ from tulle._te.functions import (
     atan,
     atan2,
     ceil,
+    conj,
     cos,
     cosh,
     div,
@@ -58,6 +59,7 @@ from tulle._te.functions import (
     floordiv,
     floormod,
     fmod,
+    imag,
     indexdiv,
     indexmod,
     isnan,
@@ -65,6 +67,7 @@ from tulle._te.functions import (
     log1p,
     popcount,
     power,
+    real,
     round,
     rsqrt,
     sigmoid,
@@ -105,7 +108,7 @@ else:
 
     def __getattr__(name: str) -> object:
         """These import the packages of their names, so they wait for their first use."""
-        if name in ("onnx", "torch"):
+        if name in ("onnx", "scipy", "torch"):
             return _importlib.import_module(f"tulle.{name}")
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
@@ -132,6 +135,7 @@ __all__ = [
     "comm_reducer",
     "compat",
     "compute",
+    "conj",
     "const",
     "context",
     "contrib",
@@ -159,6 +163,7 @@ __all__ = [
     "get_num_threads",
     "gpu",
     "if_then_else",
+    "imag",
     "indexdiv",
     "indexmod",
     "int8",
@@ -184,6 +189,7 @@ __all__ = [
     "popcount",
     "power",
     "read",
+    "real",
     "reduce_axis",
     "register_func",
     "replay",

@@ -110,7 +110,7 @@ def differentiable(tensor: Any, where: str) -> Any:
     ):
         # A wrapper, such as PyTorch Geometric's EdgeIndex, has no memory of its own.
         return torch.empty(tensor.shape, dtype=tensor.dtype, device=tensor.device).copy_(tensor)
-    return tensor.resolve_neg()  # DLPack cannot say that a view is negated.
+    return tensor.resolve_neg().resolve_conj()  # DLPack cannot tell of such a view.
 
 
 def refuse_gradient(tensor: Any, where: str) -> None:
@@ -159,7 +159,7 @@ def to_numpy(value: Any, where: str) -> np.ndarray[Any, Any]:
         if array.ndim == 0 and not isinstance(value, np.ndarray):
             raise _expect.mismatch(where, "an array", value)
         raise error.TypeError(
-            f"{where} must hold real numbers of at most 64 bits, but has dtype {array.dtype}"
+            f"{where} must hold numbers of at most double precision, but has dtype {array.dtype}"
         )
     if array.dtype.isnative and array.flags.aligned:
         return array
@@ -182,8 +182,9 @@ def readable(value: Any, where: str) -> Any:
 def check_writable(value: Any, where: str) -> None:
     if is_torch(value):
         refuse_gradient(value, where)
-        if value.is_neg():
-            raise error.ValueError(f"{where} is a negated view, which cannot be written")
+        if value.is_neg() or value.is_conj():
+            kind = "negated" if value.is_neg() else "conjugated"
+            raise error.ValueError(f"{where} is a {kind} view, which cannot be written")
     elif not isinstance(value, np.ndarray) and not hasattr(value, "__dlpack__"):
         raise _expect.mismatch(where, "an array of NumPy, PyTorch, CuPy or tulle.nd", value)
 
@@ -238,6 +239,17 @@ def describe(array: Any, where: str) -> tuple[Sequence[int], str]:
 
 def promotes_as_numpy(array: object) -> bool:
     return isinstance(array, np.ndarray) or is_cupy(array)
+
+
+def beside(model: Any, device: _core.Context, array: _core.NDArray, *, copy: bool = False) -> Any:
+    """`array` in the library of `model`, and on its `device`."""
+    if copy or array.ctx != device:
+        array = array.copyto(device)
+    if isinstance(model, np.ndarray):
+        return np.asarray(array)
+    if is_torch(model) or is_cupy(model):
+        return sys.modules["torch" if is_torch(model) else "cupy"].from_dlpack(array)
+    return array
 
 
 def empty_beside(array: Any, shape: Sequence[int], dtype: str, device: _core.Context) -> Any:

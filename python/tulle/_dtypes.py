@@ -11,9 +11,17 @@ def is_floating(dtype: str) -> bool:
     return "float" in dtype
 
 
+def is_complex(dtype: str) -> bool:
+    return "complex" in dtype
+
+
+def is_inexact(dtype: str) -> bool:
+    return is_floating(dtype) or is_complex(dtype)
+
+
 def kind(dtype: str) -> int:
-    """0 for bool, 1 for integers and 2 for floating types."""
-    return 2 if is_floating(dtype) else int(dtype != "bool")
+    """0 for bool, 1 for integers, 2 for floating types and 3 for complex ones."""
+    return 3 if is_complex(dtype) else 2 if is_floating(dtype) else int(dtype != "bool")
 
 
 @functools.cache

@@ -25,6 +25,8 @@ DATA_TYPES = (
     "bfloat16",
     "float32",
     "float64",
+    "complex64",
+    "complex128",
 )
 
 

@@ -7,6 +7,7 @@ import builtins
 
 __all__ = [
     "Error",
+    "IndexError",
     "InternalError",
     "MemoryError",
     "OSError",
@@ -22,6 +23,10 @@ class Error(RuntimeError):
 
 class ValueError(Error, builtins.ValueError):
     """An argument of the right kind with a wrong value: a shape, a coordinate, an option."""
+
+
+class IndexError(ValueError, builtins.IndexError):
+    """A subscript that does not fit a matrix."""
 
 
 class TypeError(Error, builtins.TypeError):

@@ -35,10 +35,10 @@ _TOPI = {
     "ops": """aggregation.h attention.h convolution.h dense.h elementwise.h operand.h padding.h
         pooling.h recurrent.h reductions.h scans.h softmax.h sparse.h sparse_convolution.h
         sparse_to_dense.h transform.h""",
-    "matrix": "matrix.h prepared.h tuning.h",
-    "structure": "algebra.h conversions.h sparse_tensor.h spgemm.h",
+    "matrix": "borrowed.h matrix.h prepared.h tuning.h",
+    "structure": "algebra.h conversions.h selection.h sparse_tensor.h spgemm.h",
     "blas1": "blas1.h",
-    "solvers": "solvers.h",
+    "solvers": "inverses.h solvers.h",
     "graph": "graph",
     "einsum": "einsum.h",
 }

@@ -14,7 +14,7 @@ DataType DataType::parse(const std::string& name) {
   for (const DataType type :
        {boolean(), signed_int(8), signed_int(16), signed_int(32), signed_int(64), unsigned_int(8),
         unsigned_int(16), unsigned_int(32), unsigned_int(64), floating(16), bfloat16(),
-        floating(32), floating(64)}) {
+        floating(32), floating(64), complex(64), complex(128)}) {
     if (type.name() == name) return type;
     choices += (choices.empty() ? "" : ", ") + type.name();
   }
@@ -30,6 +30,7 @@ std::string DataType::name() const {
     case Code::kUInt: text = "uint" + width; break;
     case Code::kFloat: text = "float" + width; break;
     case Code::kBFloat: text = "bfloat" + width; break;
+    case Code::kComplex: text = "complex" + width; break;
     case Code::kIndex: text = "index"; break;
   }
   return is_vector() ? text + "x" + std::to_string(lanes) : text;

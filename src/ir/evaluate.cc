@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ir/complex.h"
 #include "ir/fold.h"
 
 namespace tulle::ir {
@@ -93,6 +94,11 @@ Number Number::of(DataType type, int64_t value) {
 Number evaluate(const Expr& expr, const std::function<Number(const Expr&)>& value_of) {
   if (const auto* constant = as<Constant>(expr)) return {constant->integer, constant->real};
   if (as<Variable>(expr) != nullptr || as<Load>(expr) != nullptr) return value_of(expr);
+  if (expr.type().is_complex()) {
+    const Pair pair = parts_of(expr);
+    return {0, evaluate(pair.real, value_of).real,
+            evaluate(pair.imaginary_or_zero(), value_of).real};
+  }
   const std::vector<Expr>& args = expr->args;
   const DataType type = args.at(0).type();
   const Number a = evaluate(args[0], value_of);
@@ -106,6 +112,7 @@ Number evaluate(const Expr& expr, const std::function<Number(const Expr&)>& valu
   }
   const auto* call = as<Call>(expr);
   CHECK(call != nullptr) << expr;
+  if (type.is_complex()) return real(call->intrinsic == Intrinsic::kReal ? a.real : a.imaginary);
   return type.is_float() ? real(floating(call->intrinsic, a.real, b.real))
                          : integral(call->intrinsic, type, a.integer);
 }

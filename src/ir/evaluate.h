@@ -11,6 +11,7 @@ namespace tulle::ir {
 struct Number {
   int64_t integer = 0;
   double real = 0;
+  double imaginary = 0;
 
   /// `value` as a `type`, which wraps an integer around.
   static Number of(DataType type, int64_t value);

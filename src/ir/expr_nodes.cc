@@ -32,7 +32,7 @@ int64_t identity_of(const ExprNode& node) {
   switch (node.kind) {
     case ExprKind::kConstant: {
       const auto& constant = static_cast<const Constant&>(node);
-      return node.type.is_float() ? bits_of(constant.real) : constant.integer;
+      return node.type.is_inexact() ? bits_of(constant.real) : constant.integer;
     }
     case ExprKind::kVariable: return static_cast<const Variable&>(node).id;
     case ExprKind::kBinary: return static_cast<int64_t>(static_cast<const Binary&>(node).op);
@@ -92,14 +92,14 @@ Buffer::Buffer(std::string name, DataType dtype, std::vector<Expr> shape, const 
     : name(std::move(name)), dtype(dtype), shape(std::move(shape)), owner(owner), id(next_id()) {}
 
 Expr Constant::make(DataType type, int64_t value) {
-  CHECK(!type.is_float() && !type.is_vector()) << type;
+  CHECK(!type.is_inexact() && !type.is_vector()) << type;
   Constant node;
   node.integer = wrap(type, value);
   return finish(std::move(node), type, {});
 }
 
 Expr Constant::make_real(DataType type, double value, bool adapts) {
-  CHECK(type.is_float() && !type.is_vector()) << type;
+  CHECK(type.is_inexact() && !type.is_vector()) << type;
   Constant node;
   node.real = value;
   node.adapts = adapts;
@@ -127,6 +127,7 @@ Expr Variable::make_axis(std::string name, Role role, Expr begin, Expr end) {
 
 Expr Cast::make(DataType type, Expr value) {
   CHECK_EQ(type.lanes, value.type().lanes);
+  CHECK(type.is_complex() || !value.type().is_complex());
   return finish(Cast{}, type, {std::move(value)});
 }
 
@@ -136,6 +137,7 @@ Expr Binary::make(BinaryOp op, Expr a, Expr b) {
   if (op == BinaryOp::kMod || (op >= BinaryOp::kAnd && op <= BinaryOp::kShiftRight)) {
     CHECK(!type.is_float());
   }
+  CHECK(!type.is_complex() || op <= BinaryOp::kMul);
   Binary node;
   node.op = op;
   return finish(std::move(node),
@@ -153,16 +155,19 @@ Expr Select::make(Expr condition, Expr if_true, Expr if_false) {
 
 Expr Call::make(Intrinsic intrinsic, std::vector<Expr> args) {
   const bool binary = intrinsic == Intrinsic::kAtan2 || intrinsic == Intrinsic::kFmod ||
-                      intrinsic == Intrinsic::kPower;
+                      intrinsic == Intrinsic::kPower || intrinsic == Intrinsic::kComplex;
   const bool exchange = intrinsic == Intrinsic::kExchange;
   const size_t count = intrinsic == Intrinsic::kProductError ? 3 : binary || exchange ? 2 : 1;
   CHECK_EQ(args.size(), count) << name_of(intrinsic);
-  const DataType type = args[0].type();
+  DataType type = args[0].type();
   CHECK_EQ(exchange ? DataType::index() : type, args.back().type());
   Call node;
   node.intrinsic = intrinsic;
-  return finish(std::move(node), intrinsic == Intrinsic::kAnyLane ? type.element() : type,
-                std::move(args));
+  if (intrinsic == Intrinsic::kAnyLane) type = type.element();
+  if (intrinsic == Intrinsic::kReal || intrinsic == Intrinsic::kImag) type = type.part();
+  if (intrinsic == Intrinsic::kComplex)
+    type = DataType::complex(2 * type.bits).with_lanes(type.lanes);
+  return finish(std::move(node), type, std::move(args));
 }
 
 Expr Load::make(BufferRef buffer, std::vector<Expr> subscripts, Expr mask) {
@@ -252,13 +257,16 @@ const char* name_of(Intrinsic intrinsic) {
     case Intrinsic::kAnyInLanes: return "any_in_lanes";
     case Intrinsic::kAnyInBlock: return "any_in_block";
     case Intrinsic::kExchange: return "exchange";
+    case Intrinsic::kComplex: return "complex";
+    case Intrinsic::kReal: return "real";
+    case Intrinsic::kImag: return "imag";
   }
   return "";
 }
 
 std::optional<int64_t> as_integer(const Expr& expr) {
   const auto* constant = as<Constant>(expr);
-  if (constant == nullptr || constant->type.is_float()) return std::nullopt;
+  if (constant == nullptr || constant->type.is_inexact()) return std::nullopt;
   return constant->integer;
 }
 

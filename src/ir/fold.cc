@@ -87,12 +87,12 @@ Expr fold(BinaryOp op, const Expr& a, const Expr& b) {
 
 Expr fold_cast(DataType type, const Expr& value) {
   const auto* constant = as<Constant>(value);
-  if (constant != nullptr && constant->adapts && type.is_float()) {
+  if (constant != nullptr && constant->adapts && type.is_inexact()) {
     return Constant::make_real(type, constant->real);
   }
   if (value.type() == type) return value;
   if (const std::optional<int64_t> integer = as_integer(value)) {
-    if (!type.is_float()) return Constant::make(type, *integer);
+    if (!type.is_inexact()) return Constant::make(type, *integer);
     // Beyond 2^53 the detour through a double would round twice.
     constexpr int64_t kExact = int64_t{1} << 53;
     if (*integer < kExact && *integer > (value.type().is_signed() ? -kExact : -1)) {

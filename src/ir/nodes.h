@@ -68,7 +68,7 @@ struct ExprNode {
 struct Constant : ExprNode {
   static constexpr ExprKind kKind = ExprKind::kConstant;
   int64_t integer = 0;  ///< For a uint64, its bits.
-  double real = 0;      ///< Not yet rounded to `type`.
+  double real = 0;      ///< Not yet rounded to `type`. A complex constant has no imaginary part.
   /// A floating literal: float32 until it meets an operand of another floating type.
   bool adapts = false;
 
@@ -181,6 +181,10 @@ enum class Intrinsic : uint8_t {
   kAnyInLanes,  ///< Whether a bool holds in some thread of the lane group.
   kAnyInBlock,  ///< The same for the block; also a barrier.
   kExchange,    ///< (value, constant d): the value of the lane whose threadIdx.x is ours xor d.
+  // Beside these, only casts, selects, sums, differences and products take complex values.
+  kComplex,  ///< (real, imaginary)
+  kReal,
+  kImag,
 };
 
 const char* name_of(Intrinsic intrinsic);

@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "ir/analyzer.h"
+#include "ir/complex.h"
 #include "ir/fold.h"
 #include "ir/nodes.h"
 #include "ir/walk.h"
@@ -50,6 +51,12 @@ DataType common_type(const Expr& a, const Expr& b) {
   const DataType x = a.type();
   const DataType y = b.type();
   if (x == y) return x;
+  if (x.is_complex() || y.is_complex()) {
+    const auto precision = [](const Expr& e) {
+      return e.type().is_inexact() && !adapts(e) ? e.type().part().bits : uint8_t{0};
+    };
+    return DataType::complex(2 * std::max(precision(a), precision(b)));
+  }
   if (x.is_float() && y.is_float()) {
     if (adapts(a)) return y;
     if (adapts(b)) return x;
@@ -64,7 +71,12 @@ DataType common_type(const Expr& a, const Expr& b) {
   return DataType::signed_int(std::max<uint8_t>(with_sign.bits, without.bits * 2));
 }
 
+void expect_real(const std::string& what, DataType type) {
+  if (type.is_complex()) throw TypeError(what, " needs real numbers, but got ", type);
+}
+
 Expr apply(BinaryOp op, DataType type, const Expr& a, const Expr& b) {
+  if (op > BinaryOp::kMul) expect_real(op == BinaryOp::kMod ? "a remainder" : "ordering", type);
   return ir::fold(op, cast(type, a), cast(type, b));
 }
 
@@ -75,7 +87,7 @@ Expr arithmetic(BinaryOp op, const Expr& a, const Expr& b) {
 
 Expr bitwise(BinaryOp op, const char* symbol, const Expr& a, const Expr& b) {
   const DataType type = common_type(a, b);
-  if (type.is_float()) {
+  if (type.is_inexact()) {
     throw TypeError("operator ", symbol, " needs integers, but got ", a.type(), " and ", b.type());
   }
   const bool shifts = op == BinaryOp::kShiftLeft || op == BinaryOp::kShiftRight;
@@ -85,6 +97,13 @@ Expr bitwise(BinaryOp op, const char* symbol, const Expr& a, const Expr& b) {
 Expr comparison(BinaryOp op, const Expr& a, const Expr& b) {
   const auto is_size = [](const Expr& e) { return e.type().is_index() && !ir::as_integer(e); };
   DataType type = common_type(a, b);
+  if (type.is_complex() && (op == BinaryOp::kEq || op == BinaryOp::kNe)) {
+    const auto compared = [&](Expr (*part)(const Expr&)) {
+      return comparison(op, part(cast(type, a)), part(cast(type, b)));
+    };
+    return ir::fold(op == BinaryOp::kEq ? BinaryOp::kAnd : BinaryOp::kOr, compared(real_part),
+                    compared(imaginary_part));
+  }
   if (type == DataType::unsigned_int(64)) {
     // A negative number must not pass for a large one.
     const Expr& other = a.type() == type ? b : a;
@@ -104,10 +123,51 @@ Expr truth(const Expr& value) { return cast(DataType::boolean(), value); }
 
 Expr as_float(const Expr& value) { return value.type().is_float() ? value : cast(kFloat32, value); }
 
+/// Smith's way, in which no square overflows.
+Expr complex_quotient(const Expr& a, const Expr& b) {
+  const Expr x = real_part(a);
+  const Expr y = imaginary_part(a);
+  const auto [c, d] = ir::parts_of(b);
+  if (!d.defined()) return make_complex(x / c, y / c);
+  const Expr is_wide = math("abs", {c}) >= math("abs", {d});
+  const Expr large = select(is_wide, c, d);
+  const Expr small = select(is_wide, d, c);
+  const Expr ratio = select(large == 0, 0.0, small / large);
+  const Expr divisor = large + small * ratio;
+  return make_complex(select(is_wide, x + y * ratio, x * ratio + y) / divisor,
+                      select(is_wide, y - x * ratio, y * ratio - x) / divisor);
+}
+
+Expr complex_math(const std::string& name, const Expr& z) {
+  const Expr x = real_part(z);
+  const Expr y = imaginary_part(z);
+  const auto of = [](const char* function, const Expr& v) { return math(function, {v}); };
+  if (name == "isnan") return of("isnan", x) | of("isnan", y);
+  if (name == "abs") {
+    const Expr large = max(of("abs", x), of("abs", y));
+    const Expr ratio = select(large == 0, 0.0, min(of("abs", x), of("abs", y)) / large);
+    const Expr infinity = constant(x.type(), HUGE_VAL);
+    return select((of("abs", x) == infinity) | (of("abs", y) == infinity), infinity,
+                  large * of("sqrt", 1 + ratio * ratio));
+  }
+  if (name == "exp") {
+    return make_complex(of("exp", x) * of("cos", y),
+                        select(y == 0, y, of("exp", x) * of("sin", y)));
+  }
+  if (name == "log") return make_complex(of("log", of("abs", z)), math("atan2", {y, x}));
+  if (name != "sqrt") expect_real(name, z.type());
+  const Expr large = of("sqrt", 0.5 * of("abs", z) + 0.5 * of("abs", x));
+  const Expr small = select(large == 0, y, y / (2 * large));
+  const Expr is_below = (y < 0) | (1 / y < 0);  // Also for minus zero.
+  return make_complex(select(x >= 0, large, of("abs", small)),
+                      select(x >= 0, small, select(is_below, -large, large)));
+}
+
 Expr call(Intrinsic intrinsic, const Expr& value) { return ir::Call::make(intrinsic, {value}); }
 
 Expr call(Intrinsic intrinsic, const Expr& a, const Expr& b) {
   const DataType type = common_type(a, b);
+  expect_real(name_of(intrinsic), type);
   return ir::Call::make(intrinsic, {as_float(cast(type, a)), as_float(cast(type, b))});
 }
 
@@ -120,11 +180,21 @@ Expr simple_power(const Expr& x, double exponent) {
   if (exponent == -1) return 1 / x;
   if (exponent == -2) return simple_power(1 / x, 2);
   // As in NumPy and PyTorch, this differs from C's pow at -0 and minus infinity.
-  if (exponent == 0.5) return call(Intrinsic::kSqrt, x);
+  if (exponent == 0.5) return math("sqrt", {x});
   return {};
 }
 
 Expr power(const Expr& base, const Expr& exponent) {
+  if (const DataType common = common_type(base, exponent); common.is_complex()) {
+    const Expr z = cast(common, base);
+    const Expr w = cast(common, exponent);
+    const auto* number = as<Constant>(w);
+    Expr simple = number != nullptr ? simple_power(z, number->real) : Expr();
+    if (simple.defined()) return simple;
+    const Expr one = constant(common, 1);
+    return select(w == 0, one,
+                  select((z == 0) & (real_part(w) > 0), z, math("exp", {w * math("log", {z})})));
+  }
   const Expr general = call(Intrinsic::kPower, base, exponent);
   const auto* known = as<Constant>(general->args[1]);
   if (known == nullptr) return general;
@@ -136,6 +206,7 @@ Expr power(const Expr& base, const Expr& exponent) {
 }
 
 Expr unary_math(const std::string& name, const Expr& x) {
+  if (x.type().is_complex()) return complex_math(name, x);
   const bool is_float = x.type().is_float();
   if (name == "isnan") return is_float ? ir::fold(BinaryOp::kNe, x, x) : ir::make_bool(false);
   if (name == "rsqrt") return 1 / call(Intrinsic::kSqrt, as_float(x));
@@ -188,7 +259,7 @@ Expr thread_index(LoopKind kind) {
 }
 
 Expr constant(DataType type, int64_t value) {
-  if (type.is_float()) return Constant::make_real(type, static_cast<double>(value));
+  if (type.is_inexact()) return Constant::make_real(type, static_cast<double>(value));
   if (!type.is_bool() && !holds(type, value))
     throw ValueError("the constant ", value, " does not fit in ", type);
   return Constant::make(type, value);
@@ -202,7 +273,7 @@ Expr constant(DataType type, uint64_t value) {
 }
 
 Expr constant(DataType type, double value) {
-  if (type.is_float()) return Constant::make_real(type, value);
+  if (type.is_inexact()) return Constant::make_real(type, value);
   if (type.is_bool()) return ir::make_bool(value != 0);
   if (!(std::abs(value) < 0x1p63))
     throw ValueError("the constant ", value, " does not fit in ", type);
@@ -210,6 +281,7 @@ Expr constant(DataType type, double value) {
 }
 
 Expr max_value(DataType type) {
+  expect_real("ordering", type);
   if (type == DataType::bfloat16()) return Constant::make_real(type, 0x1.FEp127);
   if (type == DataType::floating(16)) return Constant::make_real(type, 65504);
   if (type == kFloat32) return Constant::make_real(type, std::numeric_limits<float>::max());
@@ -225,6 +297,11 @@ Expr min_value(DataType type) {
 }
 
 Expr cast(DataType type, const Expr& value) {
+  if (value.type().is_complex() && !type.is_complex()) {
+    if (type.is_bool()) return value != 0;
+    throw TypeError(value.type().name(), " cannot become ", type,
+                    ", which has no imaginary part. Take its real part or its magnitude first");
+  }
   if (const auto* choice = as<ir::Select>(value); choice != nullptr && adapts(value)) {
     return select(choice->condition(), cast(type, choice->if_true()),
                   cast(type, choice->if_false()));
@@ -232,10 +309,32 @@ Expr cast(DataType type, const Expr& value) {
   return value.type() == type && !adapts(value) ? value : ir::fold_cast(type, value);
 }
 
+Expr make_complex(const Expr& real, const Expr& imaginary) {
+  const DataType common = common_type(real, imaginary);
+  expect_real("a part of a complex number", common);
+  const DataType type = common == kFloat64 ? kFloat64 : kFloat32;
+  return ir::Call::make(Intrinsic::kComplex, {cast(type, real), cast(type, imaginary)});
+}
+
+Expr real_part(const Expr& value) {
+  return value.type().is_complex() ? ir::parts_of(value).real : value;
+}
+
+Expr imaginary_part(const Expr& value) {
+  return value.type().is_complex() ? ir::parts_of(value).imaginary_or_zero()
+                                   : constant(value.type(), 0);
+}
+
+Expr conjugate(const Expr& value) {
+  if (!value.type().is_complex()) return value;
+  const ir::Pair pair = ir::parts_of(value);
+  return pair.imaginary.defined() ? make_complex(pair.real, -pair.imaginary) : value;
+}
+
 Expr to_index(const Expr& value) {
   const DataType type = value.type();
   if (type.is_index()) return value;
-  if (type.is_float()) {
+  if (type.is_inexact()) {
     throw TypeError("a size or subscript must be an integer, but ", value, " is ", type);
   }
   // Unsigned arithmetic is left to wrap, as hashes need, except for the distance between offsets.
@@ -267,7 +366,12 @@ Expr to_index(const Expr& value) {
 Expr operator+(const Expr& a, const Expr& b) { return arithmetic(BinaryOp::kAdd, a, b); }
 Expr operator-(const Expr& a, const Expr& b) { return arithmetic(BinaryOp::kSub, a, b); }
 Expr operator*(const Expr& a, const Expr& b) { return arithmetic(BinaryOp::kMul, a, b); }
-Expr operator/(const Expr& a, const Expr& b) { return arithmetic(BinaryOp::kDiv, a, b); }
+
+Expr operator/(const Expr& a, const Expr& b) {
+  const DataType type = common_type(a, b);
+  if (type.is_complex()) return complex_quotient(cast(type, a), cast(type, b));
+  return arithmetic(BinaryOp::kDiv, a, b);
+}
 
 Expr operator%(const Expr& a, const Expr& b) {
   if (!common_type(a, b).is_float()) return arithmetic(BinaryOp::kMod, a, b);
@@ -276,13 +380,14 @@ Expr operator%(const Expr& a, const Expr& b) {
 }
 
 Expr operator-(const Expr& a) {
-  if (!a.type().is_float()) return 0 - a;
+  if (!a.type().is_inexact()) return 0 - a;
   const auto* number = as<Constant>(a);
   return number != nullptr ? Constant::make_real(a.type(), -number->real, number->adapts)
                            : call(Intrinsic::kNegate, a);
 }
 
 Expr floor_div(const Expr& a, const Expr& b) {
+  expect_real("rounding", common_type(a, b));
   if (!common_type(a, b).is_float()) return a / b;
   // Rounding a / b first would make 1 // 0.1 ten rather than nine.
   const Expr rest = trunc_mod(a, b);
@@ -334,7 +439,7 @@ Expr operator<<(const Expr& a, const Expr& b) { return bitwise(BinaryOp::kShiftL
 Expr operator>>(const Expr& a, const Expr& b) { return bitwise(BinaryOp::kShiftRight, ">>", a, b); }
 
 Expr operator~(const Expr& a) {
-  if (a.type().is_float()) throw TypeError("operator ~ needs an integer, but got ", a.type());
+  if (a.type().is_inexact()) throw TypeError("operator ~ needs an integer, but got ", a.type());
   return a ^ Constant::make(a.type(), -1);
 }
 
@@ -360,7 +465,7 @@ Expr math(const std::string& name, const std::vector<Expr>& args) {
 }
 
 std::optional<int64_t> constant_value(const Expr& value) {
-  return value.type().is_float() ? std::nullopt : ir::as_integer(ir::Analyzer().simplify(value));
+  return value.type().is_inexact() ? std::nullopt : ir::as_integer(ir::Analyzer().simplify(value));
 }
 
 std::optional<int64_t> typical_value(const Expr& size) {

@@ -43,7 +43,8 @@ plan::Slot Frame::add_slots(int count) {
 }
 
 std::optional<plan::Expr> Frame::translate(const Expr& expr) const {
-  if (expr->reads_memory || expr.type().is_float() || expr.type().is_vector()) return std::nullopt;
+  if (expr->reads_memory || expr.type().is_inexact() || expr.type().is_vector())
+    return std::nullopt;
   if (const std::optional<int64_t> value = ir::as_integer(expr)) return number(*value);
   if (as<ir::Variable>(expr) != nullptr)
     return has(expr) ? std::optional(read_slot(slot_of(expr))) : std::nullopt;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "lower/pairs.h"
 #include "lower/temporaries.h"
 #include "runtime/cpu_kernel.h"
 #include "tulle/base/error.h"
@@ -101,6 +102,8 @@ class Planner {
   }
 
   void append_planned(const Stmt& stmt, plan::Steps& steps) {
+    if (const auto* let = as<ir::Let>(stmt); let != nullptr && let->variable.type().is_complex())
+      return append(let_parts(*let), steps);
     std::vector<plan::Expr> values;
     for (const Expr& expr : stmt->exprs) values.push_back(evaluate(expr, steps));
     if (const auto* loop = as<ir::For>(stmt); is_parallel(stmt)) {
@@ -187,6 +190,7 @@ class Planner {
   /// What the plan cannot work out itself, a kernel computes and the plan reads back.
   plan::Expr evaluate(const Expr& expr, plan::Steps& steps) {
     if (std::optional<plan::Expr> direct = frame_.translate(expr)) return *direct;
+    if (expr.type().is_complex()) throw TypeError("an extern call takes no complex scalar");
     const DataType type =
         expr.type().is_float() ? DataType::floating(64) : DataType::signed_int(64);
     const auto cell = std::make_shared<const ir::Buffer>("scalar", type);
@@ -251,19 +255,21 @@ class Planner {
 
   int32_t add_kernel(const Expr& iteration, const Stmt& body) {
     const auto number = static_cast<int32_t>(function_.kernels.size());
-    ir::Kernel kernel{concat("kernel", number), iteration, as_kernel_body(body)};
+    const auto [real_body, viewed] = split_into_pairs(as_kernel_body(body));
+    ir::Kernel kernel{concat("kernel", number), iteration, real_body};
     const ir::FreeNames names = ir::free_names(kernel.body);
     for (const Expr& variable : names.variables) {
       if (!variable.same_as(iteration))
         kernel.scalars.push_back({variable, frame_.slot_of(variable)});
     }
-    for (const ir::BufferRef& buffer : names.buffers) {
+    for (const ir::BufferRef& seen : names.buffers) {
+      const ir::BufferRef& buffer = viewed.count(seen.get()) != 0 ? viewed.at(seen.get()) : seen;
       const Signature::Array* array = signature_.find(buffer);
       const int32_t alignment = array != nullptr
                                     ? signature_.head().parameters[array->position].alignment
                                     : kTemporaryAlignment;
       const std::vector<ir::BufferRef>& streamed = function_.streamed;
-      kernel.arrays.push_back({buffer, frame_.slot_of(buffer), alignment,
+      kernel.arrays.push_back({seen, frame_.slot_of(buffer), alignment,
                                array != nullptr && array->aliased,
                                std::count(streamed.begin(), streamed.end(), buffer) != 0});
     }

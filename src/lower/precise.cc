@@ -2,6 +2,7 @@
 
 #include <limits>
 
+#include "ir/complex.h"
 #include "ir/walk.h"
 
 namespace tulle::lowering {
@@ -29,6 +30,24 @@ Parts compensated_product(const Parts& x, const Parts& y) {
   if (x.size() == 2) error = error + x[1] * y[0];
   if (y.size() == 2) error = error + x[0] * y[1];
   return {x[0] * y[0], error};
+}
+
+/// What `each` gives for the real and for the imaginary part, as complex values.
+Parts by_parts(const std::function<Parts(Expr (*part)(const Expr&))>& each) {
+  const Parts reals = each(real_part);
+  const Parts imaginaries = each(imaginary_part);
+  const auto at = [&](const Parts& parts, size_t i) {
+    return i < parts.size() ? parts[i] : constant(reals[0].type(), 0);
+  };
+  Parts both;
+  for (size_t i = 0; i < std::max(reals.size(), imaginaries.size()); ++i)
+    both.push_back(make_complex(at(reals, i), at(imaginaries, i)));
+  return both;
+}
+
+Parts mapped(Parts parts, Expr (*part)(const Expr&)) {
+  for (Expr& each : parts) each = part(each);
+  return parts;
 }
 
 Parts negated(Parts parts) {
@@ -60,11 +79,13 @@ class Evaluator {
   }
 
   Parts padded(Parts parts, size_t count) const {
-    parts.resize(count, constant(type_, 0));
+    parts.resize(count, constant(parts[0].type(), 0));
     return parts;
   }
 
   Parts add(const Parts& x, const Parts& y) const {
+    if (x[0].type().is_complex())
+      return by_parts([&](auto part) { return add(mapped(x, part), mapped(y, part)); });
     return compensates_ ? compensated_sum(x, y) : Parts{x[0] + y[0]};
   }
 
@@ -99,7 +120,14 @@ class Evaluator {
   bool is_plain(const Expr& expr) { return ir::equal(precise(expr), {cast(type_, expr)}); }
 
   Parts evaluate(const Expr& expr) {
+    if (expr.type().is_complex()) return by_parts([&](auto part) { return precise(part(expr)); });
     const std::vector<Expr>& args = expr->args;
+    const auto same = [this](const Expr& subscript) { return plain(subscript); };
+    if (!args.empty() && args[0].type().is_complex()) {
+      const auto part =
+          as<ir::Call>(expr)->intrinsic == ir::Intrinsic::kReal ? real_part : imaginary_part;
+      if (const Parts whole = handed_on(args[0], same); !whole.empty()) return mapped(whole, part);
+    }
     if (ir::as_binary(expr, BinaryOp::kAdd) != nullptr)
       return add(precise(args[0]), precise(args[1]));
     if (ir::as_binary(expr, BinaryOp::kSub) != nullptr)
@@ -115,7 +143,7 @@ class Evaluator {
     // A select of plain values stays in their type, whose masks and vectors are narrower.
     const auto* choice = as<ir::Select>(expr);
     if (choice != nullptr && !(is_plain(args[1]) && is_plain(args[2]))) return chosen(*choice);
-    const Parts parts = handed_on(expr, [this](const Expr& subscript) { return plain(subscript); });
+    const Parts parts = handed_on(expr, same);
     return parts.empty() ? Parts{cast(type_, plain(expr))} : parts;
   }
 
@@ -139,6 +167,9 @@ class Evaluator {
 
 Expr rounded(const Parts& parts, DataType type) {
   if (parts.size() == 1) return cast(type, parts[0]);
+  if (type.is_complex()) {
+    return by_parts([&](auto part) { return Parts{rounded(mapped(parts, part), type.part())}; })[0];
+  }
   const Expr& error = parts[1];
   const Expr infinity = constant(error.type(), std::numeric_limits<double>::infinity());
   return cast(type, fenced(parts[0]) +

@@ -98,6 +98,10 @@ void Signature::add_scalar(const Expr& variable) {
     throw TypeError(head_.name, ": argument ", position, " must be a tensor or a var, but is ",
                     variable);
   }
+  if (variable.type().is_complex()) {
+    throw TypeError(head_.name, ": argument ", position, " (", variable,
+                    ") is a complex scalar. Pass its two parts, or a tensor without axes");
+  }
   if (frame_.has(variable))
     throw ValueError(head_.name, ": argument ", position, " (", variable, ") has a value already");
   frame_.bind(variable, frame_.add_slots());
@@ -137,7 +141,7 @@ void Signature::add_array(TensorArgument argument, const Definitions& definition
   plan::Parameter parameter{
       tensor.name(), is_input ? ParameterKind::kInput : ParameterKind::kOutput, tensor.dtype(),
       frame_.add_slots(1 + tensor.rank() * (strided ? 2 : 1))};
-  parameter.alignment = std::max(argument.alignment, tensor.dtype().bytes());
+  parameter.alignment = std::max(argument.alignment, tensor.dtype().alignment());
   frame_.bind(tensor.buffer(), parameter.slot);
   // A length that many arguments have makes one fact.
   for (const Expr& length : tensor.shape()) {

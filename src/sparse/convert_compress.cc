@@ -260,13 +260,13 @@ Compressed add_duplicates(const Pattern& pattern, const NDArray& data, DataType 
     // True twice is true, as in SciPy.
     return add_with(int64_t{}, [](int64_t& sum, int64_t value) { return sum |= value, true; });
   }
-  if (data.dtype().is_float() || dtype.is_float()) {
-    return add_with(double{}, [](double& sum, double value) {
-      const bool were_finite = std::isfinite(sum) && std::isfinite(value);
-      sum += value;
-      return std::isfinite(sum) || !were_finite;
-    });
-  }
+  const auto add_rounded = [](auto& sum, auto value) {
+    const bool were_finite = is_finite(sum) && is_finite(value);
+    sum += value;
+    return is_finite(sum) || !were_finite;
+  };
+  if (data.dtype().is_complex()) return add_with(std::complex<double>{}, add_rounded);
+  if (data.dtype().is_float() || dtype.is_inexact()) return add_with(double{}, add_rounded);
   return data.dtype().is_signed() ? add_with(int64_t{}, add_integers)
                                   : add_with(uint64_t{}, add_integers);
 }
@@ -389,11 +389,12 @@ Compressed compress_dense(const NDArray& dense, DataType dtype) {
       }
       *++offset = static_cast<int64_t>(indices.size());
     }
-    const auto value_view = runtime::view(values);
-    DLTensor data = value_view.tensor();
+    const auto index_view = runtime::view(indices);
+    DLTensor data = index_view.tensor();
+    data.data = values.data();
     data.dtype = dense.tensor().dtype;
     return compress_rows(rows, columns, NDArray::borrow(data, nullptr),
-                         NDArray::borrow(runtime::view(indices).tensor(), nullptr), indptr, dtype);
+                         NDArray::borrow(index_view.tensor(), nullptr), indptr, dtype);
   });
 }
 

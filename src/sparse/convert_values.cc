@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <cstring>
 #include <limits>
 
 #include "sparse/elements.h"
@@ -132,12 +133,50 @@ void convert_through(const NDArray& data, const NDArray& result, Overflow overfl
   }
 }
 
+/// The real and the imaginary parts of a compact array, in turn.
+NDArray as_reals(const NDArray& array) {
+  int64_t length = 2 * array.size();
+  DLTensor tensor = array.tensor();
+  tensor.dtype = runtime::to_dl_type(array.dtype().part());
+  tensor.ndim = 1;
+  tensor.shape = &length;
+  tensor.strides = nullptr;
+  return NDArray::borrow(tensor, std::make_shared<NDArray>(array), array.access());
+}
+
+void convert_complex(const NDArray& data, const NDArray& result, Overflow overflow) {
+  const DataType dtype = result.dtype();
+  if (!data.dtype().is_complex()) {
+    const NDArray parts = as_reals(result);
+    std::memset(result.data(), 0, result.size() * dtype.bytes());
+    const NDArray reals = convert_values(data, dtype.part(), overflow);
+    return parts.view({result.size()}, {2}).copy_from(reals.view({result.size()}, {1}));
+  }
+  if (dtype.is_complex()) {
+    try {
+      return convert_through<double>(as_reals(readable(data)), as_reals(result), overflow);
+    } catch (const ValueError&) {
+      throw ValueError("sparse: data has a value that ", dtype, " cannot hold");
+    }
+  }
+  if (!dtype.is_bool()) {
+    throw TypeError("sparse: data is ", data.dtype(), ", and would lose its imaginary part as ",
+                    dtype, ". Take its real part or its magnitude first");
+  }
+  const NDArray wide = convert_values(data, DataType::complex(128));
+  const auto* first = wide.data<const std::complex<double>>();
+  std::transform(first, first + wide.size(), result.data<uint8_t>(),
+                 [](std::complex<double> value) { return value != 0.0; });
+}
+
 }  // namespace
 
 NDArray convert_values(const NDArray& data, DataType dtype, Overflow overflow) {
   NDArray result = NDArray::empty(data.shape(), dtype);
   if (data.dtype() == dtype) {
     runtime::copy_in_parallel(data, result);
+  } else if (data.dtype().is_complex() || dtype.is_complex()) {
+    convert_complex(data, result, overflow);
   } else if (data.dtype().is_float()) {
     convert_through<double>(readable(data), result, overflow);
   } else if (data.dtype().is_signed()) {

@@ -60,6 +60,14 @@ std::vector<Element> zeros(size_t count) {
   return elements;
 }
 
+template <typename Value>
+Value mirrored(Value value, Symmetry symmetry) {
+  if constexpr (!std::is_arithmetic_v<Value>) {
+    if (symmetry == Symmetry::kHermitian) return std::conj(value);
+  }
+  return symmetry == Symmetry::kSkewSymmetric ? -value : value;
+}
+
 /// Gives the matrix, with mirror images if it has a symmetry. The coordinates must lie inside the
 /// shape, and `Index` must hold the number of entries, mirror images included.
 template <typename Index, typename Value>
@@ -70,7 +78,7 @@ AnyCsr collect_rows(const std::string& path, int64_t rows, int64_t columns, Symm
       for (const auto [row, column, value] : batch) {
         visit(row, column, value);
         if (symmetry == Symmetry::kGeneral || row == column) continue;
-        visit(column, row, symmetry == Symmetry::kSymmetric ? value : -value);
+        visit(column, row, mirrored(value, symmetry));
       }
     }
   };

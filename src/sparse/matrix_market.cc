@@ -138,13 +138,13 @@ class EntryReader {
 
   int64_t first_array_row(int64_t column) const {
     if (header_.symmetry == Symmetry::kGeneral) return 0;
-    return header_.symmetry == Symmetry::kSymmetric ? column : column + 1;
+    return header_.symmetry == Symmetry::kSkewSymmetric ? column + 1 : column;
   }
 
   void place_array_elements(std::vector<Listed>& elements) {
     size_t kept = 0;
     for (const Listed element : elements) {
-      if (element.value != 0) {
+      if (element.value != Value{0}) {
         elements[kept++] = {static_cast<Index>(array_row_), static_cast<Index>(array_column_),
                             element.value};
       }
@@ -211,8 +211,9 @@ MatrixFile read_matrix_market(LineReader& reader, const ReadOptions& options) {
     return fits_int32(header) ? EntryReader<int32_t, Value>(reader, header).read()
                               : EntryReader<int64_t, Value>(reader, header).read();
   };
-  return {with_value_type(header.field, options.reals, read), FileFormat::kMatrixMarket,
-          header.field, header.symmetry};
+  return {header.field == Field::kComplex ? read(std::complex<double>{})
+                                          : with_value_type(header.field, options.reals, read),
+          FileFormat::kMatrixMarket, header.field, header.symmetry};
 }
 
 }  // namespace tulle::sparse

@@ -50,19 +50,20 @@ void read_banner(LineReader& reader, Header& header) {
   header.format = choose<Header::Format>(
       reader, "format", banner.word(),
       {{"coordinate", Header::Format::kCoordinate}, {"array", Header::Format::kArray}});
-  const std::string_view field = banner.word();
-  if (lowercase(field) == "complex") reader.fail("complex matrices are not supported");
-  header.field = choose<Field>(reader, "field", field,
+  header.field = choose<Field>(reader, "field", banner.word(),
                                {{"real", Field::kReal},
                                 {"double", Field::kReal},
                                 {"integer", Field::kInteger},
                                 {"unsigned-integer", Field::kInteger},
+                                {"complex", Field::kComplex},
                                 {"pattern", Field::kPattern}});
-  header.symmetry = choose<Symmetry>(reader, "symmetry", banner.word(),
-                                     {{"general", Symmetry::kGeneral},
-                                      {"symmetric", Symmetry::kSymmetric},
-                                      {"skew-symmetric", Symmetry::kSkewSymmetric},
-                                      {"hermitian", Symmetry::kSymmetric}});
+  header.symmetry =
+      choose<Symmetry>(reader, "symmetry", banner.word(),
+                       {{"general", Symmetry::kGeneral},
+                        {"symmetric", Symmetry::kSymmetric},
+                        {"skew-symmetric", Symmetry::kSkewSymmetric},
+                        {"hermitian", header.field == Field::kComplex ? Symmetry::kHermitian
+                                                                      : Symmetry::kSymmetric}});
   banner.expect_end("object, format, field and symmetry in the banner");
 
   if (header.field == Field::kPattern && header.format == Header::Format::kArray) {
@@ -81,7 +82,7 @@ int64_t array_entries(const LineReader& reader, const Header& header) {
   }
   if (header.symmetry == Symmetry::kGeneral) return elements;
   const int64_t below_diagonal = (elements - header.rows) / 2;
-  return below_diagonal + (header.symmetry == Symmetry::kSymmetric ? header.rows : 0);
+  return below_diagonal + (header.symmetry == Symmetry::kSkewSymmetric ? 0 : header.rows);
 }
 
 void read_sizes(LineReader& reader, Header& header, int64_t max_empty_rows) {

@@ -98,17 +98,36 @@ class EntryParser {
     return is_valid;
   }
 
+  template <typename Number>
+  static bool take_value(const char*& next, const char* end, Number& value) {
+    const auto [stop, status] = std::from_chars(next, end, value);
+    skip_blanks(next = stop);
+    return status == std::errc();
+  }
+
+  static bool take_value(const char*& next, const char* end, std::complex<double>& value) {
+    double real = 0;
+    double imaginary = 0;
+    const bool is_valid =
+        take_value(next, end, real) && is_blank(next[-1]) && take_value(next, end, imaginary);
+    value = {real, imaginary};
+    return is_valid;
+  }
+
+  static Value value_of(Fields& line) {
+    if constexpr (std::is_arithmetic_v<Value>) {
+      return line.number<Value>("value");
+    } else {
+      return {line.number<double>("real part"), line.number<double>("imaginary part")};
+    }
+  }
+
   /// Takes a valid line in the usual spelling, and gives the next one. Null for all others.
   const char* parse_plain(const char* next, const char* end, Listed& entry) const {
     skip_blanks(next);
     if (has_row_ && !take_coordinate(next, header_.rows, entry.row)) return nullptr;
     if (has_column_ && !take_coordinate(next, header_.columns, entry.column)) return nullptr;
-    if (has_value_) {
-      const auto [stop, status] = std::from_chars(next, end, entry.value);
-      if (status != std::errc()) return nullptr;
-      next = stop;
-      skip_blanks(next);
-    }
+    if (has_value_ && !take_value(next, end, entry.value)) return nullptr;
     if (!is_line_end(*next) || has_no_mirror_image(entry)) return nullptr;
     return next + (*next == '\r' && next + 1 != end && next[1] == '\n' ? 2 : 1);
   }
@@ -132,7 +151,7 @@ class EntryParser {
     if (has_row_) entry.row = coordinate(line, place, "row", header_.rows);
     if (has_column_) entry.column = coordinate(line, place, "column", header_.columns);
     if (has_value_) {
-      entry.value = line.number<Value>("value");
+      entry.value = value_of(line);
       line.expect_no_percent_sign();
     }
     // Whoever writes several on a line means a row, and reading on would transpose the matrix.

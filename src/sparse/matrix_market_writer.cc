@@ -14,6 +14,11 @@ void append(std::string& text, Number number, char ending) {
   text.append(digits.data(), end).push_back(ending);
 }
 
+void append(std::string& text, std::complex<double> number, char ending) {
+  append(text, number.real(), ' ');
+  append(text, number.imag(), ending);
+}
+
 template <typename Value>
 std::string lines(const int64_t* rows, const int64_t* columns, const Value* values, size_t count) {
   std::string text;
@@ -34,6 +39,11 @@ std::string matrix_market_lines(const int64_t* rows, const int64_t* columns, con
 
 std::string matrix_market_lines(const int64_t* rows, const int64_t* columns, const int64_t* values,
                                 size_t count) {
+  return lines(rows, columns, values, count);
+}
+
+std::string matrix_market_lines(const int64_t* rows, const int64_t* columns,
+                                const std::complex<double>* values, size_t count) {
   return lines(rows, columns, values, count);
 }
 

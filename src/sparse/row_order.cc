@@ -10,6 +10,7 @@
 #include <utility>
 #include <vector>
 
+#include "sparse/elements.h"
 #include "tulle/base/error.h"
 #include "tulle/sparse/scarce_memory.h"
 
@@ -49,14 +50,14 @@ bool sort_rows(Csr<Index, Value>& csr, int64_t begin, int64_t end) {
 template <typename Value>
 std::optional<Value> sum_of(const Value* terms, int64_t count) {
   using Limits = std::numeric_limits<Value>;
-  std::conditional_t<Limits::is_integer, __int128_t, double> sum = terms[0];
+  std::conditional_t<Limits::is_integer, __int128_t, decltype(Value() * 1.0)> sum = terms[0];
   for (int64_t i = 1; i < count; ++i) sum += terms[i];
   if constexpr (Limits::is_integer) {
     if (sum < Limits::min() || sum > Limits::max()) return std::nullopt;
   } else {
     const auto rounded = static_cast<Value>(sum);
-    const auto is_finite = [](Value term) { return std::isfinite(term); };
-    if (!is_finite(rounded) && std::all_of(terms, terms + count, is_finite)) return std::nullopt;
+    if (!is_finite(rounded) && std::all_of(terms, terms + count, is_finite<Value>))
+      return std::nullopt;
     if (sum == static_cast<double>(count) && rounded != sum) return std::nullopt;
   }
   return static_cast<Value>(sum);
@@ -76,8 +77,7 @@ void add_duplicates(Csr<Index, Value>& csr) {
           position - first == 1 ? csr.data[first] : sum_of(&csr.data[first], position - first);
       if (!sum) {
         throw ValueError("the entries at (", row, ", ", column, "), counting from 0, add up to ",
-                         "more than ", std::is_integral_v<Value> ? "int" : "float",
-                         8 * sizeof(Value), " holds");
+                         "more than ", runtime::data_type_of<Value>(), " holds");
       }
       csr.indices[kept] = column;
       csr.data[kept++] = *sum;

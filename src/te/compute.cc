@@ -153,7 +153,7 @@ std::vector<Expr> reduce(const Reducer& reducer, const std::vector<Expr>& values
         throw ValueError("the reducer's ", what, " must not use a tensor or an axis, but is ",
                          tuple[i]);
       }
-      if (tuple[i].type().is_float() && !types[i].is_float()) {
+      if (tuple[i].type().is_inexact() && !types[i].is_inexact()) {
         throw TypeError("the reducer's ", what, " is ", tuple[i].type(), ", but the values are ",
                         types[i]);
       }

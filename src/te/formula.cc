@@ -45,7 +45,7 @@ void spell(std::ostream& out, const Expr& value, const std::vector<Expr>& parame
   const DataType type = value.type().stored();
   if (const auto* number = ir::as<ir::Constant>(value)) {
     int64_t bits = number->integer;
-    if (type.is_float()) std::memcpy(&bits, &number->real, sizeof bits);
+    if (type.is_inexact()) std::memcpy(&bits, &number->real, sizeof bits);
     out << type << '=' << bits;
   } else if (const auto* binary = ir::as<ir::Binary>(value)) {
     out << kBinaries.at(static_cast<size_t>(binary->op)).first;
@@ -90,7 +90,7 @@ Expr applied(const std::string& word, std::vector<Expr>& stack) {
   const int64_t bits = std::strtoll(tail.c_str(), nullptr, 10);
   double real = 0;
   std::memcpy(&real, &bits, sizeof real);
-  return type.is_float() ? ir::Constant::make_real(type, real) : ir::Constant::make(type, bits);
+  return type.is_inexact() ? ir::Constant::make_real(type, real) : ir::Constant::make(type, bits);
 }
 
 }  // namespace

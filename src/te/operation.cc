@@ -143,7 +143,7 @@ Expr Tensor::operator()(const std::vector<Expr>& subscripts) const {
   }
   std::vector<Expr> positions;
   for (const Expr& subscript : subscripts) {
-    if (subscript.type().is_float()) {
+    if (subscript.type().is_inexact()) {
       throw TypeError(name(), ": subscript ", positions.size(), " must be an integer, but ",
                       subscript, " is ", subscript.type());
     }

@@ -57,7 +57,8 @@ Tuple identity_of(const ir::Combiner& combiner) {
 bool agree(const Tuple& a, const Tuple& b, double scale) {
   return std::equal(a.begin(), a.end(), b.begin(), [scale](Number x, Number y) {
     const double room = kTolerance * std::max(scale, std::min(size_of(x), size_of(y)));
-    return x.integer == y.integer && (x.real == y.real || std::abs(x.real - y.real) <= room);
+    const auto is_near = [room](double p, double q) { return p == q || std::abs(p - q) <= room; };
+    return x.integer == y.integer && is_near(x.real, y.real) && is_near(x.imaginary, y.imaginary);
   });
 }
 
@@ -106,8 +107,8 @@ class Samples {
       double value = scale * (static_cast<double>(random_()) * 0x1p-30 - 2);
       if (random_() % 4 == 0) value = scale * std::round(value / scale);
       if (is_count_[component]) value = std::abs(value) + 1;
-      const Number number =
-          type.is_float() ? Number{0, value} : Number::of(type, std::llround(value));
+      Number number = type.is_inexact() ? Number{0, value} : Number::of(type, std::llround(value));
+      if (type.is_complex()) number.imaginary = scale * static_cast<double>(random_()) * 0x1p-32;
       // Among tuples that tie, as in an argmax, any may win.
       const auto ties = [&](Number other) { return size_of(other) == size_of(number); };
       if (values_.size() == 1 || std::none_of(taken.begin(), taken.end(), ties)) return number;

@@ -358,14 +358,14 @@ Stage& Stage::accumulate(DataType dtype, Summation method) {
   require_compute(*node_, "accumulate");
   const ir::Reduce* reduction = node_->op->reduction();
   const DataType own = node_->outputs[0].dtype();
-  if (node_->outputs.size() != 1 || !own.is_float() ||
+  if (node_->outputs.size() != 1 || !own.is_inexact() ||
       (reduction != nullptr && !is_sum(*reduction->combiner))) {
     throw ScheduleError("accumulate: stage ", node_->name(),
                         " must have one floating output, and no other reduction than a sum");
   }
-  if (!dtype.is_float() || dtype.is_vector() || dtype.bits < std::max<int>(own.bits, 32)) {
+  if (!dtype.is_float() || dtype.is_vector() || dtype.bits < std::max<int>(own.part().bits, 32)) {
     throw ScheduleError("accumulate: stage ", node_->name(), " is of ", own, ", so dtype must be ",
-                        own.bits == 64 ? "" : "float32 or ", "float64, but is ", dtype);
+                        own.part().bits == 64 ? "" : "float32 or ", "float64, but is ", dtype);
   }
   node_->accumulation = {dtype, method};
   return *this;

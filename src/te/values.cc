@@ -47,7 +47,8 @@ Expr with_variables(const Expr& size, const std::function<Expr(const Expr&)>& re
 bool is_zero_formula(const Tensor& formula) {
   Known known;
   const ir::Number number = element_of(formula, known);
-  return formula.dtype().is_float() ? number.real == 0 : number.integer == 0;
+  return formula.dtype().is_inexact() ? number.real == 0 && number.imaginary == 0
+                                      : number.integer == 0;
 }
 
 }  // namespace tulle

@@ -90,8 +90,9 @@ Product checked(cusparseHandle_t handle, Product product, const void* alpha, con
   product.check_shapes();
   const auto scalar = [&](const void* value) {
     require(value != nullptr, CUSPARSE_STATUS_INVALID_VALUE, "alpha or beta is null");
-    return product.type == CUDA_R_32F ? *static_cast<const float*>(value)
-                                      : *static_cast<const double*>(value);
+    return visit_type(product.type, [&](auto zero) {
+      return Scalar(*static_cast<const decltype(zero)*>(value));
+    });
   };
   product.alpha = scalar(alpha);
   product.beta = scalar(beta);
@@ -154,7 +155,7 @@ struct Gemm {
         emulator::checked(handle, {left, as_dense(right), as_dense(result), type}, alpha, beta);
     require(right.columns == result.columns, CUSPARSE_STATUS_INVALID_VALUE, "b has ", right.columns,
             " columns, but c has ", result.columns);
-    require(like.alpha == 1 && like.beta == 0 && algorithm == CUSPARSE_SPGEMM_DEFAULT,
+    require(like.alpha == 1.0 && like.beta == 0.0 && algorithm == CUSPARSE_SPGEMM_DEFAULT,
             CUSPARSE_STATUS_NOT_SUPPORTED, "only a · b by the default algorithm is emulated");
     return {left, right, result};
   }

@@ -55,8 +55,8 @@ void multiply(const Product& product) {
                input[coordinates[position] * b.row_stride + column * b.column_stride];
       }
       Value& result = output[row * c.row_stride + column * c.column_stride];
-      result =
-          static_cast<Value>(product.alpha * sum + (product.beta == 0 ? 0 : product.beta * result));
+      result = narrowed<Value>(product.alpha) * sum +
+               (product.beta == 0.0 ? Value() : narrowed<Value>(product.beta) * result);
     }
   }
 }
@@ -64,9 +64,11 @@ void multiply(const Product& product) {
 }  // namespace
 
 void Product::check_shapes() const {
-  require(a.type == type && b.type == type && c.type == type &&
-              (type == CUDA_R_32F || type == CUDA_R_64F),
-          CUSPARSE_STATUS_NOT_SUPPORTED, "only float32 or float64 throughout is emulated");
+  require(
+      a.type == type && b.type == type && c.type == type &&
+          (type == CUDA_R_32F || type == CUDA_R_64F || type == CUDA_C_32F || type == CUDA_C_64F),
+      CUSPARSE_STATUS_NOT_SUPPORTED,
+      "only one type of single or double precision throughout is emulated");
   require(a.rows == c.rows && a.columns == b.rows && b.columns == c.columns,
           CUSPARSE_STATUS_INVALID_VALUE, "cannot multiply ", a.rows, " × ", a.columns, " by ",
           b.rows, " × ", b.columns, " into ", c.rows, " × ", c.columns);
@@ -90,12 +92,11 @@ void Product::check_addresses() const {
 
 void Product::run() const {
   std::memset(bytes_at(workspace, workspace_bytes()), kPoison, workspace_bytes());
-  const bool is_single = type == CUDA_R_32F;
-  if (a.index_type == CUSPARSE_INDEX_32I) {
-    is_single ? multiply<int32_t, float>(*this) : multiply<int32_t, double>(*this);
-  } else {
-    is_single ? multiply<int64_t, float>(*this) : multiply<int64_t, double>(*this);
-  }
+  visit_type(type, [&](auto zero) {
+    using Value = decltype(zero);
+    a.index_type == CUSPARSE_INDEX_32I ? multiply<int32_t, Value>(*this)
+                                       : multiply<int64_t, Value>(*this);
+  });
 }
 
 }  // namespace tulle::emulator

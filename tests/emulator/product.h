@@ -3,9 +3,30 @@
 
 #include <cusparse.h>
 
+#include <complex>
 #include <cstdint>
 
 namespace tulle::emulator {
+
+/// It holds a value of any type.
+using Scalar = std::complex<double>;
+
+template <typename Value>
+Value narrowed(Scalar value) {
+  if constexpr (std::is_floating_point_v<Value>) {
+    return static_cast<Value>(value.real());
+  } else {
+    return Value(value);
+  }
+}
+
+/// Gives `visitor` a zero of the type.
+template <typename Visitor>
+auto visit_type(cudaDataType type, const Visitor& visitor) {
+  if (type == CUDA_C_32F) return visitor(std::complex<float>());
+  if (type == CUDA_C_64F) return visitor(Scalar());
+  return type == CUDA_R_32F ? visitor(float{}) : visitor(double{});
+}
 
 struct SparseMatrix {
   int64_t rows, columns, entries;
@@ -27,7 +48,7 @@ struct Product {
   SparseMatrix a;
   DenseMatrix b, c;
   cudaDataType type;
-  double alpha, beta;
+  Scalar alpha, beta;
   uint64_t workspace;
 
   /// Throws Refusal<cusparseStatus_t>.

@@ -22,7 +22,7 @@ T* array_at(uint64_t address, int64_t length) {
   return reinterpret_cast<T*>(bytes_at(address, length * sizeof(T)));
 }
 
-using Row = std::map<int32_t, double>;
+using Row = std::map<int32_t, Scalar>;
 
 std::vector<Row> rows_of(const SparseMatrix& matrix) {
   const auto* offsets = array_at<int32_t>(matrix.offsets, matrix.rows + 1);
@@ -37,9 +37,9 @@ std::vector<Row> rows_of(const SparseMatrix& matrix) {
       require(last < coordinates[at] && coordinates[at] < matrix.columns,
               CUDA_ERROR_ILLEGAL_ADDRESS, "SpGEMM is given the coordinate ", coordinates[at],
               " after ", last, " for ", matrix.columns, " columns");
-      rows[row][coordinates[at]] = matrix.type == CUDA_R_32F
-                                       ? array_at<float>(matrix.values, matrix.entries)[at]
-                                       : array_at<double>(matrix.values, matrix.entries)[at];
+      rows[row][coordinates[at]] = visit_type(matrix.type, [&](auto zero) {
+        return Scalar(array_at<decltype(zero)>(matrix.values, matrix.entries)[at]);
+      });
     }
   }
   return rows;
@@ -91,11 +91,11 @@ void SparseProduct::copy_to(const SparseMatrix& c) const {
   for (const Workspace& workspace : workspaces_) bytes_at(workspace.address, workspace.bytes);
   std::copy(offsets_.begin(), offsets_.end(), array_at<int32_t>(c.offsets, c.rows + 1));
   std::copy(coordinates_.begin(), coordinates_.end(), array_at<int32_t>(c.coordinates, entries()));
-  if (c.type == CUDA_R_32F) {
-    std::copy(values_.begin(), values_.end(), array_at<float>(c.values, entries()));
-  } else {
-    std::copy(values_.begin(), values_.end(), array_at<double>(c.values, entries()));
-  }
+  visit_type(c.type, [&](auto zero) {
+    using Value = decltype(zero);
+    std::transform(values_.begin(), values_.end(), array_at<Value>(c.values, entries()),
+                   narrowed<Value>);
+  });
 }
 
 }  // namespace tulle::emulator

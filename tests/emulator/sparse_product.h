@@ -28,7 +28,7 @@ class SparseProduct {
 
   std::vector<Workspace> workspaces_;
   std::vector<int32_t> offsets_, coordinates_;
-  std::vector<double> values_;
+  std::vector<Scalar> values_;
 };
 
 }  // namespace tulle::emulator

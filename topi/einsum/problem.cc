@@ -54,7 +54,8 @@ DataType promoted_type(const Expression& expression) {
     if (!values && tensor && !tensor->last_level().is_pattern()) types.push_back(tensor->dtype());
   }
   const DataType type = promoted(types);
-  if (types.size() == expression.operands.size() || type.is_float() || type.bits == 64) return type;
+  if (types.size() == expression.operands.size() || type.is_inexact() || type.bits == 64)
+    return type;
   const bool counts = !types.empty() || expression.options.semiring.name() == "plus_times";
   return counts ? DataType::signed_int(64) : DataType::floating(32);
 }
@@ -74,7 +75,7 @@ Problem::Problem(const Expression& given)
       subscripts(subscripts_of(given)),
       type(promoted_type(given)),
       arithmetic(given.options.semiring.arithmetic(type)) {
-  if (!type.is_float() || !arithmetic.type.is_float()) type = arithmetic.type;
+  if (!type.is_inexact() || !arithmetic.type.is_inexact()) type = arithmetic.type;
   if (given.options.top_k < 1 && given.options.top_k)
     throw ValueError("einsum: top_k must be at least 1, but is ", *given.options.top_k);
   for (size_t i = 0; i < given.operands.size(); ++i)
@@ -180,8 +181,8 @@ Factor Problem::new_factor(const Indices& indices, const sparse::Columns& coordi
 }
 
 Goal Problem::goal() const {
-  return {subscripts, arithmetic.is_ordinary(), arithmetic.type.is_float(), arithmetic.distributes,
-          expression.evaluate && !expression.needs_gradients};
+  return {subscripts, arithmetic.is_ordinary(), arithmetic.type.is_inexact(),
+          arithmetic.distributes, expression.evaluate && !expression.needs_gradients};
 }
 
 std::vector<Outline> Problem::outlines() const {

@@ -83,7 +83,7 @@ Job with_options(Job job, const ProductOptions& options) {
     throw ValueError("matmul: schedule must be 'vector' or 'adaptive', but is '", options.schedule,
                      "'");
   }
-  job.extended = options.extended && sum_type(job.matrix_type, job.dense_type).is_float();
+  job.extended = options.extended && sum_type(job.matrix_type, job.dense_type).is_inexact();
   return job;
 }
 

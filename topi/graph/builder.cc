@@ -16,7 +16,8 @@ using Number = runtime::Value;
 /// The number as an input of `dtype` holds it. Fractions are cut off for an integer type.
 std::optional<Number> converted(const Literal& literal, DataType dtype) {
   Number number = literal.number;
-  if (dtype.is_float()) {
+  if (literal.imaginary != 0 && !dtype.is_complex()) return {};
+  if (dtype.is_inexact()) {
     const bool is_too_large = !literal.text.empty() && std::isinf(number.as_float());
     return is_too_large ? std::nullopt : std::optional<Number>(number.as_float());
   }
@@ -104,6 +105,13 @@ Value Builder::number(const Literal& literal, DataType dtype, std::string_view w
   const std::optional<Number> number = converted(literal, dtype);
   if (!number)
     throw ValueError(std::string(where), " is ", shown(literal), ", beyond the range of ", dtype);
+  // An input holds one real number.
+  if (dtype.is_complex()) {
+    const DataType part = dtype.part();
+    const Value real = this->number({*number, part, {}}, part, where);
+    return record("complex", {real, this->number({literal.imaginary, part, {}}, part, where)},
+                  {})[0];
+  }
   const Type type{Type::Kind::kNumber, {}, dtype};
   if (!state_->shared_numbers) return input(type, *number);
   std::string key;
@@ -120,6 +128,8 @@ std::vector<Value> Builder::apply(std::string_view name, const std::vector<Argum
   for (const Argument& argument : arguments) {
     if (argument.value() != nullptr && &argument.value()->builder() != this)
       throw ValueError(std::string(name), ": an operand belongs to another graph");
+    application.op.check_type(argument.value() != nullptr ? argument.value()->dtype()
+                                                          : argument.literal()->dtype);
   }
   const auto expand = application.op.expand;
   return expand != nullptr ? expand(application) : application.record();

@@ -9,7 +9,7 @@ namespace tulle::topi::graph {
 namespace {
 
 DataType carrier_of(DataType dtype) {
-  if (dtype.is_float()) return DataType::floating(64);
+  if (dtype.is_inexact()) return DataType::floating(64);
   return dtype == DataType::unsigned_int(64) ? dtype : DataType::signed_int(64);
 }
 

@@ -25,9 +25,12 @@ std::set<Ref> varying_with(const Draft& draft, const std::vector<Ref>& outputs,
     const auto& [node, op, inference, pattern] = draft.nodes()[position];
     for (int result = 0; live[position] && result < std::ptrdiff_t(inference->types.size());
          ++result) {
-      for (size_t i = 0; inference->types[result].dtype.is_float() && i < node.operands.size();
+      for (size_t i = 0; inference->types[result].dtype.is_inexact() && i < node.operands.size();
            ++i) {
         if (found.count(node.operands[i]) == 0 || rule_for(*op, i) == nullptr) continue;
+        if (inference->types[result].dtype.is_complex() ||
+            draft.type(node.operands[i]).dtype.is_complex())
+          throw no_gradient(op->name + " of complex numbers");
         found.insert({position, result});
       }
     }

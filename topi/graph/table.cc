@@ -9,6 +9,15 @@
 namespace tulle::topi::graph {
 namespace {
 
+/// The operators that take complex operands. All others order numbers, or would need a conjugate.
+constexpr std::string_view kTakeComplex =
+    " abs add column_totals all any astype at_entries broadcast_to concatenate conjugate constant_power count "
+    "densify detach divide equal exp expand_dims full_like imag isfinite isinf isnan line_ones log "
+    "fold column_fold "
+    "logical_and logical_not logical_or logical_xor matmul mean multiply negative not_equal pad "
+    "power prod real reshape sign slice sparse_matmul sparse_transpose spread sqrt square squeeze "
+    "subtract sum take to_dense transpose triangle values where with_values without_zeros ";
+
 struct Index {
   Table table;
   std::unordered_map<std::string_view, const Operator*> by_name;
@@ -61,12 +70,20 @@ char Operator::kind_of(size_t position) const {
   return 0;
 }
 
+void Operator::check_type(DataType operand) const {
+  if (!operand.is_complex() || kTakeComplex.find(concat(" ", name, " ")) != std::string::npos)
+    return;
+  throw TypeError(name, " needs real numbers, but an operand is ", operand,
+                  ". Take its real part or its magnitude first");
+}
+
 void Operator::check(const std::vector<const Type*>& types, const Attributes& given) const {
   if (define == nullptr) throw TypeError(name, " stands for other operators, and cannot be a node");
   const size_t least = std::min(operands.find_first_of("|*"), operands.size());
   if (types.size() < least || kind_of(types.size() - 1) == 0)
     throw TypeError(name, " cannot take ", types.size(), " operand(s)");
   for (size_t i = 0; i < types.size(); ++i) {
+    check_type(types[i]->dtype);
     if (kind_of(i) == (types[i]->is_matrix() ? 'd' : 's')) {
       throw TypeError(name, ": operand ", i + 1, " must be ",
                       types[i]->is_matrix() ? "dense" : "a sparse matrix");

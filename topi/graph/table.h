@@ -110,6 +110,8 @@ struct Operator {
 
   /// The letter of an operand, or 0 if there can be none at that position.
   char kind_of(size_t position) const;
+  /// Throws TypeError for a complex operand, unless the operator is known to be right for those.
+  void check_type(DataType operand) const;
   /// Throws TypeError unless they fit the signature.
   void check(const std::vector<const Type*>& types, const Attributes& given) const;
 };

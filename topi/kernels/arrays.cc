@@ -13,6 +13,10 @@ using runtime::NDArray;
 /// Whether `to`, which is `from` in another type, stands for the same number but for rounding.
 Expr is_faithful(const Expr& from, const Expr& to) {
   const DataType type = to.type();
+  if (type.is_complex()) {
+    return is_faithful(real_part(from), real_part(to)) &&
+           is_faithful(imaginary_part(from), imaginary_part(to));
+  }
   const Expr wide = cast(DataType::floating(64), from);
   if (type.is_float())
     return math("abs", {wide}) == HUGE_VAL || math("abs", {to}) != constant(type, HUGE_VAL);

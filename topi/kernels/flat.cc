@@ -64,4 +64,17 @@ Expr first_reached(StmtBuilder& builder, const Expr& count, const Expr& steps,
   return builder.let("found", passed.index());
 }
 
+Expr bisect(StmtBuilder& builder, const Expr& first, const Expr& last,
+            const std::function<Expr(const Expr&)>& reached) {
+  const Cell low(builder, "low", kInt64, first);
+  const Cell high(builder, "high", kInt64, last);
+  builder.repeat_while(low.get() < high.get(), [&] {
+    const Expr middle = builder.let("middle", to_index((low.get() + high.get()) >> 1));
+    const Expr is_reached = builder.let("is_reached", reached(middle));
+    low.set(select(is_reached, low.index(), middle + 1));
+    high.set(select(is_reached, middle, high.index()));
+  });
+  return low.now();
+}
+
 }  // namespace tulle::topi

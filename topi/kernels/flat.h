@@ -32,5 +32,8 @@ Expr checked_column(StmtBuilder& builder, const Tensor& indices, const Expr& pos
 /// steps: at least digit_count(count, 1). Once true, `reached` must stay so.
 Expr first_reached(StmtBuilder& builder, const Expr& count, const Expr& steps,
                    const std::function<Expr(const Expr&)>& reached);
+/// The same for `first`..`last` - 1, in as few steps as their number needs.
+Expr bisect(StmtBuilder& builder, const Expr& first, const Expr& last,
+            const std::function<Expr(const Expr&)>& reached);
 
 }  // namespace tulle::topi

@@ -123,9 +123,14 @@ bool Loops::writes_nothing() const {
                      [](const NDArray& x) { return x.size() == 0; });
 }
 
-void Loops::call(const runtime::Function& function) const {
+std::vector<runtime::Value> Loops::arrays() const {
   std::vector<runtime::Value> values(inputs_.begin(), inputs_.end());
   values.insert(values.end(), outputs_.begin(), outputs_.end());
+  return values;
+}
+
+void Loops::call(const runtime::Function& function) const {
+  std::vector<runtime::Value> values = arrays();
   values.insert(values.end(), sizes_.begin(), sizes_.end());
   function.call(values.data(), static_cast<int>(values.size()));
 }

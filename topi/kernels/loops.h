@@ -51,9 +51,18 @@ class Loops {
   template <typename... Parameters>
   void run(const Target& target, const std::string& name, void (*body)(const Frame&, Parameters...),
            const std::decay_t<Parameters>&... parameters) const {
-    if (!writes_nothing())
-      call(compiled(target, define<Parameters...>, outline_, name, body, parameters...));
+    if (!writes_nothing()) call(compile(target, name, body, parameters...));
   }
+
+  /// For a caller that runs it with other sizes. It takes `arrays`, and then those.
+  template <typename... Parameters>
+  const runtime::Function& compile(const Target& target, const std::string& name,
+                                   void (*body)(const Frame&, Parameters...),
+                                   const std::decay_t<Parameters>&... parameters) const {
+    return compiled(target, define<Parameters...>, outline_, name, body, parameters...);
+  }
+  /// They last as long as this object.
+  std::vector<runtime::Value> arrays() const;
 
  private:
   /// The name, the type and the rank of each array.

@@ -55,7 +55,7 @@ const Structure& Contents::structure_for(bool transposed, const Job& job) const 
 
 DataType Contents::result_type(DataType dense) const {
   if (is_pattern_) {
-    if (dense.is_float()) return dense;
+    if (dense.is_inexact()) return dense;
     return dense == DataType::unsigned_int(64) ? dense : DataType::signed_int(64);
   }
   if (dtype().is_bool() && dense.is_bool()) return dense;

@@ -32,6 +32,7 @@ class Contents {
   std::shared_ptr<const Contents> with_placement(Placement placement) const;
 
   const StructurePair& structures() const { return *structures_; }
+  const StructurePair::Shared& shared_structures() const { return structures_; }
   const Structure& structure(bool transposed) const { return structures_->side(transposed); }
   /// The one that plans `job`. A CPU's products of 8-bit integers get one that knows the values.
   const Structure& structure_for(bool transposed, const Job& job) const;

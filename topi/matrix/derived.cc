@@ -88,4 +88,9 @@ const SparseMatrix& Derived::placed(const SparseMatrix& matrix, const std::strin
                                                 [&] { return matrix.to(target, device.id); });
 }
 
+const std::any& Derived::with_pattern(const SparseMatrix& matrix, const std::string& key,
+                                      const std::function<std::any()>& make) {
+  return matrix.contents_->structure(matrix.transposed_).analyses.get(key, make);
+}
+
 }  // namespace tulle::topi::matrix

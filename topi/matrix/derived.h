@@ -1,6 +1,8 @@
 // What graphs read of a SparseMatrix. Each is made once, and kept with its pattern or its values.
 #pragma once
 
+#include <any>
+
 #include "ops/matrix_source.h"
 #include "tulle/topi/matrix.h"
 
@@ -16,6 +18,9 @@ class Derived {
   /// The same matrix for a target and its device.
   static const SparseMatrix& placed(const SparseMatrix& matrix, const std::string& target,
                                     runtime::Device device);
+  /// What `make` gives for the pattern, which all matrices that share it ask for by this key.
+  static const std::any& with_pattern(const SparseMatrix& matrix, const std::string& key,
+                                      const std::function<std::any()>& make);
 
  private:
   static const runtime::NDArray& of_pattern(const SparseMatrix& matrix, MatrixArray name);

@@ -87,8 +87,8 @@ Kernel define_form(const Target& given, const ProductForm& form) {
   const Expr width = width_of(form);
   const Tensor dense =
       placeholder(operand_shape(form, width, matrix.columns), form.dense_type, "x");
-  const DataType real =
-      form.extended ? DataType::floating(64) : sum_type(matrix.values.dtype(), form.dense_type);
+  const DataType real = form.extended ? DataType::floating(64)
+                                      : sum_type(matrix.values.dtype(), form.dense_type).part();
   const Expr alpha = var("alpha", real.is_float() ? real : DataType::index());
   const Expr beta = var("beta", alpha.type());
   const Tensor previous =

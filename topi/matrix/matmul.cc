@@ -173,8 +173,8 @@ void SparseMatrix::matmul(Side side, const Value& dense, const Value& out, const
   task.job.matrix_type = contents_->value_type(dense_type, task.result_type);
   task.job.dense_type = dense_type;
   task.job = with_options(task.job, options);
-  const Value scale = checked_factor(alpha, "alpha", task.result_type);
-  const Value keep = checked_factor(beta, "beta", task.result_type);
+  const Value scale = checked_factor(alpha, "alpha", task.result_type.part());
+  const Value keep = checked_factor(beta, "beta", task.result_type.part());
   if (scale.as_float() != 1) task.epilogue = Epilogue::kScale;
   if (keep.as_float() != 0) task.epilogue = Epilogue::kBlend;
 

@@ -123,8 +123,9 @@ SparseMatrix SparseMatrix::with_entries(const sparse::Pattern& pattern, const ND
       pattern.rows == own.rows && pattern.columns == own.columns && !is_pattern) {
     return {contents_->with_data(data, false), false};
   }
-  return {std::make_shared<Contents>(structures_of(pattern), data, false, is_pattern,
-                                     contents_->placement()),
+  return {std::make_shared<Contents>(matrix::StructurePair::recognised(
+                                         contents_->shared_structures(), structures_of(pattern)),
+                                     data, false, is_pattern, contents_->placement()),
           false};
 }
 

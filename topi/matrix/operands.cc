@@ -41,7 +41,7 @@ Calls calls_for(const DLTensor& dense, int axis) {
 
 void copy_elements(const NDArray& from, const NDArray& to, const Target& target) {
   const auto is_aligned = [](const NDArray& array) {
-    return reinterpret_cast<uintptr_t>(array.data()) % array.dtype().bytes() == 0;
+    return reinterpret_cast<uintptr_t>(array.data()) % array.dtype().alignment() == 0;
   };
   if (to.size() == 0) return;
   // copy_from would take a GPU's strided arrays through the host, and wait.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstring>
 #include <numeric>
 
 #include "formats/clustered/clustered.h"
@@ -19,6 +20,28 @@ using runtime::Value;
 std::string key_of(const Plan& plan) {
   return concat(to_text(plan.layout), "; ", to_text(plan.choices), "; ", plan.widths.least, " ",
                 plan.widths.most, " ", plan.widths.step);
+}
+
+bool are_equal(const sparse::Pattern& a, const sparse::Pattern& b) {
+  const auto same = [](const NDArray& x, const NDArray& y) {
+    return x.dtype() == y.dtype() && x.size() == y.size() &&
+           std::memcmp(x.data(), y.data(), x.size() * x.dtype().bytes()) == 0;
+  };
+  return a.columns == b.columns && same(a.indptr, b.indptr) && same(a.indices, b.indices);
+}
+
+/// Of a sample of a pattern that has entries.
+uint64_t hash_of(const sparse::Pattern& pattern) {
+  constexpr int kSamples = 16;
+  uint64_t hash = pattern.entries();
+  pattern.visit([&](const auto* indptr, const auto* indices) {
+    for (int sample = 0; sample < kSamples; ++sample) {
+      hash +=
+          indptr[pattern.rows / kSamples * sample] + indices[pattern.entries() / kSamples * sample];
+      hash = hash * 0x9E3779B97F4A7C15ULL + (hash >> 32U);
+    }
+  });
+  return hash;
 }
 
 }  // namespace
@@ -191,6 +214,28 @@ Prepared Structure::prepare(const Plan& plan, const Task& task, const Setting& s
   arrays.reserve(inspection.structure.size());
   for (const NDArray& array : inspection.structure) arrays.push_back(placed(array, setting.device));
   return {inspection, kernel, std::move(arrays), pattern_.rows, pattern_.columns, task.epilogue};
+}
+
+StructurePair::Shared StructurePair::recognised(const Shared& parent, Shared made) {
+  // What a pattern keeps alive stays in proportion to it.
+  constexpr int kMostKept = 4;
+  constexpr int64_t kMostGrowth = 3;
+  const sparse::Pattern& own = parent->original_.pattern();
+  const sparse::Pattern& pattern = made->original_.pattern();
+  if (pattern.rows != pattern.columns || pattern.entries() == 0) return made;
+  if (pattern.entries() == own.entries() && are_equal(pattern, own)) return parent;
+  if (pattern.entries() > kMostGrowth * own.entries()) return made;
+  const uint64_t hash = hash_of(pattern);
+  int kept = 0;
+  bool is_kept = false;
+  parent->offspring_.for_each([&](uint64_t key, const Shared&) {
+    ++kept;
+    is_kept |= key == hash;
+  });
+  const bool is_repeated = parent->sightings_.at(hash >> 61U).exchange(hash) == hash;
+  if (!is_kept && (!is_repeated || kept >= kMostKept)) return made;
+  const Shared& known = parent->offspring_.get(hash, [&] { return made; });
+  return known == made || are_equal(pattern, known->original_.pattern()) ? known : made;
 }
 
 const StructurePair::Mirror& StructurePair::mirror() const {

@@ -1,6 +1,8 @@
 // What is known and prepared about one pattern, whatever its values.
 #pragma once
 
+#include <any>
+#include <array>
 #include <atomic>
 #include <tuple>
 #include <vector>
@@ -104,6 +106,7 @@ class Structure {
 
   /// What Derived has made of the pattern.
   Memo<MatrixArray, runtime::NDArray> derived;
+  Memo<std::string, std::any> analyses;
 
  private:
   using TaskKey = std::tuple<const Target*, runtime::Device, bool, DataType, DataType, DataType,
@@ -146,6 +149,12 @@ class StructurePair {
   /// is, counted from 1; or 0 for padding. On the host, and kept.
   const runtime::NDArray& entry_numbers(bool from, bool to, const Inspection& inspection) const;
 
+  using Shared = std::shared_ptr<const StructurePair>;
+  /// For a pattern that an operator has `made` of its `parent`: an equal one whose layouts may
+  /// exist already, or else itself. That is the parent, or a result that the parent keeps because
+  /// it has come up twice, as the matrix of each step of a simulation does.
+  static Shared recognised(const Shared& parent, Shared made);
+
  private:
   struct Mirror {
     Structure structure;
@@ -157,6 +166,9 @@ class StructurePair {
   Structure original_;
   Memo<std::monostate, Mirror> mirror_;
   Memo<std::pair<bool, const Inspection*>, runtime::NDArray> entry_numbers_;
+  /// The hashes of the latest results, each in a place that it chooses, and the results that stay.
+  mutable std::array<std::atomic<uint64_t>, 8> sightings_{};
+  Memo<uint64_t, Shared> offspring_;
 };
 
 /// 1, 2, 3 and so on up to `count`.

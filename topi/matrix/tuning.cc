@@ -85,6 +85,8 @@ namespace matrix {
 
 std::optional<Plan> tuned_plan(const Trial& trial) {
   const std::shared_ptr<TuningScope::State> scope = trial.may_run ? newest_scope() : nullptr;
+  // The check of a candidate's result knows real numbers alone.
+  if (trial.result_type.is_complex()) return std::nullopt;
   if (trial.pattern.entries() == 0 || (!scope && !may_have_records())) return std::nullopt;
 
   const cache::Key key = record_key(trial);

@@ -51,7 +51,7 @@ bool is_small_exponent(const Operand& exponent) {
 }
 
 Expr power(Values x) {
-  if (common_type(x).is_float()) return math("power", x);
+  if (common_type(x).is_inexact()) return math("power", x);
   if (!is_small_exponent(x[1])) {
     throw TypeError("between single integers the exponent must be a constant from 0 to ",
                     (1 << kExponentBits) - 1, ", but is ", x[1]);
@@ -74,16 +74,23 @@ Expr gelu_tanh(Values x) {
 }
 
 Expr sign(Values x) {
+  if (x[0].type().is_complex()) return select(x[0] == 0, x[0], x[0] / math("abs", x));
   if (!x[0].type().is_float() && !x[0].type().is_signed()) return cast(x[0].type(), truth(x[0]));
   const Expr one = constant(x[0].type(), 1);
   return select(x[0] > 0, one, select(x[0] < 0, -one, math("abs", x)));
 }
 
 Expr is_infinite(Values x) {
+  if (x[0].type().is_complex())
+    return is_infinite({real_part(x[0])}) | is_infinite({imaginary_part(x[0])});
   return x[0].type().is_float() ? math("abs", x) == kInfinity : truth(0);
 }
 
-Expr is_finite(Values x) { return x[0].type().is_float() ? math("abs", x) < kInfinity : truth(1); }
+Expr is_finite(Values x) {
+  if (x[0].type().is_complex())
+    return is_finite({real_part(x[0])}) & is_finite({imaginary_part(x[0])});
+  return x[0].type().is_float() ? math("abs", x) < kInfinity : truth(1);
+}
 
 Expr leaky_relu(Values x) { return select(x[0] > 0, x[0], x[0] * x[1]); }
 
@@ -97,6 +104,10 @@ std::map<std::string, Operator> make_operators() {
       {"negative", {1, [](Values x) { return -x[0]; }}},
       {"square", {1, [](Values x) { return x[0] * x[0]; }}},
       {"sign", {1, sign}},
+      {"conjugate", {1, [](Values x) { return conjugate(x[0]); }}},
+      {"real", {1, [](Values x) { return real_part(x[0]); }}},
+      {"imag", {1, [](Values x) { return imaginary_part(x[0]); }}},
+      {"complex", {2, [](Values x) { return make_complex(x[0], x[1]); }}},
       {"isinf", {1, is_infinite}},
       {"isfinite", {1, is_finite}},
       {"logical_not", {1, [](Values x) { return !x[0]; }}},
@@ -110,7 +121,9 @@ std::map<std::string, Operator> make_operators() {
       {"multiply", {2, [](Values x) { return x[0] * x[1]; }}},
       {"divide",
        {2,
-        [](Values x) { return common_type(x).is_float() ? x[0] / x[1] : trunc_div(x[0], x[1]); }}},
+        [](Values x) {
+          return common_type(x).is_inexact() ? x[0] / x[1] : trunc_div(x[0], x[1]);
+        }}},
       {"floor_divide", {2, rounded_once([](Values x) { return floor_div(x[0], x[1]); })}},
       {"mod", {2, [](Values x) { return trunc_mod(x[0], x[1]); }}},
       {"floor_mod", {2, [](Values x) { return x[0] % x[1]; }}},
@@ -238,7 +251,7 @@ Tensor elementwise(const std::string& name, const std::vector<Operand>& operands
   if (name == "power" && operands.size() == 2 && !is_small_exponent(operands[1])) {
     const std::vector<Expr> x = elements(operands, Shape(shape_of(operands, name).size(), 0));
     const DataType type = (x[0] * x[1]).type().stored();
-    if (!type.is_float()) return integer_power(operands, type);
+    if (!type.is_inexact()) return integer_power(operands, type);
   }
   return map_elements(operands, [&](Values x) { return elementwise_value(name, x); }, name);
 }

@@ -46,9 +46,10 @@ Tensor scaled_sums(const Tensor& sums, const Scaling& scaling, DataType type) {
 Tensor extended_sums(const Tensor& sums, const Scaling& scaling, DataType type,
                      const std::vector<Tensor>& operands) {
   // A float64 holds the product of two float32 exactly.
-  ExtendedSums note{{}, sums.dtype().bits == 64 ? Summation::kCompensated : Summation::kWidened};
+  ExtendedSums note{{},
+                    sums.dtype().part().bits == 64 ? Summation::kCompensated : Summation::kWidened};
   find_sums(sums, operands, note.stages);
-  return finish(sums, scaling, DataType::floating(64), type, {"extended", "", note});
+  return finish(sums, scaling, sums.dtype().with_precision(64), type, {"extended", "", note});
 }
 
 }  // namespace tulle::topi

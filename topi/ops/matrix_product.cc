@@ -77,7 +77,7 @@ Tensor batched_sums(const PlannedMatrix& planned, const Tensor& dense, bool tran
 Tensor matrix_product(const PlannedMatrix& planned, const Tensor& dense, bool transposed,
                       const Scaling& scaling, DataType type, bool extended) {
   const Tensor sums = batched_sums(planned, dense, transposed);
-  if (!extended || !sums.dtype().is_float()) return scaled_sums(sums, scaling, type);
+  if (!extended || !sums.dtype().is_inexact()) return scaled_sums(sums, scaling, type);
   Tensor precise = extended_sums(sums, scaling, type, {dense, planned.matrix.values});
   // The result may overwrite its addend only if it reads that itself.
   if (scaling.addend.defined()) return precise;

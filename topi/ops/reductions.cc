@@ -92,11 +92,12 @@ Tensor average(const std::string& name, const Domain& domain, const Expr& term, 
                DataType type) {
   const Expr count = max(cast(kFloat64, element_count(domain.lengths)) - ddof, 0);
   return map_elements(
-      {domain.define(sum(cast(kFloat64, term), domain.reduced), name + ".sum")},
+      {domain.define(sum(cast(term.type().with_precision(64), term), domain.reduced),
+                     name + ".sum")},
       [&](Values sums) { return cast(type, sums[0] / count); }, name);
 }
 
-DataType average_type(const Tensor& x) { return x.dtype().is_float() ? x.dtype() : kFloat64; }
+DataType average_type(const Tensor& x) { return x.dtype().is_inexact() ? x.dtype() : kFloat64; }
 
 /// What argmin or argmax looks for.
 struct Order {

@@ -7,7 +7,7 @@ namespace {
 /// Whether the dot product of a vector with the shadow residual is lost in rounding. Late in a run
 /// such products are tiny as a rule, and the method still converges.
 Expr is_orthogonal(const StateExpr& state, const Expr& squares, const Expr& dot) {
-  const Expr least = select(state[kIterations] <= 0.0, constant(dot.type(), 0x1p-50), 0x1p-100);
+  const Expr least = select(state[kIterations] <= 0.0, constant(squares.type(), 0x1p-50), 0x1p-100);
   return math("abs", {dot}) <= least * math("sqrt", {squares}) * math("sqrt", {state[kFirst]});
 }
 
@@ -15,7 +15,7 @@ Expr is_orthogonal(const StateExpr& state, const Expr& squares, const Expr& dot)
 StateExpr first_length(const StateExpr& old, const Expr& squares, const Expr& dot) {
   StateExpr next = stop_if(old, !is_finite(squares), Stop::kNonFinite);
   next = stop_if(next, is_orthogonal(old, squares, dot), Stop::kOrthogonal);
-  next[kAlpha] = while_running(next, old[kRho] / dot);
+  next[kAlpha] = while_running(next, old[kRho] / conjugate(dot));
   next[kMinusAlpha] = -next[kAlpha];
   return next;
 }
@@ -29,7 +29,8 @@ StateExpr second_length(const StateExpr& old, const Expr& squares, const Expr& d
 }
 
 /// After r · r and r · shadow.
-StateExpr direction(const StateExpr& old, const Expr& squares, const Expr& rho) {
+StateExpr direction(const StateExpr& old, const Expr& squares, const Expr& dot) {
+  const Expr rho = conjugate(dot);
   const Expr has_begun = old[kIterations] >= 0.0;
   StateExpr next = end_iteration(old, squares, rho);
   next = stop_if(next, has_begun && old[kOmega] == 0.0, Stop::kNoDescent);
@@ -41,36 +42,30 @@ StateExpr direction(const StateExpr& old, const Expr& squares, const Expr& rho) 
   return next;
 }
 
-class BiCgStab final : public Recurrence {
+class BiCgStab final : public QueuedRecurrence {
  public:
-  BiCgStab(Workspace& space, const Inverse& inverse, const Iterate& at)
-      : space_(space), inverse_(inverse), at_(at) {}
+  using QueuedRecurrence::QueuedRecurrence;
 
-  void start() override {
+ private:
+  void queue_start() override {
     space_.scale(shadow_, 1, at_.r);
     turn();
   }
 
-  void iterate() override {
-    precondition(p_, y_);
+  void queue_iteration() override {
+    inverse_.apply(space_, p_, y_);
     space_.system().multiply(y_, v_);
     space_.measure(dots_, v_, shadow_);
     space_.advance(first_length_);
     add_(s_, at_.r, space_.state(), +kMinusAlpha, v_);
 
     const NDArray& t = at_.r;  // Nothing reads the old residual again.
-    precondition(s_, z_);
+    inverse_.apply(space_, s_, z_);
     space_.system().multiply(z_, t);
     space_.measure(dots_, t, s_);
     space_.advance(second_length_);
     add_(at_.r, s_, space_.state(), +kMinusOmega, t);
     turn();
-  }
-
- private:
-  void precondition(const NDArray& in, const NDArray& out) const {
-    if (inverse_.map) inverse_.map(in, out);
-    if (inverse_.weights) (*weigh_)(out, in, *inverse_.weights, space_.state());
   }
 
   void turn() {
@@ -85,9 +80,6 @@ class BiCgStab final : public Recurrence {
     return inverse_.map || inverse_.weights ? space_.working_vector() : vector;
   }
 
-  Workspace& space_;
-  const Inverse& inverse_;
-  const Iterate& at_;
   const NDArray shadow_ = space_.working_vector();
   const NDArray p_ = space_.working_vector();
   const NDArray v_ = space_.working_vector();
@@ -100,7 +92,6 @@ class BiCgStab final : public Recurrence {
   const runtime::Function& dots_ = kernels_.dots(false);
   const runtime::Function& add_ = kernels_.update(1, false);
   const runtime::Function& add_two_ = kernels_.update(2, false);
-  const runtime::Function* weigh_ = inverse_.weights ? &kernels_.update(0, true) : nullptr;
   const runtime::Function& first_length_ = kernels_.transition({"bicgstab_alpha", first_length});
   const runtime::Function& second_length_ = kernels_.transition({"bicgstab_omega", second_length});
   const runtime::Function& direction_ = kernels_.transition({"bicgstab_direction", direction});
@@ -108,9 +99,8 @@ class BiCgStab final : public Recurrence {
 
 }  // namespace
 
-std::unique_ptr<Recurrence> make_bicgstab(Workspace& space, const Inverse& inverse,
-                                          const Iterate& at) {
-  return std::make_unique<BiCgStab>(space, inverse, at);
+std::unique_ptr<Recurrence> make_bicgstab(const Setup& setup) {
+  return std::make_unique<BiCgStab>(setup);
 }
 
 }  // namespace tulle::topi::solvers

@@ -5,8 +5,9 @@ namespace tulle::topi::solvers {
 namespace {
 
 /// After p · A p.
-StateExpr step_length(const StateExpr& old, const Expr& /*squares*/, const Expr& curvature) {
-  const Expr alpha = old[kRho] / curvature;
+StateExpr step_length(const StateExpr& old, const Expr& /*squares*/, const Expr& dot) {
+  const Expr curvature = real_part(dot);
+  const Expr alpha = real_part(old[kRho]) / curvature;
   StateExpr next = stop_if(old, !is_finite(curvature), Stop::kNonFinite);
   next = stop_if(next, curvature <= 0.0, Stop::kIndefinite);
   next[kAlpha] = while_running(next, alpha);
@@ -15,21 +16,23 @@ StateExpr step_length(const StateExpr& old, const Expr& /*squares*/, const Expr&
 }
 
 /// After r · r and r · z.
-StateExpr direction(const StateExpr& old, const Expr& squares, const Expr& rho) {
+StateExpr direction(const StateExpr& old, const Expr& squares, const Expr& dot) {
+  const Expr rho = real_part(dot);
   StateExpr next =
       stop_if(end_iteration(old, squares, rho), rho <= 0.0, Stop::kIndefinitePreconditioner);
-  next[kBeta] = select(is_running(next) && old[kIterations] >= 0.0, rho / old[kRho], 0.0);
+  next[kBeta] =
+      select(is_running(next) && old[kIterations] >= 0.0, rho / real_part(old[kRho]), 0.0);
   return next;
 }
 
-class ConjugateGradients final : public Recurrence {
+class ConjugateGradients final : public QueuedRecurrence {
  public:
-  ConjugateGradients(Workspace& space, const Inverse& inverse, const Iterate& at)
-      : space_(space), inverse_(inverse), at_(at) {}
+  using QueuedRecurrence::QueuedRecurrence;
 
-  void start() override { turn(); }
+ private:
+  void queue_start() override { turn(); }
 
-  void iterate() override {
+  void queue_iteration() override {
     space_.system().multiply(p_, q_);
     space_.measure(dots_, p_, q_);
     space_.advance(step_length_);
@@ -37,7 +40,6 @@ class ConjugateGradients final : public Recurrence {
     turn();
   }
 
- private:
   /// x takes its step only here, where it is known whether that leads to a better iterate.
   void turn() {
     if (inverse_.map) inverse_.map(at_.r, q_);
@@ -53,9 +55,6 @@ class ConjugateGradients final : public Recurrence {
     }
   }
 
-  Workspace& space_;
-  const Inverse& inverse_;
-  const Iterate& at_;
   const NDArray p_ = space_.working_vector();
   /// A p, and then z = M r unless that is worked out wherever it is read.
   const NDArray q_ = space_.working_vector();
@@ -71,8 +70,8 @@ class ConjugateGradients final : public Recurrence {
 
 }  // namespace
 
-std::unique_ptr<Recurrence> make_cg(Workspace& space, const Inverse& inverse, const Iterate& at) {
-  return std::make_unique<ConjugateGradients>(space, inverse, at);
+std::unique_ptr<Recurrence> make_cg(const Setup& setup) {
+  return std::make_unique<ConjugateGradients>(setup);
 }
 
 }  // namespace tulle::topi::solvers

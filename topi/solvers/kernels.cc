@@ -12,20 +12,25 @@ constexpr DataType kWide = DataType::floating(64);
 
 Shape vector_shape() { return {size_var("n", int64_t{1} << 20)}; }
 
-Tensor state_placeholder() { return placeholder({int{kSlots}}, kWide, "state"); }
+Tensor state_placeholder() { return placeholder({kStateLength}, kWide, "state"); }
+
+Expr slot_of(const Tensor& state, const Expr& slot, DataType dtype) {
+  return dtype.is_complex() ? make_complex(state(slot), state(slot + int{kSlots})) : state(slot);
+}
 
 Kernel define_dots(const Target& /*target*/, DataType dtype, bool weighted) {
   const Shape shape = vector_shape();
   const Tensor a = placeholder(shape, dtype, "a");
   const Tensor b = placeholder(shape, dtype, "b");
   const Axis i = reduce_axis(0, shape[0], "i");
-  const Expr left = cast(kWide, a(i));
-  const Expr right = cast(kWide, weighted ? b(i) * a(i) : b(i));
+  const Expr left = cast(dtype.with_precision(64), a(i));
+  const Expr right = cast(left.type(), weighted ? b(i) * a(i) : b(i));
   const Reducer both{
       [](const auto& x, const auto& y) { return std::vector{x[0] + y[0], x[1] + y[1]}; },
-      [](const auto&) { return std::vector(2, constant(kWide, 0)); }};
+      [](const auto& types) { return std::vector{constant(types[0], 0), constant(types[1], 0)}; }};
+  const Expr squares = real_part(conjugate(left) * left);
   const std::vector<Tensor> sums =
-      compute(make_axes({}), reduce(both, {left * left, left * right}, {i}), "dots");
+      compute(make_axes({}), reduce(both, {squares, conjugate(left) * right}, {i}), "dots");
   return {"dots", sums, {a, b, sums[0], sums[1]}};
 }
 
@@ -49,24 +54,69 @@ Kernel define_update(const Target& /*target*/, DataType dtype, int terms, bool w
   for (int term = 0; term < terms; ++term) {
     const Expr slot = var(concat("slot", term));
     arguments.emplace_back(slot);
-    value = add_term(value, state(slot), next_vector(concat("vector", term)));
+    value = add_term(value, slot_of(state, slot, dtype), next_vector(concat("vector", term)));
   }
   const Tensor out = compute(i, {value}, "update")[0];
   arguments.insert(arguments.begin(), out);
   return {"update", {out}, std::move(arguments)};
 }
 
-Kernel define_blend(const Target& /*target*/, DataType dtype) {
-  const Tensor x = placeholder(vector_shape(), dtype, "x");
-  const Tensor y = placeholder(x.shape(), dtype, "y");
-  const Expr a = var("a", kWide);
-  const Expr b = var("b", kWide);
-  const auto value = [&](const std::vector<Expr>& i) {
-    const Expr first = add_term(constant(kWide, 0), a, cast(kWide, x(i)));
-    return cast(dtype, add_term(first, b, cast(kWide, y(i))));
+Kernel define_blend(const Target& /*target*/, DataType dtype, int terms) {
+  const Shape shape = vector_shape();
+  const std::vector<Axis> i = make_axes(shape);
+  std::vector<Argument> arguments;
+  Expr value = constant(dtype.with_precision(64), 0);
+  for (int term = 0; term < terms; ++term) {
+    const Expr factor = var(concat("factor", term), kWide);
+    const Tensor vector = placeholder(shape, dtype, concat("vector", term));
+    arguments.insert(arguments.end(), {factor, vector});
+    value = add_term(value, factor, cast(value.type(), vector(i[0])));
+  }
+  const Tensor out = compute(i, {cast(dtype, value)}, "blend")[0];
+  arguments.insert(arguments.begin(), out);
+  return {"blend", {out}, std::move(arguments)};
+}
+
+Tensor basis_placeholder(DataType dtype) {
+  return placeholder({size_var("rows", 16), vector_shape()[0]}, dtype, "basis");
+}
+
+Kernel define_projection(const Target& /*target*/, DataType dtype) {
+  const Tensor basis = basis_placeholder(dtype);
+  const Tensor w = placeholder({basis.shape()[1]}, dtype, "w");
+  const Axis i = reduce_axis(0, w.shape()[0], "i");
+  const auto wide = [&](const Expr& x) { return cast(dtype.with_precision(64), x); };
+  const auto dot = [&](const std::vector<Expr>& at) {
+    return sum(conjugate(wide(basis(at[0], i))) * wide(w(i)), {i});
   };
-  const Tensor out = compute(x.shape(), value, "blend");
-  return {"blend", {out}, {out, a, x, b, y}};
+  const Tensor dots = compute({basis.shape()[0]}, dot, "dots");
+  const auto part = [&](const std::vector<Expr>& at) {
+    return select(at[1] == 0, real_part(dots(at[0])), imaginary_part(dots(at[0])));
+  };
+  const Tensor parts = compute({basis.shape()[0], 2}, part, "parts");
+  return {"project", {parts}, {parts, basis, w}};
+}
+
+Kernel define_taking_off(const Target& /*target*/, DataType dtype) {
+  const Tensor basis = basis_placeholder(dtype);
+  const Tensor w = placeholder({basis.shape()[1]}, dtype, "w");
+  const Tensor parts = placeholder({basis.shape()[0], 2}, kWide, "parts");
+  const Axis j = reduce_axis(0, basis.shape()[0], "j");
+  const Expr factor = dtype.is_complex() ? make_complex(parts(j, 0), parts(j, 1)) : parts(j, 0);
+  const auto total = [&](const std::vector<Expr>& at) {
+    return sum(cast(dtype, factor) * basis(j, at[0]), {j});
+  };
+  const Tensor sums = compute(w.shape(), total, "sums");
+  const Tensor out =
+      compute(w.shape(), [&](const std::vector<Expr>& at) { return w(at) - sums(at); }, "rest");
+  return {"take_off", {out}, {out, w, basis, parts}};
+}
+
+Kernel define_cast(const Target& /*target*/, DataType from, DataType to) {
+  const Tensor x = placeholder(vector_shape(), from, "x");
+  const Tensor out =
+      compute(x.shape(), [&](const std::vector<Expr>& i) { return cast(to, x(i)); }, "cast");
+  return {"cast", {out}, {out, x}};
 }
 
 Kernel define_keep(const Target& /*target*/, DataType dtype) {
@@ -83,7 +133,7 @@ Kernel define_keep(const Target& /*target*/, DataType dtype) {
 Kernel define_reciprocal(const Target& /*target*/, DataType dtype, DataType source) {
   const Tensor x = placeholder(vector_shape(), source, "x");
   const auto value = [&](const std::vector<Expr>& i) {
-    return cast(dtype, 1.0 / cast(kWide, x(i)));
+    return cast(dtype, 1.0 / cast(source.with_precision(64), x(i)));
   };
   const Tensor out = compute(x.shape(), value, "reciprocal");
   const DataType position = DataType::signed_int(64);
@@ -94,21 +144,26 @@ Kernel define_reciprocal(const Target& /*target*/, DataType dtype, DataType sour
   return {"reciprocal", {out, first}, {out, first, x}};
 }
 
-Kernel define_transition(const Target& /*target*/, const Transition& transition) {
+Kernel define_transition(const Target& /*target*/, DataType wide, const Transition& transition) {
   const Tensor state = state_placeholder();
-  const Tensor sums = placeholder({2}, kWide, "sums");
+  const Tensor squares = placeholder({}, kWide, "squares");
+  const Tensor dot = placeholder({}, wide, "dot");
   StateExpr old;
-  for (int slot = 0; slot < kSlots; ++slot) old[slot] = state(slot);
-  const StateExpr values = transition.define(old, sums(0), sums(1));
+  for (int slot = 0; slot < kSlots; ++slot)
+    old[slot] = slot_of(state, slot, slot < kRho || slot == kKeep ? kWide : wide);
+  const StateExpr values = transition.define(old, squares(Shape()), dot(Shape()));
   const auto pick = [&](const std::vector<Expr>& at) {
     Expr value = state(at);
     for (int slot = 0; slot < kSlots; ++slot) {
-      if (!values[slot].same_as(old[slot])) value = select(at[0] == slot, values[slot], value);
+      if (values[slot].same_as(old[slot])) continue;
+      value = select(at[0] == slot, real_part(values[slot]), value);
+      if (old[slot].type().is_complex())
+        value = select(at[0] == slot + kSlots, imaginary_part(values[slot]), value);
     }
     return value;
   };
   const Tensor next = compute(state.shape(), pick, transition.name);
-  return {transition.name, {next}, {next, state, sums}};
+  return {transition.name, {next}, {next, state, squares, dot}};
 }
 
 }  // namespace
@@ -121,7 +176,17 @@ const Function& Kernels::update(int terms, bool weighted) const {
   return compiled(target_, define_update, dtype_, terms, weighted);
 }
 
-const Function& Kernels::blend() const { return compiled(target_, define_blend, dtype_); }
+const Function& Kernels::blend(int terms) const {
+  return compiled(target_, define_blend, dtype_, terms);
+}
+
+const Function& Kernels::project() const { return compiled(target_, define_projection, dtype_); }
+
+const Function& Kernels::take_off() const { return compiled(target_, define_taking_off, dtype_); }
+
+const Function& Kernels::cast(DataType from, DataType to) const {
+  return compiled(target_, define_cast, from, to);
+}
 
 const Function& Kernels::keep() const { return compiled(target_, define_keep, dtype_); }
 
@@ -130,7 +195,7 @@ const Function& Kernels::reciprocal(DataType source) const {
 }
 
 const Function& Kernels::transition(const Transition& transition) const {
-  return compiled(target_, define_transition, transition);
+  return compiled(target_, define_transition, dtype_.with_precision(64), transition);
 }
 
 }  // namespace tulle::topi::solvers

@@ -14,16 +14,25 @@ class Kernels {
   /// `target` is from unchecked_target.
   Kernels(DataType dtype, const Target& target) : dtype_(dtype), target_(target) {}
 
-  /// (a, b, squares, dot) sums a · a and a · b in float64. If `weighted`, b holds weights, and the
-  /// second sum is of a · b · a.
+  /// (a, b, squares, dot) sums ā · a and ā · b in double precision. If `weighted`, b holds weights,
+  /// and the second sum is of ā · b · a.
   const runtime::Function& dots(bool weighted) const;
 
   /// (out, base, [weights,] state, {slot, vector}...) gives base + Σ state[slot] · vector, where
   /// weights multiply the base.
   const runtime::Function& update(int terms, bool weighted) const;
 
-  /// (out, a, x, b, y) gives a · x + b · y, worked out in float64.
-  const runtime::Function& blend() const;
+  /// (out, {factor, vector}...) gives Σ factor · vector for real factors, in double precision.
+  const runtime::Function& blend(int terms) const;
+
+  /// (parts, basis, w) gives the product of each conjugated row of the basis with w, as a float64
+  /// array of [rows, 2] that has the real and the imaginary part.
+  const runtime::Function& project() const;
+  /// (out, w, basis, parts) gives w less those multiples of the rows.
+  const runtime::Function& take_off() const;
+
+  /// (out, x)
+  const runtime::Function& cast(DataType from, DataType to) const;
 
   /// (out, state, x, old) gives x if state[kKeep], and otherwise `old`.
   const runtime::Function& keep() const;
@@ -32,7 +41,7 @@ class Kernels {
   /// first element of `out` that is 0 or not finite, or else at least the length.
   const runtime::Function& reciprocal(DataType source) const;
 
-  /// (next, state, sums)
+  /// (next, state, squares, dot)
   const runtime::Function& transition(const Transition& transition) const;
 
  private:

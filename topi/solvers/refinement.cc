@@ -9,6 +9,7 @@
 #include <iomanip>
 #include <limits>
 
+#include "solvers/singularity.h"
 #include "tulle/base/error.h"
 
 namespace tulle::topi::solvers {
@@ -21,11 +22,6 @@ constexpr auto kReportPeriod = std::chrono::milliseconds(50);
 constexpr double kCautiousGain = 0.125;
 // So many runs in a row that fail to halve the residual show that no further one will.
 constexpr int kMostIdleRuns = 3;
-
-/// About 1 / norm: a power of two, so that it rounds nothing, whose inverse is finite too.
-double unit_scale(Magnitude norm) {
-  return std::ldexp(1.0, -std::clamp(std::ilogb(norm), -1000, 1000));
-}
 
 /// An x and the norm of its true residual, which is infinite unless both are finite.
 struct Solution {
@@ -40,7 +36,7 @@ class Refinement {
         problem_(problem),
         options_(options),
         goal_(std::max<Magnitude>(options.rtol * problem.b_norm, options.atol)),
-        epsilon_(space.dtype().bits == 64 ? 0x1p-52 : 0x1p-23),
+        epsilon_(space.epsilon()),
         at_{space.working_vector(), space.working_vector(), space.working_vector()},
         current_(first_solution()),
         best_(current_) {
@@ -49,13 +45,14 @@ class Refinement {
 
   SolverResult solve(Method method) {
     if (best_.norm <= goal_) return result(Stop::kReached);
-    const std::unique_ptr<Recurrence> recurrence = method(space_, problem_.inverse, at_);
+    recurrence_ =
+        method({space_, problem_.inverse, at_, problem_.restart});
     // The recurrence says nothing of residuals below the rounding errors of its first one.
     Magnitude threshold = std::max(goal_, epsilon_ * current_.norm);
     double gain = kCautiousGain;
     for (int idle_runs = 0;;) {
       const Magnitude before = best_.norm;
-      const State end = run(*recurrence, threshold);
+      const State end = run(*recurrence_, threshold);
       const Stop stop = stop_of(end);
       idle_runs = best_.norm < before / 2 ? 0 : idle_runs + 1;
       if (best_.norm <= goal_) return result(stop);
@@ -81,13 +78,14 @@ class Refinement {
   static bool may_help_to_restart(const State& end) {
     const Stop stop = stop_of(end);
     return stop == Stop::kReached ||
-           ((stop == Stop::kOrthogonal || stop == Stop::kNoDescent) && end[kIterations] > 0);
+           ((stop == Stop::kOrthogonal || stop == Stop::kNoDescent || stop == Stop::kExhausted) &&
+            end[kIterations] > 0);
   }
 
   /// The factor by which true residuals are worked out. Small vectors are scaled up, or the error
   /// terms of their products would vanish. Large ones keep their small elements if there is room.
   double checking_scale() const {
-    const double room = space_.dtype().bits == 64 ? 0x1p960 : 0x1p96;
+    const double room = space_.dtype().part().bits == 64 ? 0x1p960 : 0x1p96;
     const double unit = unit_scale(problem_.b_norm);
     return unit >= 1 ? unit : std::min(1.0, unit * room);
   }
@@ -121,7 +119,7 @@ class Refinement {
   /// The current x plus a run's correction, as a new array.
   NDArray corrected(const NDArray& correction) const {
     NDArray x = space_.vector();
-    space_.blend(x, 1, current_.x, 1 / scale_, correction);
+    space_.blend(x, {{1, current_.x}, {1 / scale_, correction}});
     return x;
   }
 
@@ -142,23 +140,19 @@ class Refinement {
     }
     space_.scale(at_.x, 0, at_.r);
 
-    State state{};
-    state[kIterations] = -1;
-    state[kThreshold] = static_cast<double>(std::pow(threshold * scale_, 2));
-    state[kSquares] = state[kLeast] = std::numeric_limits<double>::infinity();
-    space_.begin(state);
-    recurrence.start();
-    state = space_.fetch().back();
+    State state = recurrence.start(initial_state(static_cast<double>(threshold * scale_)));
     while (stop_of(state) == Stop::kNone && iterations() < problem_.max_iterations) {
       const int64_t count = std::min(batch(), problem_.max_iterations - iterations());
-      for (int64_t i = 0; i < count; ++i) recurrence.iterate();
-      for (const State& later : space_.fetch()) {
-        if (later[kIterations] > state[kIterations]) record(later);
+      for (const State& later : recurrence.advance(count)) {
+        if (later[kIterations] > state[kIterations]) record(later, recurrence);
         state = later;
       }
+      if (stop_of(state) == Stop::kNone && has_stalled())
+        state[kStop] = static_cast<double>(Stop::kStalled);
       report();
     }
 
+    if (state[kIterations] > 0) recurrence.settle();
     if (state[kSquares] > state[kLeast]) consider(at_.kept);
     current_ = consider(at_.x);
     if (std::isfinite(current_.norm)) history_.back() = relative(current_.norm);
@@ -172,10 +166,20 @@ class Refinement {
     return space_.device().is_cpu() || is_watched ? 1 : Workspace::kLongestBatch;
   }
 
-  void record(const State& state) {
+  bool has_stalled() const {
+    return options_.patience && iterations() - last_gain_ >= *options_.patience;
+  }
+
+  void record(const State& state, Recurrence& recurrence) {
     history_.push_back(relative(Magnitude{std::sqrt(state[kSquares])} / scale_));
     least_ = std::min(least_, history_.back());
-    if (options_.callback) options_.callback(corrected(at_.x));
+    if (least_ <= milestone_ * history_.front() / 10) {
+      milestone_ = least_ / history_.front();
+      last_gain_ = iterations();
+    }
+    if (!options_.callback) return;
+    recurrence.settle();
+    options_.callback(corrected(at_.x));
   }
 
   void report() {
@@ -189,10 +193,27 @@ class Refinement {
     next_report_ = Clock::now() + kReportPeriod;
   }
 
+  /// Whether a failure is worth the search for a singular matrix.
+  bool is_suspect(Stop stop) const {
+    const bool was_cut_short = (stop == Stop::kNone && options_.max_iterations) || has_stalled();
+    const bool lacks_precision = stop == Stop::kReached && space_.dtype().part().bits == 32;
+    return !was_cut_short && !lacks_precision && relative(best_.norm) > std::sqrt(epsilon_);
+  }
+
   std::pair<SolverStatus, std::string> verdict(Stop stop) const {
     using Status = SolverStatus;
     if (best_.norm <= goal_) return {Status::kConverged, "converged"};
-    switch (stop) {
+    const bool is_singular =
+        is_suspect(stop) && finds_null_vector(space_, at_, *recurrence_, iterations());
+    switch (is_singular ? Stop::kSingular : stop) {
+      case Stop::kSingular:
+        return {Status::kSingular,
+                concat("singular: in ", space_.dtype(),
+                       ", A maps a vector to zero, and no x was found that gives b")};
+      case Stop::kExhausted:
+      case Stop::kStalled:
+        return {Status::kStalled, concat("stalled: the residual stays near ", std::setprecision(2),
+                                         relative(best_.norm))};
       case Stop::kNone:
         return {Status::kMaxIterations,
                 concat("maxiter: the limit of ", problem_.max_iterations, " is reached")};
@@ -233,6 +254,7 @@ class Refinement {
   Magnitude goal_;
   double epsilon_;
   Iterate at_;
+  std::unique_ptr<Recurrence> recurrence_;
   /// What r is multiplied by: between two runs, and within one.
   double residual_scale_ = 1;
   double scale_ = 1;
@@ -240,6 +262,9 @@ class Refinement {
   Solution best_;
   std::vector<double> history_;
   double least_ = std::numeric_limits<double>::infinity();
+  /// The share of the first residual that was left at the latest gain of a factor of ten.
+  double milestone_ = 1;
+  int64_t last_gain_ = 0;
   Clock::time_point next_report_ = Clock::now() + kReportPeriod;
 };
 

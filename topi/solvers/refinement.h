@@ -10,8 +10,9 @@ struct Problem {
   NDArray b;
   Magnitude b_norm;
   std::optional<NDArray> x0;
-  Inverse inverse;
+  const Preconditioning& inverse;
   int64_t max_iterations;
+  int64_t restart;
 };
 
 /// The result's x is on the workspace's device.

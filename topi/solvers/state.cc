@@ -1,8 +1,22 @@
 #include "solvers/state.h"
 
+#include <limits>
+
 namespace tulle::topi::solvers {
 
-Expr is_finite(const Expr& value) { return math("abs", {value}) <= max_value(value.type()); }
+State initial_state(double threshold) {
+  State state{};
+  state[kIterations] = -1;
+  state[kThreshold] = threshold * threshold;
+  state[kSquares] = state[kLeast] = std::numeric_limits<double>::infinity();
+  return state;
+}
+
+Expr is_finite(const Expr& value) {
+  if (value.type().is_complex())
+    return is_finite(real_part(value)) & is_finite(imaginary_part(value));
+  return math("abs", {value}) <= max_value(value.type());
+}
 
 Expr is_running(const StateExpr& state) { return state[kStop] == 0.0; }
 

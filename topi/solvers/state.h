@@ -19,6 +19,9 @@ enum class Stop : uint8_t {
   kIndefinitePreconditioner,
   kOrthogonal,
   kNoDescent,
+  kSingular,
+  kExhausted,  ///< The next vector of a basis is lost in rounding.
+  kStalled,
 };
 
 enum Slot : uint8_t {
@@ -41,8 +44,13 @@ enum Slot : uint8_t {
   kSlots,
 };
 
-using State = std::array<double, kSlots>;
+/// The imaginary parts come after all real ones. Slots before kRho have none.
+constexpr int kStateLength = 2 * kSlots;
+using State = std::array<double, kStateLength>;
 using StateExpr = std::array<Expr, kSlots>;
+
+/// Of a run that is to bring the norm of its residual down to `threshold`.
+State initial_state(double threshold);
 
 inline Stop stop_of(const State& state) { return static_cast<Stop>(state[kStop]); }
 
@@ -57,7 +65,8 @@ inline auto fields(const Transition& transition) {
   return std::tuple(std::string(name), define);
 }
 
-// Parts of transitions. All values are float64.
+// Parts of transitions. All values are float64, or from kRho on complex128 if the vectors are
+// complex.
 
 Expr is_finite(const Expr& value);
 Expr is_running(const StateExpr& state);

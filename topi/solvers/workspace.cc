@@ -23,6 +23,14 @@ NDArray on_host(const NDArray& array) {
   return array.device().is_cpu() ? array : NDArray::empty(array.shape(), array.dtype());
 }
 
+/// The first of some float64, as one element of a type that may take two.
+NDArray first_as(DataType dtype, const NDArray& array) {
+  DLTensor tensor = array.tensor();
+  tensor.ndim = 0;
+  tensor.dtype = runtime::to_dl_type(dtype);
+  return NDArray::borrow(tensor, std::make_shared<NDArray>(array));
+}
+
 }  // namespace
 
 Workspace::Workspace(const LinearSystem& system, DataType dtype)
@@ -30,13 +38,13 @@ Workspace::Workspace(const LinearSystem& system, DataType dtype)
       dtype_(dtype),
       kernels_(dtype, unchecked_target(system.diagonal_block.target())),
       dots_(kernels_.dots(false)),
-      blend_(kernels_.blend()),
+      blend_(kernels_.blend(2)),
       keep_(kernels_.keep()),
-      sums_(NDArray::empty({2}, kWide, system.diagonal_block.device())),
+      sums_(NDArray::empty({dtype.is_complex() ? 3 : 2}, kWide, system.diagonal_block.device())),
       host_sums_(on_host(sums_)),
-      squares_(sums_.view({}, {}, 0)),
-      dot_(sums_.view({}, {}, 1)),
-      log_(NDArray::empty({kLogRows, kSlots}, kWide, device())),
+      squares_(sums_.view({}, {}, sums_.size() - 1)),
+      dot_(first_as(dtype.with_precision(64), sums_)),
+      log_(NDArray::empty({kLogRows, kStateLength}, kWide, device())),
       host_log_(on_host(log_)),
       slab_(NDArray::empty({device().is_cpu() ? kWorkingVectors * vector_spacing(rows()) : 0},
                            dtype)) {
@@ -50,33 +58,40 @@ NDArray Workspace::working_vector() {
   return slab_.view({rows()}, {1}, std::exchange(slab_used_, slab_used_ + vector_spacing(rows())));
 }
 
-void Workspace::blend(const NDArray& out, double a, const NDArray& x, double b,
-                      const NDArray& y) const {
-  blend_(out, a, x, b, y);
+void Workspace::blend(const NDArray& out,
+                      std::initializer_list<std::pair<double, NDArray>> terms) const {
+  std::array<runtime::Value, 7> arguments{out};
+  int count = 1;
+  for (const auto& [factor, vector] : terms) {
+    arguments.at(count++) = factor;
+    arguments.at(count++) = vector;
+  }
+  (terms.size() == 2 ? blend_ : kernels_.blend(count / 2)).call(arguments.data(), count);
 }
 
-double Workspace::squares(const NDArray& x) const {
-  measure(dots_, x, x);
+std::pair<double, Scalar> Workspace::dots(const NDArray& a, const NDArray& b) const {
+  measure(dots_, a, b);
   read_back(host_sums_, sums_);
-  return *host_sums_.data<double>();
+  const double* sums = host_sums_.data<double>();
+  return {sums[sums_.size() - 1], {sums[0], dtype_.is_complex() ? sums[1] : 0}};
 }
 
 Magnitude Workspace::norm(const NDArray& x) const {
-  const double plain = squares(x);
-  if (dtype_ != kWide || std::isnan(plain) || (plain > 0x1p-800 && std::isfinite(plain))) {
+  const double plain = dots(x, x).first;
+  if (dtype_.part() != kWide || std::isnan(plain) || (plain > 0x1p-800 && std::isfinite(plain))) {
     return std::sqrt(plain);
   }
   const double factor = plain < 1 ? 0x1p600 : 0x1p-600;
   const NDArray scaled = vector();
   scale(scaled, factor, x);
-  return Magnitude{std::sqrt(squares(scaled))} / factor;
+  return Magnitude{std::sqrt(dots(scaled, scaled).first)} / factor;
 }
 
 void Workspace::measure(const runtime::Function& dots, const NDArray& a, const NDArray& b) const {
   dots(a, b, squares_, dot_);
   if (!system_.all_reduce) return;
   read_back(host_sums_, sums_);
-  system_.all_reduce(host_sums_.data<double>(), 2);
+  system_.all_reduce(host_sums_.data<double>(), static_cast<int>(sums_.size()));
   if (!device().is_cpu()) sums_.copy_from(host_sums_);
 }
 
@@ -89,13 +104,13 @@ void Workspace::begin(const State& state) {
 }
 
 void Workspace::advance(const runtime::Function& transition) {
-  transition(row(next_), row(latest_), sums_);
+  transition(row(next_), row(latest_), squares_, dot_);
   latest_ = next_++;
 }
 
 void Workspace::keep(const NDArray& kept, const NDArray& x) const {
   // The host sees its own state for nothing, and so saves most of these passes.
-  if (device().is_cpu() && log_.data<double>()[latest_ * kSlots + kKeep] == 0) return;
+  if (device().is_cpu() && log_.data<double>()[latest_ * kStateLength + kKeep] == 0) return;
   keep_(kept, state(), x, kept);
 }
 
@@ -103,14 +118,15 @@ const std::vector<State>& Workspace::fetch() {
   read_back(host_log_, log_);
   fetched_.clear();
   for (int64_t number = first_unread_; number < next_; ++number) {
-    std::copy_n(host_log_.data<double>() + number * kSlots, kSlots, fetched_.emplace_back().data());
+    std::copy_n(host_log_.data<double>() + number * kStateLength, kStateLength,
+                fetched_.emplace_back().data());
   }
   first_unread_ = next_ = 0;  // A batch has at least two transitions, so the latest row is not 0.
   return fetched_;
 }
 
 runtime::TensorView<1> Workspace::row(int number) const {
-  return {log_.data<double>() + int64_t{number} * kSlots, {kSlots}, device()};
+  return {log_.data<double>() + int64_t{number} * kStateLength, {kStateLength}, device()};
 }
 
 void Workspace::read_back(const NDArray& copy, const NDArray& array) {

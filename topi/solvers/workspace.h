@@ -1,6 +1,10 @@
 // The operations that solvers are written in.
 #pragma once
 
+#include <algorithm>
+#include <cmath>
+#include <complex>
+#include <initializer_list>
 #include <vector>
 
 #include "solvers/kernels.h"
@@ -13,8 +17,15 @@ using runtime::NDArray;
 
 /// Its exponent holds the norm of any finite vector.
 using Magnitude = long double;
+using Scalar = std::complex<double>;
 
-/// The device's side of one solve. Only `norm`, `fetch` and a sum over processes wait for it.
+/// About 1 / norm: a power of two, so that it rounds nothing, whose inverse is finite too.
+inline double unit_scale(Magnitude norm) {
+  return std::ldexp(1.0, -std::clamp(std::ilogb(norm), -1000, 1000));
+}
+
+/// The device's side of one solve. Only `norm`, `dots`, `fetch` and a sum over processes wait for
+/// it.
 class Workspace {
  public:
   /// The most iterations between two calls of `fetch`.
@@ -26,15 +37,23 @@ class Workspace {
   const Kernels& kernels() const { return kernels_; }
   int64_t rows() const { return system_.diagonal_block.rows(); }
   DataType dtype() const { return dtype_; }
+  double epsilon() const { return dtype_.part().bits == 64 ? 0x1p-52 : 0x1p-23; }
   runtime::Device device() const { return sums_.device(); }
 
   /// Uninitialised.
   NDArray vector() const;
   /// The same, for the few vectors that every iteration goes through.
   NDArray working_vector();
-  /// out = a · x + b · y
-  void blend(const NDArray& out, double a, const NDArray& x, double b, const NDArray& y) const;
-  void scale(const NDArray& out, double a, const NDArray& x) const { blend(out, a, x, 0, x); }
+  /// Lets the next solve have the same ones.
+  void release_vectors() { slab_used_ = 0; }
+  /// The sum of two or three multiples.
+  void blend(const NDArray& out, std::initializer_list<std::pair<double, NDArray>> terms) const;
+  void scale(const NDArray& out, double a, const NDArray& x) const { blend_(out, a, x, 0.0, x); }
+  void weigh(const NDArray& out, const NDArray& x, const NDArray& weights) const {
+    kernels_.update(0, true)(out, x, weights, state());
+  }
+  /// ā · a and ā · b, over all processes.
+  std::pair<double, Scalar> dots(const NDArray& a, const NDArray& b) const;
   /// Over all processes. It is not finite only if an element is not.
   Magnitude norm(const NDArray& x) const;
 
@@ -52,7 +71,6 @@ class Workspace {
 
  private:
   runtime::TensorView<1> row(int number) const;
-  double squares(const NDArray& x) const;
   /// Brings the host's copy of an array up to date.
   static void read_back(const NDArray& copy, const NDArray& array);
 
@@ -63,6 +81,7 @@ class Workspace {
   const runtime::Function& blend_;
   const runtime::Function& keep_;
   /// Each `host_` array is the other one if the device is the host.
+  /// The dot product in one or two places, and after those the squares.
   NDArray sums_;
   NDArray host_sums_;
   NDArray squares_;

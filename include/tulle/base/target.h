@@ -42,7 +42,7 @@ struct Target {
   bool uses(const std::string& library) const {
     return std::count(libs.begin(), libs.end(), library) != 0;
   }
-  int vector_lanes(DataType type) const { return vector_bytes / type.bytes(); }
+  int vector_lanes(DataType type) const { return vector_bytes / type.part().bytes(); }
 };
 
 }  // namespace tulle

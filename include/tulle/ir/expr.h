@@ -93,7 +93,15 @@ inline Expr constant(DataType type, int value) { return constant(type, int64_t{v
 Expr min_value(DataType type);
 Expr max_value(DataType type);
 
+/// Throws TypeError for a complex value and a real `type` other than bool, which would lose a part.
 Expr cast(DataType type, const Expr& value);
+/// A complex value of two real ones. Complex values add, subtract, multiply, divide and compare for
+/// equality. Of the math functions they take abs, exp, isnan, log, power and sqrt.
+Expr make_complex(const Expr& real, const Expr& imaginary);
+/// These take real values too.
+Expr real_part(const Expr& value);
+Expr imaginary_part(const Expr& value);
+Expr conjugate(const Expr& value);
 /// An integer expression as a 64-bit size: its sums and products no longer wrap.
 Expr to_index(const Expr& value);
 

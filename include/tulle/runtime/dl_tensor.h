@@ -22,11 +22,12 @@ constexpr DLDataType to_dl_type(DataType type) {
     case DataType::Code::kUInt: return {kDLUInt, type.bits, type.lanes};
     case DataType::Code::kFloat: return {kDLFloat, type.bits, type.lanes};
     case DataType::Code::kBFloat: return {kDLBfloat, type.bits, type.lanes};
+    case DataType::Code::kComplex: return {kDLComplex, type.bits, type.lanes};
     default: return {kDLInt, type.bits, type.lanes};
   }
 }
 
-/// Empty for a type that Tulle does not compute with, such as complex64.
+/// Empty for a type that Tulle does not compute with, such as a float of 8 bits.
 std::optional<DataType> from_dl_type(DLDataType type);
 
 /// Names any DLPack type, supported or not.

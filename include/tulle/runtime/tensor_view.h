@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <complex>
 #include <cstddef>
 #include <cstdint>
 #include <iterator>
@@ -16,10 +17,14 @@ namespace tulle::runtime {
 /// The data type that matches a C++ number type.
 template <typename Element>
 constexpr DataType data_type_of() {
-  static_assert(std::is_arithmetic_v<Element> && sizeof(Element) <= 8,
+  using Plain = std::remove_cv_t<Element>;
+  constexpr bool kIsComplex =
+      std::is_same_v<Plain, std::complex<float>> || std::is_same_v<Plain, std::complex<double>>;
+  static_assert(kIsComplex || (std::is_arithmetic_v<Element> && sizeof(Element) <= 8),
                 "Tulle has no such data type; for float16 or bfloat16, fill in a DLTensor");
   constexpr uint8_t kBits = 8 * sizeof(Element);
-  if (std::is_same_v<std::remove_cv_t<Element>, bool>) return DataType::boolean();
+  if (kIsComplex) return DataType::complex(kBits);
+  if (std::is_same_v<Plain, bool>) return DataType::boolean();
   if (std::is_floating_point_v<Element>) return DataType::floating(kBits);
   return std::is_signed_v<Element> ? DataType::signed_int(kBits) : DataType::unsigned_int(kBits);
 }

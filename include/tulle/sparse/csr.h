@@ -1,6 +1,7 @@
 // Compressed sparse rows on the host, as the readers of files give them.
 #pragma once
 
+#include <complex>
 #include <cstdint>
 #include <variant>
 #include <vector>
@@ -19,6 +20,7 @@ struct Csr {
 
 /// A matrix whose types are known only at run time.
 using AnyCsr = std::variant<Csr<int32_t, float>, Csr<int32_t, double>, Csr<int32_t, int64_t>,
-                            Csr<int64_t, float>, Csr<int64_t, double>, Csr<int64_t, int64_t>>;
+                            Csr<int64_t, float>, Csr<int64_t, double>, Csr<int64_t, int64_t>,
+                            Csr<int32_t, std::complex<double>>, Csr<int64_t, std::complex<double>>>;
 
 }  // namespace tulle::sparse

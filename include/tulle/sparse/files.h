@@ -13,12 +13,12 @@
 namespace tulle::sparse {
 
 enum class FileFormat : uint8_t { kMatrixMarket, kSmtx, kEdgeList, kMetis };
-enum class Field : uint8_t { kReal, kInteger, kPattern };
-enum class Symmetry : uint8_t { kGeneral, kSymmetric, kSkewSymmetric };
+enum class Field : uint8_t { kReal, kInteger, kPattern, kComplex };
+enum class Symmetry : uint8_t { kGeneral, kSymmetric, kSkewSymmetric, kHermitian };
 
 struct MatrixFile {
-  /// Reals have the type that was asked for, and integers are int64_t. Each entry of a pattern is a
-  /// float 1. A file with a symmetry is already mirrored.
+  /// Reals have the type that was asked for, integers are int64_t, and complex numbers are pairs of
+  /// doubles. Each entry of a pattern is a float 1. A file with a symmetry is already mirrored.
   AnyCsr matrix;
   FileFormat format = FileFormat::kMatrixMarket;
   Field field = Field::kReal;
@@ -64,5 +64,7 @@ std::string matrix_market_lines(const int64_t* rows, const int64_t* columns, con
                                 size_t count);
 std::string matrix_market_lines(const int64_t* rows, const int64_t* columns, const int64_t* values,
                                 size_t count);
+std::string matrix_market_lines(const int64_t* rows, const int64_t* columns,
+                                const std::complex<double>* values, size_t count);
 
 }  // namespace tulle::sparse

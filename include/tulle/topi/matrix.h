@@ -84,7 +84,8 @@ class SparseMatrix {
   /// Takes over arrays that already are what Pattern promises, and a compact array of a value for
   /// each entry, without checking their contents. Each may be on the host or on device(), and
   /// nobody may write to it afterwards. The result has this matrix's target and device, and
-  /// prepares if this does. If the pattern is this matrix's own, the two share their inspections.
+  /// prepares if this does. It shares the inspections of this matrix if the pattern is its own, and
+  /// of earlier results if it is a square one that keeps coming back.
   SparseMatrix with_entries(const sparse::Pattern& pattern, const runtime::NDArray& data,
                             bool is_pattern = false) const;
 

@@ -8,12 +8,9 @@
 #include <variant>
 #include <vector>
 
-#include "tulle/topi/matrix.h"
+#include "tulle/topi/inverses.h"
 
 namespace tulle::topi {
-
-/// Reads `in` and writes `out`: compact vectors of the solver's type, on its device.
-using LinearMap = std::function<void(const runtime::NDArray& in, const runtime::NDArray& out)>;
 
 enum class Preconditioner : uint8_t {
   kNone,
@@ -30,8 +27,9 @@ struct SolverOptions {
   double atol = 0;
   /// Absent: ten times the number of rows.
   std::optional<int64_t> max_iterations;
-  /// A map is an approximation of A⁻¹.
-  std::variant<Preconditioner, LinearMap> preconditioner = Preconditioner::kNone;
+  /// An approximation of A⁻¹. A map gets vectors of the solver's type, on its device. An Inverse
+  /// may have another precision.
+  std::variant<Preconditioner, LinearMap, Inverse> preconditioner = Preconditioner::kNone;
   /// For kBlockJacobi. Blocks of 6 hold whole nodes of meshes with 1, 2, 3 or 6 unknowns each.
   int64_t block_size = 6;
   /// Whether every product is made in extended precision, and not just those of true residuals.
@@ -40,17 +38,24 @@ struct SolverOptions {
   std::function<void(const runtime::NDArray& x)> callback;
   /// Called about 20 times a second with an estimate, from 0 to 1, of the work that is done.
   std::function<void(double done, int64_t iterations, double residual)> on_progress;
+  /// For GMRES: the iterations after which it starts again, for each of which it keeps a vector.
+  int64_t restart = 30;
+  /// A solve gives up once so many iterations have failed to gain a factor of ten.
+  std::optional<int64_t> patience = {};
 };
 
 enum class SolverStatus : uint8_t {
   kConverged,
   kMaxIterations,
-  kNotPositiveDefinite,  ///< The matrix or the preconditioner, in CG.
+  kNotPositiveDefinite,  ///< The matrix or the preconditioner, in CG or MINRES.
   kBreakdown,
   kToleranceUnreachable,
   kNonFinite,
+  kSingular,  ///< A maps a vector to zero, as far as rounding can tell.
+  kStalled,
 };
 
+/// With several right-hand sides, all but `x` tell of the one that has fared worst.
 struct SolverResult {
   /// On the device of b. Without convergence, the finite iterate with the least residual.
   runtime::NDArray x;
@@ -79,13 +84,16 @@ struct LinearSystem {
   std::function<void(double* sums, int count)> all_reduce;
 };
 
-// b and x0 are vectors of any real type, strides and device. The work is done on the matrix's
-// target, in float32 if that holds the types of both A and b, and otherwise in float64.
+// b and x0 are vectors, or matrices with a column for each right-hand side, of any type, strides
+// and device. The work is done on the matrix's target, in solver_type.
 //
 // They throw ValueError for a matrix that is not square, a vector that does not fit or is not
 // finite, an option out of range, and a diagonal or block that a preconditioner cannot invert.
 
-/// Conjugate gradients, for a symmetric positive definite matrix.
+/// Single precision if that holds the types of both A and b, and complex if either is.
+DataType solver_type(DataType matrix, DataType b);
+
+/// Conjugate gradients, for a symmetric or Hermitian positive definite matrix.
 SolverResult cg(const SparseMatrix& matrix, const runtime::NDArray& b,
                 const SolverOptions& options = {});
 SolverResult cg(const LinearSystem& system, const runtime::NDArray& b,
@@ -96,5 +104,17 @@ SolverResult bicgstab(const SparseMatrix& matrix, const runtime::NDArray& b,
                       const SolverOptions& options = {});
 SolverResult bicgstab(const LinearSystem& system, const runtime::NDArray& b,
                       const SolverOptions& options = {});
+
+/// Generalised minimal residuals, for any regular matrix.
+SolverResult gmres(const SparseMatrix& matrix, const runtime::NDArray& b,
+                   const SolverOptions& options = {});
+SolverResult gmres(const LinearSystem& system, const runtime::NDArray& b,
+                   const SolverOptions& options = {});
+
+/// Minimal residuals, for a symmetric or Hermitian matrix and a positive definite preconditioner.
+SolverResult minres(const SparseMatrix& matrix, const runtime::NDArray& b,
+                    const SolverOptions& options = {});
+SolverResult minres(const LinearSystem& system, const runtime::NDArray& b,
+                    const SolverOptions& options = {});
 
 }  // namespace tulle::topi

@@ -15,32 +15,25 @@ from numpy.typing import NDArray
 
 import tulle
 from tulle._cli import plot
-from tulle._cli.info_structure import symmetry
 from tulle._cli.text import aligned, check_output_path, positive, printable
 from tulle._files.replacing import replacing
 from tulle._files.vectors import read_vector
 from tulle._matrix.matrix import SparseMatrix
-from tulle.linalg._solvers import BLOCK_SIZE, PRECONDITIONERS, SolverResult, solve
+from tulle.linalg import _automatic, _preconditioners
+from tulle.linalg._solvers import BLOCK_SIZE, RESTART, Options, SolverResult
+from tulle.linalg._solvers import run as run_method
 from tulle.mpi import DistributedMatrix
 from tulle.mpi._group import Group
 
-SUMMARY = "solve A x = b by CG or BiCGStab"
+SUMMARY = "solve A x = b"
 
-_METHODS = {"cg": "CG", "bicgstab": "BiCGStab"}
+_METHODS = {"cg": "CG", "bicgstab": "BiCGStab", "gmres": "GMRES", "minres": "MINRES"}
 _OUTPUT_SUFFIXES = (".npy", ".mtx", ".txt")
 
 _Matrix = SparseMatrix | DistributedMatrix
 
 
-class _Choice(NamedTuple):
-    # The next is tried if one finds that the matrix is not positive definite.
-    methods: list[str]
-    preconditioner: str
-
-
 class _Outcome(NamedTuple):
-    method: str
-    preconditioner: str
     result: SolverResult
     seconds: float
 
@@ -59,13 +52,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     shown = " (default: %(default)s)"
     add("file", type=Path, metavar="FILE", help="any file that tulle.read takes")
     add("--rhs", type=Path, metavar="FILE", help="b: Matrix Market, .npy or text (default: ones)")
-    add("--method", choices=_METHODS, help="default: cg where it applies, else bicgstab")
+    add("--method", choices=_METHODS, help="default: as tulle.linalg.solve picks it")
     add(
         "--preconditioner",
-        choices=("none", *PRECONDITIONERS),
-        help="default: jacobi, or none if the diagonal has a zero",
+        choices=("none", *_preconditioners.NAMES),
+        help="default: as tulle.linalg.solve picks it; with --method, jacobi if that applies",
     )
     add("--block-size", type=positive, default=BLOCK_SIZE, help="for block_jacobi" + shown)
+    add("--restart", type=positive, default=RESTART, help="for gmres" + shown)
     add("--rtol", type=_tolerance, default=1e-5, help="the residual to reach, over |b|" + shown)
     add("--atol", type=_tolerance, default=0.0, help="an absolute residual that will do" + shown)
     add("--maxiter", type=positive, help="the most iterations (default: 10 for each row)")
@@ -91,15 +85,17 @@ def _check_outputs(arguments: argparse.Namespace) -> None:
 
 
 def _write(path: Path, x: NDArray[Any]) -> None:
-    banner = f"%%MatrixMarket matrix array real general\n{len(x)} 1"
+    field = "complex" if x.dtype.kind == "c" else "real"
+    banner = f"%%MatrixMarket matrix array {field} general\n{len(x)} 1"
     with replacing(path) as file:
         if path.suffix == ".npy":
             # numpy.save writes through a stream of its own, and misses a failure of its last flush.
             np.lib.format.write_array_header_1_0(file, np.lib.format.header_data_from_array_1_0(x))
             file.write(x.tobytes())
         else:
+            parts = x.view(x.real.dtype).reshape(len(x), 1 + (field == "complex"))
             np.savetxt(
-                file, x, "%.17g", header=banner if path.suffix == ".mtx" else "", comments=""
+                file, parts, "%.17g", header=banner if path.suffix == ".mtx" else "", comments=""
             )
 
 
@@ -125,48 +121,46 @@ def _draw(path: Path, title: str, result: SolverResult, goal: float) -> None:
 
 def _read_problem(arguments: argparse.Namespace) -> tuple[SparseMatrix, NDArray[Any]]:
     _check_outputs(arguments)
-    matrix = tulle.sparse(arguments.file, dtype=arguments.dtype, target=arguments.target)
+    in_pairs = {"float32": "complex64", "float64": "complex128"}[arguments.dtype]
+    try:
+        matrix = tulle.sparse(arguments.file, dtype=arguments.dtype, target=arguments.target)
+    except tulle.error.TypeError:  # Its values are complex.
+        matrix = tulle.sparse(arguments.file, dtype=in_pairs, target=arguments.target)
     rows, columns = matrix.shape
     if rows != columns:
         raise ValueError(f"{arguments.file}: A must be square, but is {rows:,} x {columns:,}")
     with np.errstate(over="ignore"):  # The solver names an element that the type cannot hold.
         given = read_vector(arguments.rhs, rows) if arguments.rhs else np.ones(rows)
-        b = given.astype(arguments.dtype)
+        b = given.astype(in_pairs if given.dtype.kind == "c" else matrix.dtype)
     if given.any() and not b.any():
         raise ValueError(f"{arguments.rhs}: all values are too small for {arguments.dtype}")
     return matrix, b
 
 
-def _choose(matrix: SparseMatrix, arguments: argparse.Namespace) -> _Choice:
-    diagonal = matrix.diagonal()
-    preconditioner = arguments.preconditioner or ("jacobi" if diagonal.all() else "none")
-    if arguments.method:
-        return _Choice([arguments.method], preconditioner)
-    may_be_definite = (diagonal > 0).all() and symmetry(matrix) == "symmetric"
-    return _Choice(["cg", "bicgstab"] if may_be_definite else ["bicgstab"], preconditioner)
-
-
-def _run_solver(
-    matrix: _Matrix, b: NDArray[Any], choice: _Choice, arguments: argparse.Namespace
-) -> _Outcome:
-    names = ("rtol", "atol", "maxiter", "extended", "block_size")
-    options = {name: getattr(arguments, name) for name in names}
-    preconditioner = choice.preconditioner
-    options.update(M=None if preconditioner == "none" else preconditioner, progress=None)
+def _run_solver(matrix: _Matrix, b: NDArray[Any], arguments: argparse.Namespace) -> _Outcome:
+    names = ("rtol", "atol", "maxiter", "extended", "block_size", "restart")
+    method, M = arguments.method, arguments.preconditioner
     start = time.perf_counter()
-    for method in choice.methods:
-        result = solve(method, matrix, b, **options)
-        if not result.reason.startswith("not positive definite"):
-            break
-    return _Outcome(method, preconditioner, result, time.perf_counter() - start)
+    if method and not M:
+        traits = _automatic.traits_of(matrix)
+        suits = traits.has_positive_diagonal if method == "minres" else traits.has_diagonal
+        M = "jacobi" if suits else None
+    given = {name: getattr(arguments, name) for name in names}
+    options = Options(M=None if M == "none" else M, progress=None, **given)
+    if method:
+        result = run_method(method, matrix, b, options)
+    else:
+        result = _automatic.choose(matrix, b, options, keeps_M=M is not None)
+    return _Outcome(result, time.perf_counter() - start)
 
 
 def _report(
     matrix: _Matrix, b: NDArray[Any], outcome: _Outcome, ranks: int, arguments: argparse.Namespace
 ) -> None:
-    method, preconditioner, result, seconds = outcome
+    result, seconds = outcome
+    method, preconditioner = result.method, result.preconditioner
     rows, columns = matrix.shape
-    solver = f"{_METHODS[method]} in {arguments.dtype}, preconditioner: {preconditioner}"
+    solver = f"{_METHODS[method]} in {b.dtype}, preconditioner: {preconditioner}"
     if arguments.json:
         report = {
             "file": str(arguments.file),
@@ -176,6 +170,7 @@ def _report(
             "method": method,
             "preconditioner": preconditioner,
             **{name: getattr(arguments, name) for name in ("dtype", "target", "rtol", "atol")},
+            "abandoned": result.abandoned,
             **{n: getattr(result, n) for n in ("converged", "reason", "iterations", "residual")},
             **({"ranks": ranks} if arguments.mpi else {}),
             "seconds": seconds,
@@ -187,6 +182,7 @@ def _report(
             ("File", printable(str(arguments.file))),
             ("Shape", f"{rows:,} x {columns:,}, {matrix.nnz:,} entries"),
             ("b", printable(str(arguments.rhs or "all ones"))),
+            *(("Abandoned", attempt) for attempt in result.abandoned),
             ("Solver", solver),
             *([("Ranks", f"{ranks:,}")] if arguments.mpi else []),
             ("Converged", "yes" if result.converged else "no"),
@@ -198,7 +194,9 @@ def _report(
     if arguments.output:
         _write(arguments.output, result.x)
     if arguments.plot:
-        goal = max(arguments.rtol, arguments.atol / (float(tulle.linalg.nrm2(b)) or math.inf))
+        goal = max(
+            arguments.rtol, arguments.atol / (float(tulle.linalg.nrm2(np.abs(b))) or math.inf)
+        )
         _draw(arguments.plot, f"{printable(arguments.file.name)}\n{solver}", result, goal)
 
 
@@ -214,12 +212,10 @@ def _run_on_ranks(group: Group, arguments: argparse.Namespace) -> None:
     comm = importlib.import_module("mpi4py.util.pkl5").Intracomm(group.comm)
     with group.together():
         whole, b = _read_problem(arguments) if is_root else (None, np.empty(0))
-        choice = None if whole is None else _choose(whole, arguments)
         matrix = tulle.mpi.scatter(whole)
         del whole
-        choice = comm.bcast(choice)
         part = comm.scatter([b[rows.start : rows.stop] for rows in comm.allgather(matrix.rows)])
-        outcome = _run_solver(matrix, part, choice, arguments)
+        outcome = _run_solver(matrix, part, arguments)
         parts = comm.gather(outcome.result.x)
         if is_root:
             result = dataclasses.replace(outcome.result, x=np.concatenate(parts))
@@ -239,6 +235,6 @@ def run(arguments: argparse.Namespace) -> None:
             sys.exit(1)
         return
     matrix, b = _read_problem(arguments)
-    outcome = _run_solver(matrix, b, _choose(matrix, arguments), arguments)
+    outcome = _run_solver(matrix, b, arguments)
     _report(matrix, b, outcome, 1, arguments)
     _check_convergence(outcome.result)

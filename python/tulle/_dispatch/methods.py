@@ -86,6 +86,9 @@ class Arithmetic:
     all, any = operator("all"), operator("any")
     cumsum, cumprod = operator("cumsum"), operator("cumprod")
 
+    conj = conjugate = operator("conjugate")
+    real, imag = property(operator("real")), property(operator("imag"))
+
     # Under SciPy's names.
     multiply = operator("multiply")
     maximum, minimum = operator("maximum"), operator("minimum")

@@ -13,7 +13,7 @@ from pathlib import PurePosixPath
 from typing import IO, Any
 
 from tulle import _core, error
-from tulle._files import npz
+from tulle._files import boeing, npz
 from tulle._files.compression import (
     CHUNK_BYTES,
     Limited,
@@ -43,7 +43,7 @@ _UNSUPPORTED_ZIPS = {
     r"/data\.pkl$": "a PyTorch file. Use tulle.sparse on the tensor that torch.load finds in it",
 }
 _UTF16_MARKS = (b"\xff\xfe", b"\xfe\xff")
-_MATRIX_SUFFIXES = (".mtx", ".smtx")
+_MATRIX_SUFFIXES = (".mtx", ".smtx", ".rb", ".hb", ".rua", ".rsa")
 _EDGE_LIST_SUFFIXES = (".csv", ".tsv", ".txt", ".edges", ".edgelist")
 _MAX_MEMBERS = 100_000
 
@@ -72,6 +72,8 @@ def _read_text(stream: IO[bytes], name: str, request: Request) -> Stored:
     for magic, what in _UNSUPPORTED.items():
         if head.startswith(magic):
             raise error.ValueError(f"{name}: this is {what}")
+    if boeing.is_one(head):
+        return boeing.read(Limited(stream, name, request).read(), name)
     if head.startswith(_UTF16_MARKS):
         text = Limited(stream, name, request).read().decode("utf-16")
         stream = io.BytesIO(text.encode())
@@ -171,7 +173,7 @@ def read_stream(file: IO[bytes], path: str, request: Request) -> Stored:
         if head[257:263] in (b"ustar\0", b"ustar "):
             return _read_tar(stream, path, request)
         _refuse_member(path, request)
-        is_plain_text = not head.startswith((*_UTF16_MARKS, *_UNSUPPORTED))
+        is_plain_text = not (head.startswith((*_UTF16_MARKS, *_UNSUPPORTED)) or boeing.is_one(head))
         is_on_disk = not isinstance(file, io.BytesIO)
         if is_plain_text and is_on_disk and compression_of(outer_head) in (None, "gzip"):
             return _parse(path, None, request)  # It reads and unpacks faster than Python.

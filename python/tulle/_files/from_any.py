@@ -70,6 +70,21 @@ def matrix_of(
     return SparseMatrix._from_source(found, dtype=dtype, target=target, prepare=prepare)
 
 
+def with_own_matrices(*operands: Any) -> tuple[Any, ...]:
+    """With a new `SparseMatrix` for each of SciPy's, on the target of any other among them."""
+    if not any(map(_arrays.is_scipy_sparse, operands)):
+        return operands
+    model = next((x._structure._native for x in operands if isinstance(x, SparseMatrix)), None)
+
+    def converted(source: Any) -> SparseMatrix:
+        matrix = matrix_of(source)
+        if model is None:
+            return matrix
+        return matrix._wrap(matrix._native.to(model.target, model.device.device_id))
+
+    return tuple(converted(x) if _arrays.is_scipy_sparse(x) else x for x in operands)
+
+
 def _layout(order: Any, levels: Any) -> tensor.Layout:
     axes = () if order is None else _expect.each(order, "sparse: order")
     kinds = () if levels is None else _expect.each(levels, "sparse: levels")

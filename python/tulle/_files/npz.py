@@ -49,9 +49,7 @@ class _Arrays:
             is_first_version = npy.read_magic(head) == (1, 0)
             header = npy.read_array_header_1_0 if is_first_version else npy.read_array_header_2_0
             shape, is_fortran, dtype = header(head)
-            if dtype.kind == "c":
-                raise self.fault("complex matrices are not supported")
-            if dtype.kind not in kinds or (dtype.kind == "f" and dtype.itemsize > 8):
+            if dtype.kind not in kinds or dtype.char in "gG":
                 raise self.fault(f"the array {key!r} cannot have the type {dtype}")
             if len(shape) != ndim:
                 raise self.fault(f"the array {key!r} has {len(shape)} axes, but needs {ndim}")
@@ -68,7 +66,7 @@ class _Arrays:
         return value.decode("latin-1") if isinstance(value, bytes) else str(value)
 
     def data(self, ndim: int = 1) -> Array:
-        return self.load("data", "biuf", ndim)
+        return self.load("data", "biufc", ndim)
 
     def index(self, key: str, ndim: int = 1) -> Array:
         return self.load(key, "iu", ndim)

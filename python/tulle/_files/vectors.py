@@ -96,15 +96,16 @@ def _read_values(path: Path, file: IO[bytes], request: Request, length: int) -> 
         if "\0" not in start and not re.search(r"%\s*matrixmarket", start, re.IGNORECASE):
             return _read_text(path, _decoded(stream.read()))
     file.seek(0)
-    matrix = to_matrix(str(path), containers.read_stream(file, str(path), request), "float64")
+    stored = containers.read_stream(file, str(path), request)
+    matrix = to_matrix(str(path), stored, None if stored.field == "complex" else "float64")
     _check_shape(path, matrix.shape, length)
     return matrix.toarray()
 
 
-def read_vector(path: Path, length: int) -> NDArray[np.float64]:
+def read_vector(path: Path, length: int) -> NDArray[Any]:
     """The content decides the format. Archives hold a matrix of one column or row."""
     with containers.opened(str(path)) as (file, size):
         request = Request("float64", None, [], _core.default_unpacked_limit(size))
         values = _read_values(path, file, request, length)
     _check_shape(path, values.shape, length)
-    return np.array(values, np.float64).reshape(length)
+    return np.array(values, complex if values.dtype.kind == "c" else float).reshape(length)

@@ -21,6 +21,8 @@ def _write_matrix_market(file: Any, matrix: SparseMatrix) -> None:
         raise error.ValueError(f"write: {data.max()} does not fit in int64. Write an .npz instead")
     # Narrow floats are written as the float64 that they equal, which every reader takes exactly.
     field, wide = ("integer", "int64") if data.dtype.kind in "biu" else ("real", "float64")
+    if data.dtype.kind == "c":
+        field, wide = "complex", "complex128"
     if (matrix._is_pattern or data.dtype == bool) and (data == 1).all():
         field = "pattern"
     rows, columns = matrix.shape

@@ -15,6 +15,7 @@ from tulle._arrays import records_gradients, requires_gradient
 from tulle._dispatch import above, context
 from tulle._dispatch.blame import located
 from tulle._dispatch.detect import is_recording
+from tulle._files.from_any import matrix_of
 from tulle._jit import alignment, trees
 from tulle._jit.graph import INPUT, Graph, Ref, Spec
 from tulle._jit.operands import is_array, leader, readable, spec_of, traceable_array
@@ -27,7 +28,7 @@ from tulle._matrix.staleness import Origin
 
 P = ParamSpec("P")
 
-NUMBERS = (bool, int, float)
+NUMBERS = (bool, int, float, complex)
 
 _core.name_graph_classes(Spec, Traced, SparseMatrix)
 
@@ -38,10 +39,12 @@ class Trace(_core.Recorder):
     Its base lifts plain arrays, numbers and matrices, and asks this class about the rest.
     """
 
-    __slots__ = ("_known", "_origins", "has_edges", "is_open")
+    __slots__ = ("_known", "_origins", "has_edges", "is_lone", "is_open")
 
-    def __init__(self) -> None:
+    def __init__(self, *, is_lone: bool = False) -> None:
         self.is_open = True
+        # Whether it is that of one operator. A jit function would convert SciPy's at each call.
+        self.is_lone = is_lone
         # Whether a matrix with parallel edges is among the operands.
         self.has_edges = False
         # By their position, what the tensors of matrices among the inputs were computed from.
@@ -70,6 +73,8 @@ class Trace(_core.Recorder):
             return known[1]
         if isinstance(value, SparseMatrix):
             lifted = self._lift_matrix(value, where)
+        elif self.is_lone and arrays.is_scipy_sparse(value):
+            lifted = self._lift_matrix(matrix_of(value), where)
         elif is_array(value):
             lifted = self._add_other(value, where)
             if self.watch is not None:
@@ -109,8 +114,12 @@ class Trace(_core.Recorder):
         """What an array without axes among the inputs holds, or None if it may hold another."""
         operand = self.operands[position]
         if arrays.is_torch(operand):
-            return None if is_recording() else operand.item()
-        return arrays.view(operand, "an operand").asnumpy().item()
+            number = None if is_recording() else operand.item()
+        else:
+            number = arrays.view(operand, "an operand").asnumpy().item()
+        if isinstance(number, complex):
+            return None if number.imag else number.real
+        return number
 
     def _aligned(self, first: SparseMatrix, second: SparseMatrix, *how: bool) -> tuple[Traced, ...]:
         both = alignment.aligned(first, second, join := alignment.Join(*how))
@@ -239,7 +248,7 @@ def traceable(function: Callable[P, Any]) -> Callable[P, Any]:
             return above.recording().evaluate(
                 lambda x: x.follow(function, *given), None, repeats=True
             )
-        trace = Trace()
+        trace = Trace(is_lone=True)
         return trace.evaluate(trace.follow(function, arguments, keywords))
 
     return call

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 from typing import Any, NamedTuple
 
 from tulle import _core, _expect, error
@@ -77,3 +78,8 @@ def to_scipy(native: _core.Matrix, form: str, blocksize: Any) -> Any:
     data, *structure = (part.asnumpy() for part in parts)
     source = (data, tuple(structure)) if form == "coo" else (data, *structure)
     return getattr(scipy.sparse, f"{form}_array")(source, shape=(native.rows, native.columns))
+
+
+def to_subclass(native: _core.Matrix, form: str) -> Any:
+    plain = to_scipy(native, form, None)
+    return getattr(importlib.import_module("tulle.scipy"), f"{form}_array")(plain)

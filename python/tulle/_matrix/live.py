@@ -198,6 +198,8 @@ class LiveMatrix(SparseMatrix):
     @visible
     def astype(self, dtype: Any) -> SparseMatrix:
         name, edges = arrays.dtype_name(dtype, "astype: dtype"), self._edges
+        if dtypes.is_complex(name) and self.requires_grad:
+            raise error.TypeError("astype: complex values take no gradients. Use detach() first.")
         if not dtypes.is_floating(name):
             return super().astype(name)
         view = self._view._replace(conversions=(*self._view.conversions, name))

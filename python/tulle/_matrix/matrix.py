@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from tulle import _arrays as arrays
 from tulle import _core, _expect, error
+from tulle import _dtypes as dtypes
 from tulle._dispatch import above, context
 from tulle._dispatch.detect import is_compiling, is_recording, visible
 from tulle._dispatch.methods import Arithmetic, operator
@@ -31,7 +32,7 @@ _matmul, _with_traced_values = operator("matmul"), operator("_with_values")
 
 def _has_elements(value: object) -> bool:
     return (
-        isinstance(value, (*_NUMBERS, np.number, np.bool_, list, Arithmetic))
+        isinstance(value, (*_NUMBERS, complex, np.number, np.bool_, list, Arithmetic))
         or hasattr(type(value), "__dlpack__")
         or arrays.is_scipy_sparse(value)
     )
@@ -235,6 +236,18 @@ class SparseMatrix(Arithmetic):
         """`T`, under SciPy's name."""
         return self.T
 
+    @property
+    def H(self) -> SparseMatrix:
+        """The conjugate transpose."""
+        if not dtypes.is_complex(self._dtype_name):
+            return self.T
+        if "conjugate" not in self._derived or context.is_tracing():
+            conjugate: SparseMatrix = self.conj()
+            if not isinstance(conjugate, SparseMatrix):
+                return conjugate.T
+            self._derived["conjugate"] = conjugate
+        return self._derived["conjugate"].T  # type: ignore[no-any-return]
+
     def to_csr(self) -> formats.CSR:
         """Copies of the CSR arrays, as `tulle.nd` arrays on the matrix's device."""
         return formats.CSR(*_core.matrix_to_csr(self._native), self.shape)
@@ -262,6 +275,45 @@ class SparseMatrix(Arithmetic):
     def toarray(self) -> NDArray[Any]:
         """A dense NumPy array."""
         return np.asarray(self._native.to_dense())
+
+    todense = toarray
+
+    def tocsr(self, copy: bool = False) -> Any:
+        """A copy as a `tulle.scipy.csr_array`, which any library takes that takes SciPy's."""
+        return formats.to_subclass(self._native, "csr")
+
+    def tocsc(self, copy: bool = False) -> Any:
+        """A copy as a `tulle.scipy.csc_array`."""
+        return formats.to_subclass(self._native, "csc")
+
+    def tocoo(self, copy: bool = False) -> Any:
+        """A copy as SciPy's `coo_array`."""
+        return self.to_scipy("coo")
+
+    def copy(self) -> SparseMatrix:
+        """The matrix itself, since nothing can change it."""
+        return self
+
+    def nonzero(self) -> tuple[NDArray[Any], NDArray[Any]]:
+        """The rows and the columns of the elements that are not zero, row by row."""
+        indices, indptr = map(np.array, self.detach()._native.without_zeros().index_arrays())
+        return np.repeat(np.arange(self.shape[0], dtype=indptr.dtype), np.diff(indptr)), indices
+
+    def count_nonzero(self, axis: int | None = None) -> Any:
+        """The number of elements that are not zero: in all, or along an axis."""
+        return self.detach().astype("bool").sum(axis)
+
+    def trace(self, offset: int = 0) -> Any:
+        """The sum of a diagonal."""
+        return above.ops.triu(above.ops.tril(self, offset), offset).sum()
+
+    def without_zeros(self) -> SparseMatrix:
+        """The same elements, without the entries that store a zero."""
+        return above.ops._without_zeros(self)  # type: ignore[no-any-return]
+
+    def with_diagonal(self, values: Any, k: int = 0) -> SparseMatrix:
+        """The matrix with other elements [i, i + k]: one number for all, or one for each."""
+        return above.ops._with_diagonal(self, values, k)  # type: ignore[no-any-return]
 
     def diagonal(self, k: int = 0) -> NDArray[Any]:
         """The elements [i, i + k], as a NumPy array."""
@@ -351,7 +403,10 @@ class SparseMatrix(Arithmetic):
         if isinstance(dense, _core.Recorded) and dense._trace.is_open and not dense._pattern:
             return dense._trace.record("matmul", (dense, self) if on_right else (self, dense))
         is_watched = type(dense) is not np.ndarray and (
-            is_compiling() or is_recording() or isinstance(dense, SparseMatrix)
+            is_compiling()
+            or is_recording()
+            or isinstance(dense, SparseMatrix)
+            or arrays.is_scipy_sparse(dense)
         )
         if is_watched or context.trace.get() is not None or context.interceptor.get() is not None:
             return _matmul(dense, self) if on_right else _matmul(self, dense)
@@ -403,8 +458,8 @@ class SparseMatrix(Arithmetic):
         return self._multiply(False, x)
 
     def rmatvec(self, x: Any) -> Any:
-        """`self.T @ x`, under a name that SciPy's solvers look for."""
-        return self.T._multiply(False, x)
+        """`self.H @ x`, under a name that SciPy's solvers look for."""
+        return self.H._multiply(False, x)
 
     matmat, rmatmat = matvec, rmatvec
 
@@ -431,9 +486,14 @@ class SparseMatrix(Arithmetic):
             )
         return bool(self.any())
 
-    def __getitem__(self, subscripts: object) -> NoReturn:
+    def __getitem__(self, subscripts: object) -> Any:
+        """By integers, slices, arrays and masks, as for SciPy's sparse arrays."""
+        return above.ops._select(self, subscripts)
+
+    def __setitem__(self, subscripts: object, value: object) -> NoReturn:
         raise error.TypeError(
-            "a SparseMatrix takes no subscripts. Use to_scipy() for its rows, columns and elements."
+            "a SparseMatrix cannot be changed. Use with_values or with_diagonal for a new one, or "
+            "tocsr() for a copy that can."
         )
 
     __iter__ = None  # Python would otherwise try __getitem__.
@@ -442,8 +502,8 @@ class SparseMatrix(Arithmetic):
         """Without this, NumPy would wrap the matrix in an array of objects."""
         raise error.TypeError(
             "a SparseMatrix does not become a NumPy array by itself. Use @ to multiply, "
-            "toarray() for a dense copy, or to_scipy() for SciPy's other functions. Where "
-            "both factors are sparse, convert the other with tulle.sparse."
+            "toarray() for a dense copy, or tocsr() for SciPy's other functions. With "
+            "one of SciPy's on the left of an operator, convert that with tulle.sparse."
         )
 
     def __repr__(self) -> str:

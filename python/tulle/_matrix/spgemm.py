@@ -16,7 +16,7 @@ def promoted(a: SparseMatrix, b: SparseMatrix) -> list[_core.Matrix]:
     """As in NumPy, a floating factor is widened to hold the integers of the other."""
     factors = [a._native, b._native]
     for side, (own, other) in enumerate(zip(factors, factors[::-1], strict=True)):
-        if dtypes.is_floating(own.dtype) and not dtypes.is_floating(other.dtype):
+        if dtypes.is_inexact(own.dtype) and not dtypes.is_inexact(other.dtype):
             factors[side] = own.astype(own.result_type(other.dtype, True))
     return factors
 

@@ -21,12 +21,12 @@ class Operand:
         raise NotImplementedError
 
 
-Number = bool | int | float | np.generic
+Number = bool | int | float | complex | np.generic
 ExprLike = Operand | Number
 Size = Operand | int | np.integer[Any]
 ShapeLike = Size | tuple[Size, ...] | list[Any]
 
-NUMBER_TYPES = (int, float, np.generic)
+NUMBER_TYPES = (int, float, complex, np.generic)
 
 _MAX_RANK = 64  # As in NumPy.
 
@@ -34,6 +34,9 @@ _MAX_RANK = 64  # As in NumPy.
 def constant(value: object, dtype: str, where: str) -> _core.Expr:
     """A number as a constant of `dtype`."""
     number = value.item() if isinstance(value, np.generic) else value
+    if isinstance(number, complex):
+        parts = [_core.constant("float64", part) for part in (number.real, number.imag)]
+        return _core.operate("complex", parts).cast(dtype)
     if not isinstance(number, (int, float)):
         raise _expect.mismatch(where, "a number", value)
     try:
@@ -60,6 +63,8 @@ def scalar(value: object, where: str) -> _core.Expr:
         return constant(value, "uint64" if value > 0 else "int64", where)
     if isinstance(value, float):
         return _core.Expr(value)
+    if isinstance(value, complex):
+        return constant(value, "complex128", where)
     raise _expect.mismatch(where, "an expression or a number", value)
 
 
@@ -107,7 +112,7 @@ def shape(value: object, where: str) -> list[_core.Expr]:
 
 
 def is_floating(handle: _core.Expr) -> bool:
-    return "float" in handle.dtype()
+    return "float" in handle.dtype() or "complex" in handle.dtype()
 
 
 def operate(name: str, *operands: object) -> _core.Expr:
@@ -116,6 +121,11 @@ def operate(name: str, *operands: object) -> _core.Expr:
         scalar(operand, f"{name}: operand {position}")
         for position, operand in enumerate(operands, start=1)
     ]
+    # Beside single precision, a Python number must not make it double.
+    if any(handle.dtype() in ("float32", "complex64") for handle in handles):
+        for position, operand in enumerate(operands):
+            if type(operand) is complex:
+                handles[position] = handles[position].cast("complex64")
     if name == "/" and not any(map(is_floating, handles)):
         name = "truncdiv"
     return _core.operate(name, handles)

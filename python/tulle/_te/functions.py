@@ -11,6 +11,21 @@ def abs(x: ExprLike) -> Expr:
     return Expr(operate("abs", x))
 
 
+def conj(x: ExprLike) -> Expr:
+    """The complex conjugate."""
+    return Expr(operate("conj", x))
+
+
+def real(x: ExprLike) -> Expr:
+    """The real part."""
+    return Expr(operate("real", x))
+
+
+def imag(x: ExprLike) -> Expr:
+    """The imaginary part."""
+    return Expr(operate("imag", x))
+
+
 def ceil(x: ExprLike) -> Expr:
     """`x` rounded up."""
     return Expr(operate("ceil", x))

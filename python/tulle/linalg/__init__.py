@@ -1,5 +1,7 @@
-"""Iterative solvers, and operations on vectors."""
+"""Solvers, and operations on vectors."""
 
+from tulle.linalg._automatic import solve
+from tulle.linalg._factors import solve_triangular
 from tulle.linalg._level1 import (
     add,
     axpby,
@@ -13,23 +15,29 @@ from tulle.linalg._level1 import (
     subtract,
     sum,
 )
-from tulle.linalg._solvers import SolverResult, bicgstab, cg
+from tulle.linalg._solvers import SolverResult, bicgstab, cg, gmres, minres
 from tulle.linalg._symbolic import SymbolicProduct
+from tulle.linalg._systems import aslinearoperator
 
 __all__ = [
     "SolverResult",
     "SymbolicProduct",
     "add",
+    "aslinearoperator",
     "axpby",
     "axpy",
     "bicgstab",
     "cg",
     "divide",
     "dot",
+    "gmres",
+    "minres",
     "multiply",
     "nrm1",
     "nrm2",
     "scale",
+    "solve",
+    "solve_triangular",
     "subtract",
     "sum",
 ]

@@ -9,17 +9,8 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from tulle import _arrays as arrays
-from tulle import error
+from tulle import _core, error
 from tulle.mpi._matrix import DistributedMatrix
-
-_NARROW_FLOATS = ("float16", "bfloat16", "float32")
-_NARROW = (*_NARROW_FLOATS, "bool", "int8", "uint8", "int16", "uint16")
-
-
-def _working_type(*dtypes: str) -> str:
-    """As in topi/solvers/solvers.cc. The buffers must exist before any rank can fail there."""
-    is_single = all(d in _NARROW for d in dtypes) and any(d in _NARROW_FLOATS for d in dtypes)
-    return "float32" if is_single else "float64"
 
 
 def _shown(value: object) -> str:
@@ -37,9 +28,13 @@ def joint_solve(
     with group.together(matrix.rows.start):
         if matrix.shape[0] != matrix.shape[1]:
             raise error.ValueError(f"{method}: A must be square, but has shape {matrix.shape}")
-        dtype = _working_type(local._native.dtype, arrays.shared(b, f"{method}: b").dtype)
+        given = arrays.shared(b, f"{method}: b")
+        # The buffers must exist before any rank can fail in the solver.
+        dtype = _core.solver_type(local._native.dtype, given.dtype)
         product = matrix._product(dtype, ())
         settings = ", ".join(f"{name}={_shown(value)}" for name, value in options.items())
+        if given.ndim == 2 and given.shape[1] != 1:
+            settings += f", {given.shape[1]} right-hand sides"
         group.agree_on(method, f"{method} on {matrix._name} in {dtype} ({settings})")
         group.exchange = product.exchange
         multiply = product.multiply_extended if options["extended"] else product.multiply

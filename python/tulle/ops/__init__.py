@@ -28,6 +28,7 @@ from tulle.ops._elementwise import (
     bitwise_xor,
     ceil,
     clip,
+    conjugate,
     cos,
     cosh,
     divide,
@@ -41,6 +42,7 @@ from tulle.ops._elementwise import (
     gelu,
     greater,
     greater_equal,
+    imag,
     invert,
     isfinite,
     isinf,
@@ -63,6 +65,7 @@ from tulle.ops._elementwise import (
     not_equal,
     positive,
     power,
+    real,
     reciprocal,
     relu,
     right_shift,
@@ -99,6 +102,10 @@ from tulle.ops._recurrent import lstm, lstm_backward
 from tulle.ops._reductions import all, any, argmax, argmin, max, mean, min, prod, std, sum, var
 from tulle.ops._scaling import scale_columns, scale_rows
 from tulle.ops._scans import cummax, cummin, cumprod, cumsum, cumsumprod
+from tulle.ops._selections import select as _select  # noqa: F401
+from tulle.ops._selections import tril, triu
+from tulle.ops._selections import with_diagonal as _with_diagonal  # noqa: F401
+from tulle.ops._selections import without_zeros as _without_zeros  # noqa: F401
 from tulle.ops._shapes import (
     broadcast_to,
     concatenate,
@@ -126,6 +133,7 @@ atan = arctan
 atan2 = arctan2
 bitwise_not = invert
 cast = astype
+conj = conjugate
 pow = power
 remainder = mod
 
@@ -166,6 +174,8 @@ __all__ = [
     "ceil",
     "clip",
     "concatenate",
+    "conj",
+    "conjugate",
     "conv1d",
     "conv1d_backward_data",
     "conv1d_backward_filter",
@@ -195,6 +205,7 @@ __all__ = [
     "gelu",
     "greater",
     "greater_equal",
+    "imag",
     "invert",
     "isfinite",
     "isinf",
@@ -234,6 +245,7 @@ __all__ = [
     "prelu",
     "prod",
     "ravel",
+    "real",
     "reciprocal",
     "relu",
     "relu_backward",
@@ -264,6 +276,8 @@ __all__ = [
     "tan",
     "tanh",
     "transpose",
+    "tril",
+    "triu",
     "trunc",
     "var",
     "where",

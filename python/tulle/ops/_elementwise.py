@@ -40,6 +40,9 @@ def _binary(name: str, doc: str) -> Callable[[Any, Any], Any]:
 
 negative = _unary("negative", "-x.")
 abs = _unary("abs", "The magnitude.")
+conjugate = _unary("conjugate", "The complex conjugate.")
+real = _unary("real", "The real part.")
+imag = _unary("imag", "The imaginary part.")
 sign = _unary("sign", "-1, 0 or 1, and NaN for NaN.")
 square = _unary("square", "x * x.")
 floor = _unary("floor", "`x` rounded down.")

@@ -9,6 +9,7 @@ from typing import Any
 from tulle import _core
 from tulle import _dtypes as dtypes
 from tulle._dispatch import context
+from tulle._files.from_any import with_own_matrices
 from tulle._matrix.edge_list import MERGED
 from tulle._matrix.matrix import SparseMatrix
 from tulle.target import current_target
@@ -48,6 +49,8 @@ def merging(operator: Binary) -> Binary:
 
     @functools.wraps(operator)
     def call(a: Any, b: Any) -> Any:
+        if (type(a) is SparseMatrix) != (type(b) is SparseMatrix) and not context.is_tracing():
+            a, b = with_own_matrices(a, b)
         if type(a) is SparseMatrix and type(b) is SparseMatrix and _merges_at_once(a, b):
             x, y = a._native, b._native
             if dtype := _merged_in(name, x.dtype, y.dtype):

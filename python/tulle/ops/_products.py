@@ -11,6 +11,7 @@ from tulle import _dtypes as dtypes
 from tulle import _expect, error
 from tulle._dispatch import above, context, detect
 from tulle._dispatch.detect import compiled_call, is_compiling, is_recording
+from tulle._files.from_any import with_own_matrices
 from tulle._jit.trace import apply, current, traceable
 from tulle._jit.traced import Traced, unsupported
 from tulle._matrix import product as matrix_product
@@ -55,7 +56,7 @@ def _sparse_by_sparse(a: SparseMatrix, b: SparseMatrix, alpha: Any) -> Any:
         product = watching(product, [origin for x in live for origin in x._origins_of_results()])
     if not isinstance(alpha, Traced) and (alpha := matrix_product.factor(alpha, "alpha")) == 1:
         return product
-    if not dtypes.is_floating(product._native.dtype) and type(alpha) is float:
+    if not dtypes.is_inexact(product._native.dtype) and type(alpha) is float:
         raise _fractional_factor()
     return _elementwise.multiply(product, alpha)
 
@@ -87,11 +88,11 @@ def _product(
         result = trace.lift(product, "matmul: the product")
     else:
         result = apply("matmul", left, right, **options.attributes())
-        if is_scaled and options.extended and dtypes.is_floating(result._spec.dtype):
+        if is_scaled and options.extended and dtypes.is_inexact(result._spec.dtype):
             result, is_scaled = _scaled_inside(left, right, alpha, options), False
     if previous is not None:
         result = _as_out(result, trace.lift(previous, "matmul: out"))
-    if not dtypes.is_floating(result._spec.dtype) and float in (type(alpha), type(beta)):
+    if not dtypes.is_inexact(result._spec.dtype) and float in (type(alpha), type(beta)):
         raise _fractional_factor()
     if is_scaled:
         result = _elementwise.multiply(result, alpha)
@@ -198,6 +199,8 @@ def matmul(
         scaling = {"out": out, "alpha": alpha, "beta": beta}
         how = {"extended": extended, "reduce": reduce, "schedule": schedule}
         return compiled_call(_MATMUL, (a, b), {**scaling, **how})
+    if type(b) is not np.ndarray or type(a) is not SparseMatrix:
+        a, b = (a, b) if context.is_tracing() else with_own_matrices(a, b)
     is_sum = _expect.choice(reduce, REDUCTIONS, "matmul: reduce") == "sum"
     options = USUAL
     if extended is not False or schedule is not None:

@@ -7,12 +7,13 @@ from typing import Any
 
 from tulle import _arrays as arrays
 from tulle import _expect, error
+from tulle._files.from_any import with_own_matrices
 from tulle._jit.free_length import FreeLength
 from tulle._jit.operands import is_array
 from tulle._jit.trace import apply, current, traceable
 from tulle._jit.traced import Traced, unsupported
 from tulle._matrix.matrix import SparseMatrix
-from tulle.ops import _axes
+from tulle.ops import _axes, _selections
 from tulle.ops._axes import Axes
 from tulle.ops._sparse import dense
 
@@ -112,9 +113,20 @@ def _parts(given: Any, user: str) -> list[Traced]:
     return [dense(part, user) for part in given]
 
 
-@traceable
 def concatenate(arrays: Sequence[Any], axis: int | None = 0) -> Any:
-    """Joins arrays along an axis that they have; with `axis=None`, the flattened ones."""
+    """Joins arrays along an axis that they have; with `axis=None`, the flattened ones.
+
+    Sparse matrices alone give a sparse matrix.
+    """
+    if isinstance(arrays, (list, tuple)) and arrays and axis is not None:
+        parts = with_own_matrices(*arrays)
+        if all(isinstance(part, SparseMatrix) for part in parts):
+            return _selections.concatenate(parts, _axes.one(axis, 2, "concatenate: axis"))
+    return _concatenate(arrays, axis)
+
+
+@traceable
+def _concatenate(arrays: Sequence[Any], axis: int | None) -> Any:
     parts = _parts(arrays, "concatenate")
     if axis is None:
         return apply("concatenate", *map(ravel, parts), axis=0)

@@ -215,6 +215,9 @@ std::string Arithmetic::call(Intrinsic intrinsic, DataType type, const std::vect
     case Intrinsic::kSin:
     case Intrinsic::kSqrt:
     case Intrinsic::kTanh: return round_to(type, math(ir::name_of(intrinsic)));
+    case Intrinsic::kComplex:
+    case Intrinsic::kReal:
+    case Intrinsic::kImag:
     case Intrinsic::kAnyLane:
     case Intrinsic::kAnyInLanes:
     case Intrinsic::kAnyInBlock:

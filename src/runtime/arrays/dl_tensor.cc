@@ -6,6 +6,8 @@ namespace tulle::runtime {
 
 std::optional<DataType> from_dl_type(DLDataType type) {
   const uint8_t bits = type.bits;
+  if (type.lanes == 1 && type.code == kDLComplex && (bits == 64 || bits == 128))
+    return DataType::complex(bits);
   if (type.lanes != 1 || (bits != 8 && bits != 16 && bits != 32 && bits != 64)) return {};
   if (type.code == kDLInt) return DataType::signed_int(bits);
   if (type.code == kDLUInt) return DataType::unsigned_int(bits);

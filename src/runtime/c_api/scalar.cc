@@ -37,6 +37,8 @@ Value integer(const void* address, DataType dtype) {
 }
 
 Value number_at(const void* address, DataType dtype) {
+  if (dtype.is_complex())
+    throw TypeError("a scalar argument has dtype ", dtype, ", but must be real");
   if (dtype.is_bool()) return load<uint8_t>(address) != 0;
   if (dtype.is_float()) {
     if (dtype.bits == 64) return load<double>(address);

@@ -177,7 +177,7 @@ class Binder {
     const DLTensor& found = tensor(i);
     if (found.data == nullptr) fail<ValueError>(i, "has elements, but a null data pointer");
     const auto address = reinterpret_cast<uintptr_t>(address_of(found));
-    const uintptr_t alignment = std::max(expected.alignment, expected.dtype.bytes());
+    const uintptr_t alignment = std::max(expected.alignment, expected.dtype.alignment());
     if (address % alignment != 0) {
       fail<ValueError>(i, "must be aligned to ", alignment, " bytes, but its address is ",
                        address % alignment, " past such a boundary");

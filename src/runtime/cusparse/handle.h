@@ -12,13 +12,19 @@ namespace tulle::runtime::cusparse {
 
 constexpr cusparseOperation_t kAsIs = CUSPARSE_OPERATION_NON_TRANSPOSE;
 
-/// Alpha. Beta is zero, whose bits are the same in both types, and with it the result is not read.
-inline const void* one(cudaDataType type) {
-  static constexpr float kSingle = 1;
-  static constexpr double kDouble = 1;
-  return type == CUDA_R_32F ? static_cast<const void*>(&kSingle) : &kDouble;
+/// Of a floating or complex type whose parts have 32 or 64 bits.
+inline cudaDataType value_type(DLDataType type) {
+  if (type.code == kDLComplex) return type.bits == 64 ? CUDA_C_32F : CUDA_C_64F;
+  return type.bits == 32 ? CUDA_R_32F : CUDA_R_64F;
 }
-constexpr double kZero = 0;
+
+/// Alpha. Beta is zero, whose bits are the same in all types, and with it the result is not read.
+inline const void* one(cudaDataType type) {
+  alignas(16) static constexpr std::array<float, 2> kSingle{1, 0};
+  alignas(16) static constexpr std::array<double, 2> kDouble{1, 0};
+  return type == CUDA_R_32F || type == CUDA_C_32F ? static_cast<const void*>(&kSingle) : &kDouble;
+}
+alignas(16) constexpr std::array<double, 2> kZero{};
 
 /// A dense matrix as cuSPARSE describes it. A vector is one column.
 struct Dense {

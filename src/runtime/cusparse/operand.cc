@@ -20,8 +20,8 @@ constexpr uintptr_t kAlignment = 16;
 Operand::Operand(const cuda::Session& session, Oriented array, int64_t least_rows, Access access)
     : session_(session), array_(array) {
   const DLTensor& tensor = array.tensor;
-  dense_ = {address_of(tensor), tensor.dtype.bits == 32 ? CUDA_R_32F : CUDA_R_64F,
-            std::max(array.rows(), least_rows), array.columns()};
+  dense_ = {address_of(tensor), value_type(tensor.dtype), std::max(array.rows(), least_rows),
+            array.columns()};
   const bool padded = least_rows > array.rows();
   if (!padded && describe_in_place()) return;
 

@@ -27,9 +27,10 @@ struct Arguments {
   Oriented result;
 };
 
-bool has_type(const DLTensor& tensor, DLDataTypeCode code, int bits) {
-  return tensor.dtype.code == code && tensor.dtype.bits == bits && tensor.dtype.lanes == 1 &&
-         (bits == 32 || bits == 64);
+bool has_type(const DLTensor& tensor, bool is_index, const DLTensor& model) {
+  const std::optional<DataType> type = from_dl_type(tensor.dtype);
+  return type && type == from_dl_type(model.dtype) && type->bits >= 32 &&
+         (is_index ? type->is_signed() : type->is_inexact());
 }
 
 /// Topi's calls always pass, but anyone may call a registered function.
@@ -47,8 +48,7 @@ Arguments read(const Value* values, int count) {
       throw ValueError("cuSPARSE needs all arrays on one GPU, but one is on ",
                        device_of(tensor).name(), ". Build for the target cuda.");
     }
-    if (!has_type(tensor, is_index ? kDLInt : kDLFloat,
-                  (is_index ? given.indices : given.data).dtype.bits)) {
+    if (!has_type(tensor, is_index, is_index ? given.indices : given.data)) {
       throw TypeError(kProductName, ": argument ", i + 1, " cannot be ",
                       dl_type_name(tensor.dtype));
     }

@@ -23,7 +23,7 @@ using Progress = std::unique_ptr<cusparseSpGEMMDescr, decltype(Api::cusparseSpGE
 int64_t rows_of(const CsrArrays& matrix) { return matrix.indptr.size() - 1; }
 
 bool is_supported(const CsrArrays& matrix, DataType type) {
-  return matrix.data.dtype() == type && type.is_float() && type.bits >= 32 &&
+  return matrix.data.dtype() == type && type.is_inexact() && type.bits >= 32 &&
          matrix.indices.dtype() == kIndex && matrix.indptr.dtype() == kIndex &&
          std::max({rows_of(matrix), matrix.columns, matrix.indices.size()}) < kSizeLimit;
 }
@@ -53,7 +53,7 @@ Descriptor describe(const CsrArrays& matrix, cudaDataType type) {
 CsrArrays multiply(const cuda::Session& session, const CsrArrays& a, const CsrArrays& b) {
   const Handle handle(session);
   const Device device = session.device();
-  const cudaDataType type = a.data.dtype().bits == 32 ? CUDA_R_32F : CUDA_R_64F;
+  const cudaDataType type = value_type(a.data.tensor().dtype);
   const NDArray indptr = NDArray::empty(a.indptr.shape(), kIndex, device);
   const Descriptor left = describe(a, type);
   const Descriptor right = describe(b, type);

@@ -13,7 +13,7 @@ constexpr int kMaxDepth = 4096;
 constexpr int32_t kMaxSlots = 1 << 20;
 
 bool is_valid(DataType type) {
-  if (type.lanes == 0 || type.code > DataType::Code::kIndex) return false;
+  if (type.lanes == 0 || type.code > DataType::Code::kComplex) return false;
   if (type.is_index()) return type.bits == 64;
   return from_dl_type(to_dl_type(type.element())) == type.element();
 }

@@ -79,7 +79,8 @@ class Chunks {
       case 1: return copy_each<1>(from, step, count, to);
       case 2: return copy_each<2>(from, step, count, to);
       case 4: return copy_each<4>(from, step, count, to);
-      default: return copy_each<8>(from, step, count, to);
+      case 8: return copy_each<8>(from, step, count, to);
+      default: return copy_each<DataType::kMostBytes>(from, step, count, to);
     }
   }
 

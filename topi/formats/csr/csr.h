@@ -34,7 +34,7 @@ struct Rows {
 Tensor fold_rows(const Folding& folding, const Rows& rows);
 
 inline bool calls_cusparse(const Target& target, DataType sum_type) {
-  return target.uses("cusparse") && sum_type.is_float();
+  return target.uses("cusparse") && sum_type.is_inexact();
 }
 
 /// A product as an extern operation that checks the matrix, converts what cuSPARSE does not take,

@@ -50,6 +50,11 @@ Tensor same(const std::string& formula, const Tensors& x) {
   return in_type(common(x), number(formula, x));
 }
 
+/// In the type of its real part.
+Tensor magnitude(const std::string& formula, const Tensors& x) {
+  return in_type(common(x).part(), number(formula, x));
+}
+
 /// In the common type, which is not bool.
 Tensor with_sign(const std::string& formula, const Tensors& x) {
   if (common(x).is_bool())
@@ -62,7 +67,7 @@ Tensor floating(const std::string& formula, const Tensors& x) {
 }
 
 Tensor quotient(const std::string& formula, const Tensors& x) {
-  return computed_in(common(x).is_float() ? common(x) : kFloat64, formula, x);
+  return computed_in(common(x).is_inexact() ? common(x) : kFloat64, formula, x);
 }
 
 Tensor logical(const std::string& formula, const Tensors& x) {
@@ -125,7 +130,7 @@ std::vector<Value> expand(const Application& application) {
 
 /// As constants, these exponents need no logarithm.
 bool is_plain_exponent(double exponent, DataType dtype) {
-  if (!dtype.is_float()) return exponent < 256;
+  if (!dtype.is_inexact()) return exponent < 256;
   constexpr std::array kPlain = {1.0, 2.0, 3.0, 4.0, -1.0, -2.0, 0.5};
   return std::count(kPlain.begin(), kPlain.end(), exponent) != 0;
 }
@@ -143,11 +148,12 @@ std::vector<Value> expand_power(const Application& application) {
   } else if (application[1].type().kind == Type::Kind::kNumber) {
     known = graph.known_number(application[1].ref().position);
   }
-  const double exponent = known ? known->as_float() : 1;
+  const double exponent =
+      known && (literal == nullptr || literal->imaginary == 0) ? known->as_float() : 1;
   const Value base = exponent == 0 ? densified(application[0], op.name) : application[0];
-  if (literal != nullptr && !literal->dtype.is_bool()) {
+  if (literal != nullptr && !literal->dtype.is_bool() && literal->imaginary == 0) {
     const DataType dtype = beside_number(base.dtype(), literal->dtype);
-    if (!dtype.is_float() && exponent < 0)
+    if (!dtype.is_inexact() && exponent < 0)
       throw ValueError("power: integers take no negative exponent, but b is ", shown(*literal));
     if (is_plain_exponent(exponent, dtype) && holds(dtype, *literal)) {
       const Attribute plain = exponent == 0.5 ? Attribute(exponent) : static_cast<int>(exponent);
@@ -252,7 +258,10 @@ struct Row {
 std::vector<Row> unary_rows() {
   return {
       {"negative", "d", with_sign, {negated}},
-      {"abs", "d", same, {[](S s) { return s.dy() * of("sign", s.x()); }}},
+      {"abs", "d", magnitude, {[](S s) { return s.dy() * of("sign", s.x()); }}},
+      {"conjugate", "d", same, {passed}},
+      {"real", "d", magnitude, {passed}},
+      {"imag", "d", magnitude, {flat}},
       {"sign", "d", with_sign, {flat}},
       {"square", "d", number, {[](S s) { return s.dy() * (2 * s.x()); }}},
       {"floor", "d", same, {flat}},
@@ -312,6 +321,7 @@ std::vector<Row> other_rows() {
       {"maximum", "dd", same, {of_extreme}},
       {"minimum", "dd", same, {of_extreme}},
       {"arctan2", "dd", floating, {of_arctan2}, "atan2"},
+      {"complex", "dd", number},
       {"leaky_relu",
        "dd",
        number,

@@ -72,6 +72,17 @@ bool gives_zero(const std::string& name, const Values& operands, const std::vect
   });
 }
 
+/// What a complex literal holds, if its imaginary part is zero.
+std::optional<Number> real_number(const Value& x) {
+  if (x.node() == nullptr || x.node()->name != "complex" || x.rank() != 0) return {};
+  const auto part = [&](size_t position) {
+    const Ref ref = x.node()->operands[position];
+    return ref.is_input() ? x.builder().known_number(ref.position) : std::nullopt;
+  };
+  const std::optional<Number> imaginary = part(1);
+  return imaginary && imaginary->as_float() == 0 ? part(0) : std::nullopt;
+}
+
 /// Whether zeros in the matrices give zero, for all that is known of the other operands.
 bool keeps_zero(const std::string& name, const Values& operands, const Attributes& attributes) {
   std::vector<std::optional<Number>> known;
@@ -81,7 +92,7 @@ bool keeps_zero(const std::string& name, const Values& operands, const Attribute
     const bool is_asked = ref.is_input() && x.rank() == 0;
     known.push_back(x.is_sparse() ? Number(0)
                     : is_asked    ? x.builder().known_number(ref.position)
-                                  : std::nullopt);
+                                  : real_number(x));
   }
   const auto is_zero = [](const std::optional<Number>& x) { return x && x->as_float() == 0; };
   if (name == "where" && known.size() == 3 && (!known[0] || is_zero(known[0])))

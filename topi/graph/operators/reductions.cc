@@ -50,10 +50,10 @@ class SparseReduction {
   /// Absent if there is no such way.
   std::optional<Value> result(const std::string& name, const Attributes& attributes) const {
     const DataType dtype = x_.dtype();
-    const DataType real = total_type(dtype).is_float() ? dtype : kFloat64;
+    const DataType real = dtype.is_inexact() ? dtype : kFloat64;
     const DataType total = accumulated_type(dtype);
     if (name == "sum") return astype(summed(x_, total_type(total)), total);
-    if (name == "mean") return astype(summed(x_, kFloat64) / count_, real);
+    if (name == "mean") return astype(summed(x_, dtype.with_precision(64)) / count_, real);
     if (name == "var") return astype(variance(attributes["ddof"].number()), real);
     if (name == "any") return summed(x_ != 0, kFloat64) > 0;
     if (name == "all") return summed(x_ != 0, kFloat64) == count_;

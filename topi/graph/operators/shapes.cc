@@ -189,6 +189,20 @@ Value reshaped(const Value& x, const runtime::Shape& shape,
   return apply("reshape", {x}, {{"shape", lengths}});
 }
 
+/// Zeros above or below the diagonal "k" of the last two axes.
+Results define_triangle(C call) {
+  const Tensor& x = call.x();
+  const bool is_lower = call["lower"].flag();
+  if (x.rank() < 2)
+    throw ValueError(is_lower ? "tril" : "triu", ": x needs 2 axes, but has ", x.rank());
+  const auto element = [&](const std::vector<Expr>& at) {
+    const Expr offset = at.back() - at[at.size() - 2];
+    const int64_t k = call["k"].integer();
+    return select(is_lower ? offset <= k : offset >= k, x(at), constant(x.dtype(), 0));
+  };
+  return compute(x.shape(), element, "triangle");
+}
+
 }  // namespace
 
 Value swapped(const Value& x, int first, int second) {
@@ -232,6 +246,9 @@ void add_shapes(Table& table) {
         relate_broadcast,
         [](C call) { return broadcast_to(call.x(), call.lengths); },
         {passed, nullptr}},
+       {"triangle", "d", "lower k", nullptr, define_triangle, {[](S s) {
+          return apply("triangle", {s.dy()}, s.attributes);
+        }}},
        {"transpose",
         "d",
         "axes",

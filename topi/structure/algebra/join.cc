@@ -191,7 +191,10 @@ SparseMatrix combine(const std::string& name, const SparseMatrix& a, const Spars
   const Operator formula{name, dtype ? *dtype : type_of_sum(a.dtype(), b.dtype())};
   const NewPattern result =
       joined(formula, a, b, join, {formula.is_condition() ? DataType::boolean() : formula.type});
-  return a.with_entries(result.pattern(), result.values());
+  // The larger is the more likely to have that pattern already.
+  const bool follows_b =
+      b.entries() > a.entries() && b.target() == a.target() && b.prepares() == a.prepares();
+  return (follows_b ? b : a).with_entries(result.pattern(), result.values());
 }
 
 std::pair<SparseMatrix, SparseMatrix> align(const SparseMatrix& a, const SparseMatrix& b,

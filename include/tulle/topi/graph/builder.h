@@ -44,10 +44,11 @@ class Value {
 /// A plain number, which as in NumPy takes the type of the arrays beside it.
 struct Literal {
   runtime::Value number;
-  /// The type that it has by itself: bool, int64 or float64.
+  /// The type that it has by itself: bool, int64, float64 or complex128.
   DataType dtype;
   /// For an integer beyond 64 bits, which `number` has as a float: how messages show it.
   std::string text;
+  double imaginary = 0;
 };
 
 /// What an operator is applied to.
