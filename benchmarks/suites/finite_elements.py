@@ -24,11 +24,15 @@ class Problem(NamedTuple):
 def basis_of(rank: int, unknowns: int, is_vector: bool = False) -> Any:
     """Linear elements on simplices, whose inner nodes are moved a little."""
     side = round((unknowns / (rank if is_vector else 1)) ** (1 / rank)) + 2
-    kinds = (skfem.MeshTri, skfem.ElementTriP1) if rank == 2 else (skfem.MeshTet, skfem.ElementTetP1)
+    kinds = (
+        (skfem.MeshTri, skfem.ElementTriP1) if rank == 2 else (skfem.MeshTet, skfem.ElementTetP1)
+    )
     mesh = kinds[0].init_tensor(*[np.linspace(0, 1, side)] * rank)
     shifts = np.random.default_rng(0).uniform(-0.15, 0.15, mesh.p.shape) / side
     mesh = kinds[0](mesh.p + shifts * (mesh.p % 1 != 0).all(0), mesh.t)
-    return skfem.Basis(mesh, skfem.ElementVector(kinds[1]()) if is_vector else kinds[1](), intorder=2)
+    return skfem.Basis(
+        mesh, skfem.ElementVector(kinds[1]()) if is_vector else kinds[1](), intorder=2
+    )
 
 
 def inner(matrix: Any, free: Any) -> Any:
@@ -53,7 +57,9 @@ def convection(rank: int, unknowns: int) -> Problem:
         wind = np.stack([0.5 - at.x[1], at.x[0] - 0.5, *[0 * at.x[0] + 0.3] * (rank - 2)])
         return 2 * unknowns ** (1 / rank) * dot(wind, grad(u)) * v
 
-    return scalar(basis, laplace.assemble(basis) + skfem.BilinearForm(carried).assemble(basis), False)
+    return scalar(
+        basis, laplace.assemble(basis) + skfem.BilinearForm(carried).assemble(basis), False
+    )
 
 
 def helmholtz(rank: int, unknowns: int) -> Problem:

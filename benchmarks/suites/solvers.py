@@ -16,7 +16,7 @@ import scipy.sparse.linalg
 import torch
 
 import tulle
-from benchmarks.checks import require
+from benchmarks.checks import close_to, require
 from benchmarks.options import Options, name_of
 from benchmarks.race import Figure, Race, Section
 from benchmarks.suites import krylov
@@ -88,6 +88,29 @@ def race(name: str, method: str, matrix: tulle.SparseMatrix) -> Iterator[Race | 
     yield Figure(
         f"Iterations of {method} / SciPy's", name, result.iterations / max(len(steps), 1), "x"
     )
+
+
+def spmv64(options: Options) -> Iterator[Race | Section]:
+    yield Section(f"MKL {mkl.start(tulle.get_num_threads()) or 'is not installed'}.")
+    for file in options.files("science"):
+        ours = tulle.read(file, "float64")
+        A, x = ours.to_scipy(), np.random.default_rng(0).standard_normal(ours.shape[1])
+        matrix = Matrix("", A.shape, A.data, A.indices, A.indptr)
+        out = np.empty(A.shape[0])
+        y, given = torch.from_numpy(out), (pytorch.csr_tensor(matrix), torch.from_numpy(x))
+        peers: dict[str, Any] = {
+            "SciPy": partial(A.dot, x),
+            "PyTorch CSR": partial(torch.addmv, y, *given, beta=0, out=y),
+        }
+        if spmv := mkl.float64_spmv(matrix):
+            peers["MKL"] = partial(giving, out, spmv, x.ctypes.data, out.ctypes.data)
+        call = partial(tulle.ops.matmul, ours, x, out=out)
+        yield Race("A·x in float64", name_of(file), call, peers, close_to(A @ x, rtol=1e-10))
+
+
+def giving(result: Any, call: Callable[..., object], *arguments: Any) -> Any:
+    call(*arguments)
+    return result
 
 
 def solvers(options: Options) -> Iterator[Race | Figure | Section]:

@@ -49,7 +49,8 @@ Asymmetry find_asymmetry(const Csr<Index, Value>& csr) {
     if (cursor == end || csr.indices[cursor] != row) {
       if (!found.lone) found.lone = {row, column};
     } else if (const Value image = csr.data[cursor];
-               image != value && !(std::isnan(std::real(image)) && std::isnan(std::real(value))) && !found.unequal) {
+               image != value && !(std::isnan(std::real(image)) && std::isnan(std::real(value))) &&
+               !found.unequal) {
       found.unequal = {row, column};
     }
   });

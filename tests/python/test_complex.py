@@ -101,7 +101,12 @@ def test_sparse_algebra_stays_sparse(target):
         found = formula(A, B, C)
         assert isinstance(found, tulle.SparseMatrix)
         assert_close(found, formula(S, T, R))
-    for formula in [lambda a: a.sum(0), lambda a: a.mean(1), lambda a: a.sum(), lambda a: a.trace()]:
+    for formula in [
+        lambda a: a.sum(0),
+        lambda a: a.mean(1),
+        lambda a: a.sum(),
+        lambda a: a.trace(),
+    ]:
         assert_close(formula(A), formula(S))
     assert_close(A.diagonal(1), S.diagonal(1))
     assert_close(ops.einsum("ij,jk,ik->i", A, B, A, output="dense"), ((S @ T) * S).sum(1))

@@ -127,7 +127,9 @@ def test_a_failed_pivot_is_shifted(target):
     b = np.arange(4.0)
     assert_solves(linalg.cg(tulle.sparse(kershaw, target=target), b, M="ic"), kershaw, b, 1e-5)
     exchange = np.eye(4)[::-1]
-    assert_solves(linalg.gmres(tulle.sparse(exchange, target=target), b, M="ilu"), exchange, b, 1e-5)
+    assert_solves(
+        linalg.gmres(tulle.sparse(exchange, target=target), b, M="ilu"), exchange, b, 1e-5
+    )
 
 
 @pytest.mark.parametrize(
@@ -209,7 +211,9 @@ def test_each_step_of_gmres_is_the_least_residual(shift, target):
     start = np.zeros(36)
     for step, found in enumerate(iterates):
         r = b - S @ start
-        basis = np.stack([np.linalg.matrix_power(S.toarray(), k) @ r for k in range(step % 4 + 1)], 1)
+        basis = np.stack(
+            [np.linalg.matrix_power(S.toarray(), k) @ r for k in range(step % 4 + 1)], 1
+        )
         x = start + basis @ np.linalg.lstsq(S @ basis, r)[0]
         assert_allclose(found, x, atol=1e-11)
         assert_allclose(result.history[step + 1], np.linalg.norm(b - S @ x) / np.linalg.norm(b))

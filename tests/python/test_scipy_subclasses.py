@@ -27,7 +27,12 @@ def launches(call):
 @pytest.mark.parametrize("form", FORMS)
 @pytest.mark.parametrize(
     ("own", "other"),
-    [("float32", "float32"), ("float32", "int64"), ("float64", "complex64"), ("complex128", "bool")],
+    [
+        ("float32", "float32"),
+        ("float32", "int64"),
+        ("float64", "complex64"),
+        ("complex128", "bool"),
+    ],
 )
 def test_products_are_scipys_and_run_on_tulle(form, own, other):
     ours, plain = pair(form, own)

@@ -106,7 +106,9 @@ def test_triangles_and_diagonals(k, target):
 @pytest.mark.parametrize("axis", [0, 1, -1])
 def test_stacking(axis, target):
     parts = [DENSE, DENSE[::-1] * np.float32(0.5), DENSE > 3]
-    matrices = [tulle.sparse(x, target=target) for x in parts[:2]] + [scipy.sparse.coo_array(parts[2])]
+    matrices = [tulle.sparse(x, target=target) for x in parts[:2]] + [
+        scipy.sparse.coo_array(parts[2])
+    ]
     assert_same(ops.concatenate(matrices, axis), np.concatenate(parts, axis))
     with pytest.raises(tulle.error.ValueError, match="but one has"):
         ops.concatenate([matrices[0], matrices[0].T], axis)

@@ -11,7 +11,8 @@ namespace {
 
 /// The operators that take complex operands. All others order numbers, or would need a conjugate.
 constexpr std::string_view kTakeComplex =
-    " abs add column_totals all any astype at_entries broadcast_to concatenate conjugate constant_power count "
+    " abs add column_totals all any astype at_entries broadcast_to concatenate conjugate "
+    "constant_power count "
     "densify detach divide equal exp expand_dims full_like imag isfinite isinf isnan line_ones log "
     "fold column_fold "
     "logical_and logical_not logical_or logical_xor matmul mean multiply negative not_equal pad "

@@ -5,6 +5,7 @@
 #include "kernels/cell.h"
 #include "kernels/flat.h"
 #include "kernels/loops.h"
+#include "schedule/powers_of_two.h"
 #include "tulle/base/error.h"
 #include "tulle/sparse/pattern.h"
 #include "tulle/topi/layouts.h"
@@ -38,7 +39,9 @@ void multiply_by_rows(const BorrowedMatrix& matrix, const NDArray& dense, const 
   Choices choices{{"lanes", mean < 6 ? 1 : mean < 100 ? 4 : 8}};
   if (dense.rank() == 2) {
     const int64_t width = dense.shape()[1];
-    choices = {{"pack", 0}, {"vectors", width <= lanes ? 1 : width <= 2 * lanes ? 2 : 4}};
+    const int64_t vectors = std::min(power_of_two_above((width + lanes - 1) / lanes, 1, 16),
+                                     int64_t{target.vector_registers / 4});
+    choices = {{"pack", 0}, {"vectors", vectors}};
   }
   const Types types{matrix.data.dtype(), matrix.indices.dtype(), matrix.indptr.dtype(),
                     dense.dtype()};
@@ -53,7 +56,8 @@ void for_each_lane(const Frame& frame, const Expr& count,
   frame.builder.loop("j", 0, count, LoopKind::kVectorized, body);
 }
 
-void write_by_columns(const Frame& frame, bool is_vector) {
+void write_by_columns(const Frame& frame, bool is_vector, bool prefetches) {
+  constexpr int kAhead = 8;
   StmtBuilder& builder = frame.builder;
   const Tensor& sums = frame["sums"];
   const Expr width = is_vector ? 1 : frame.size("width");
@@ -64,6 +68,13 @@ void write_by_columns(const Frame& frame, bool is_vector) {
       const auto [begin, end] = checked_row(builder, frame["indptr"], column, frame.length("data"));
       frame.serial(begin, end, [&](const Expr& position) {
         const Expr row = checked_column(builder, frame["indices"], position, frame.size("rows"));
+        if (prefetches) {
+          const Expr later = min(position + kAhead, frame.length("data") - 1);
+          const Expr first = builder.let("first", to_index(frame["indices"](later)) * width);
+          const int64_t line = Target::kCacheLineBytes / sums.dtype().bytes();
+          frame.serial(0, ceil_div(width, line),
+                       [&](const Expr& j) { builder.prefetch(sums, {part, first + j * line}); });
+        }
         const Expr value = builder.let("value", cast(sums.dtype(), frame["data"](position)));
         for_each_lane(frame, width, [&](const Expr& j) {
           const std::vector at{part, row * width + j};
@@ -83,9 +94,13 @@ Kernel define_total(const Target& /*target*/, DataType type) {
 }
 
 /// It does not depend on the threads, and so neither does the result.
-int64_t parts_for(int64_t entries, int64_t rows) {
+int64_t parts_for(int64_t entries, const NDArray& out) {
+  // Beyond two, all parts' sums together stay in the caches.
+  constexpr int64_t kMostBytes = 1 << 22;
+  const int64_t most = std::clamp<int64_t>(kMostBytes / out.size() / out.dtype().bytes(), 2, 16);
   int64_t parts = 1;
-  for (int64_t least = 4; parts < 16 && entries / rows >= least; least *= 6) parts *= 2;
+  for (int64_t least = 4; 2 * parts <= most && entries / out.shape()[0] >= least; least *= 6)
+    parts *= 2;
   return parts;
 }
 
@@ -93,7 +108,7 @@ void multiply_by_columns(const BorrowedMatrix& matrix, const NDArray& dense, con
   const int64_t rows = out.shape()[0];
   const int64_t columns = dense.shape()[0];
   const int64_t entries = matrix.data.size();
-  const int64_t parts = parts_for(entries, rows);
+  const int64_t parts = parts_for(entries, out);
   const NDArray starts = NDArray::empty({parts + 1}, kInt64);
   sparse::Pattern{columns, rows, matrix.indptr, matrix.indptr}.visit(
       [&](const auto* offsets, const auto*) {
@@ -112,7 +127,8 @@ void multiply_by_columns(const BorrowedMatrix& matrix, const NDArray& dense, con
   loops.read("data", matrix.data).read("indices", matrix.indices).read("indptr", matrix.indptr);
   loops.read("starts", starts).read("dense", dense.view({dense.size()}, {1})).write("sums", sums);
   loops.size("rows", rows).size("width", out.size() / rows);
-  loops.run(target, "matmul", write_by_columns, out.size() == rows);
+  loops.run(target, "matmul", write_by_columns, out.size() == rows,
+            out.size() > rows && out.size() * out.dtype().bytes() > target.l2_bytes);
   if (parts > 1) compiled(target, define_total, out.dtype())(sums, out.view({out.size()}, {1}));
 }
 

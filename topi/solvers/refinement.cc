@@ -45,8 +45,7 @@ class Refinement {
 
   SolverResult solve(Method method) {
     if (best_.norm <= goal_) return result(Stop::kReached);
-    recurrence_ =
-        method({space_, problem_.inverse, at_, problem_.restart});
+    recurrence_ = method({space_, problem_.inverse, at_, problem_.restart});
     // The recurrence says nothing of residuals below the rounding errors of its first one.
     Magnitude threshold = std::max(goal_, epsilon_ * current_.norm);
     double gain = kCautiousGain;

@@ -6,7 +6,8 @@
 namespace tulle::topi::solvers {
 
 /// Whether it finds a vector that A maps to zero, as far as rounding can tell. `at` has the last x
-/// and its residual, and is overwritten. It takes about as many iterations as were `spent`, at most.
+/// and its residual, and is overwritten. It takes about as many iterations as were `spent`, at
+/// most.
 bool finds_null_vector(Workspace& space, const Iterate& at, Recurrence& recurrence, int64_t spent);
 
 }  // namespace tulle::topi::solvers

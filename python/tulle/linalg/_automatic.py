@@ -64,10 +64,17 @@ def _routes(A: Any, traits: Traits) -> list[Route]:
     if traits.may_be_definite:
         routes = [Route("cg", "jacobi", 80), Route("cg", "amg" if has_multigrid else "ic", 300)]
     elif traits.has_diagonal:
-        routes = [Route("bicgstab", "jacobi", 70), Route("bicgstab", "amg", 20)][: 1 + has_multigrid]
+        routes = [Route("bicgstab", "jacobi", 70), Route("bicgstab", "amg", 20)][
+            : 1 + has_multigrid
+        ]
         routes.append(Route("bicgstab", "ilu", 50))
     if is_whole and importlib.util.find_spec("scipy") is not None:
-        routes += [Route("gmres", "spilu", 30), Route("gmres", "splu", None)]
+        exact = Route("gmres", "splu", None)
+        routes += [Route("gmres", "spilu", 30), exact]
+        # Neither a diagonal nor a coarse grid does much for these.
+        is_hard = traits.oscillates or not traits.has_diagonal
+        if is_hard and A.nnz and _probes.has_thin_cuts(A.detach()):
+            routes = [exact]
     elif traits.may_be_definite:
         routes[-1] = routes[-1]._replace(patience=None)
     # These are slow on a hard system, but need no factors of the whole matrix.

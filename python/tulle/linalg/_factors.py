@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import importlib
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -13,6 +13,8 @@ from tulle import _arrays as arrays
 from tulle import _core, _expect, error
 from tulle._files.from_any import matrix_of
 from tulle._matrix.matrix import SparseMatrix
+
+T = TypeVar("T")
 
 
 @contextlib.contextmanager
@@ -23,14 +25,14 @@ def blamed(user: str) -> Iterator[None]:
         raise error.ValueError(f"{user}: {cause}") from None
 
 
-def kept(matrix: SparseMatrix, key: object, make: Callable[[], _core.Inverse]) -> _core.Inverse:
+def kept(matrix: SparseMatrix, key: object, make: Callable[[], T]) -> T:
     """It lasts as long as the matrix, unless that has values which may change."""
     if matrix._structure is not matrix:
         return make()
     if key not in matrix._derived:
         matrix._derived[key] = make()
-    inverse: _core.Inverse = matrix._derived[key]
-    return inverse
+    found: T = matrix._derived[key]
+    return found
 
 
 def placed_like(model: SparseMatrix, dtype: str, matrix: SparseMatrix) -> _core.Matrix:
@@ -49,7 +51,9 @@ def from_superlu(factors: Any, model: SparseMatrix) -> _core.Inverse:
         return SparseMatrix._from_csr(np.ones(rows), columns, np.arange(rows + 1), (rows, rows))
 
     parts = permutation(factors.perm_r).T, factors.L, factors.U, permutation(factors.perm_c)
-    before, lower, upper, after = (placed_like(model, model._dtype_name, matrix_of(x)) for x in parts)
+    before, lower, upper, after = (
+        placed_like(model, model._dtype_name, matrix_of(x)) for x in parts
+    )
     return _core.chained(
         [
             _core.multiplying(before),
@@ -60,8 +64,8 @@ def from_superlu(factors: Any, model: SparseMatrix) -> _core.Inverse:
     )
 
 
-def by_superlu(name: str, matrix: SparseMatrix) -> _core.Inverse:
-    """`name` is "spilu" or "splu"."""
+def by_superlu(name: str, matrix: SparseMatrix) -> Any:
+    """What SciPy's "spilu" or "splu" gives."""
     try:
         factorise = getattr(importlib.import_module("scipy.sparse.linalg"), name)
     except ImportError:
@@ -69,10 +73,11 @@ def by_superlu(name: str, matrix: SparseMatrix) -> _core.Inverse:
     columns = matrix.T.to_scipy().T
     if not np.isfinite(columns.data).all():
         raise error.ValueError(f"{name} needs finite values, but A has others")
+    # Pivots on a full diagonal keep an ordering for the symmetric pattern, which fills in far less.
+    is_regular = name == "splu" and columns.diagonal().all()
+    options = {"permc_spec": "MMD_AT_PLUS_A", "diag_pivot_thresh": 1e-4} if is_regular else {}
     try:
-        return from_superlu(factorise(columns), matrix)
-    except error.Error:
-        raise
+        return factorise(columns, **options, options={"SymmetricMode": bool(is_regular)})
     except RuntimeError as cause:
         raise error.ValueError(f"{name} failed: {cause}") from None
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,12 +16,18 @@ Map = Callable[[_core.NDArray, _core.NDArray], None]
 # Gives a copy of a vector, as the caller's own arrays are.
 Lend = Callable[[_core.NDArray], Any]
 
-_MAKERS: dict[str, Callable[[SparseMatrix], _core.Inverse]] = {
+
+def _by_exact_factors(matrix: SparseMatrix) -> Map:
+    """SuperLU applies them itself: they are used once or twice, which takes less than a copy."""
+    return map_of(_factors.by_superlu("splu", matrix).solve, _core.NDArray.asnumpy, "splu")
+
+
+_MAKERS: dict[str, Callable[[SparseMatrix], _core.Inverse | Map]] = {
     "ic": lambda matrix: _core.incomplete_cholesky(matrix._native),
     "ilu": lambda matrix: _core.incomplete_lu(matrix._native),
     "amg": _multigrid.inverse_of,
-    "spilu": partial(_factors.by_superlu, "spilu"),
-    "splu": partial(_factors.by_superlu, "splu"),
+    "spilu": lambda matrix: _factors.from_superlu(_factors.by_superlu("spilu", matrix), matrix),
+    "splu": _by_exact_factors,
 }
 NAMES = ("jacobi", "block_jacobi", *_MAKERS)
 

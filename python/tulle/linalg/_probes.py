@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import importlib
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -13,6 +15,8 @@ from tulle._matrix.matrix import SparseMatrix
 Vector = NDArray[Any]
 
 _LANCZOS_STEPS = 6
+# A dense block of so many rows is factorised in about a second.
+_THIN = 2000
 
 
 class Traits(NamedTuple):
@@ -20,10 +24,12 @@ class Traits(NamedTuple):
     # Whether no element of it is zero, and whether all are positive.
     has_diagonal: bool
     has_positive_diagonal: bool
+    # Whether that is positive, and yet a constant vector has negative energy, as waves have it.
+    oscillates: bool
 
     @property
     def may_be_definite(self) -> bool:
-        return self.is_hermitian and self.has_positive_diagonal
+        return self.is_hermitian and self.has_positive_diagonal and not self.oscillates
 
 
 def _dot(a: Vector, b: Vector) -> Any:
@@ -52,9 +58,12 @@ def probed(
         gap = _dot(x, image) - np.conj(_dot(y, multiply(x)))
         size = (np.abs(x * image) ** 2).sum()
         counts = (diagonal == 0).sum(), len(diagonal) - (diagonal.real > 0).sum()
-        real, imaginary, size, zeros, others = add_up(np.array([gap.real, gap.imag, size, *counts]))
-        room = np.sqrt(np.finfo(scales.dtype).eps * size)
-    return Traits(bool(np.hypot(real, imaginary) <= room), zeros == 0, others == 0)
+        sums = (multiply(np.ones_like(x)).real * scales**2).sum(), len(x)
+        totals = add_up(np.array([gap.real, gap.imag, size, *counts, *sums]))
+        real, imaginary, size, zeros, others, energy, rows = map(float, totals)
+    room = math.sqrt(np.finfo(scales.dtype).eps)
+    is_hermitian = math.hypot(real, imaginary) <= room * math.sqrt(size)
+    return Traits(is_hermitian, not zeros, not others, not others and energy < -room * rows)
 
 
 def traits_of(matrix: SparseMatrix) -> Traits:
@@ -62,6 +71,16 @@ def traits_of(matrix: SparseMatrix) -> Traits:
         matrix._derived["traits"] = probed(matrix.matvec, matrix.diagonal())
     traits: Traits = matrix._derived["traits"]
     return traits
+
+
+def has_thin_cuts(matrix: SparseMatrix) -> bool:
+    """Whether exact factors stay small, as on a small or a flat mesh. A search's front tells."""
+    graph = matrix.astype("bool").to_scipy()
+    start = int(np.diff(graph.indptr).argmax())
+    search = importlib.import_module("scipy.sparse.csgraph").dijkstra
+    distances = search(graph, indices=start, unweighted=True)
+    front = np.bincount(distances[np.isfinite(distances)].astype(int)).max()
+    return bool(front <= max(_THIN, 5 * math.sqrt(matrix.shape[0])))
 
 
 def radius(matrix: SparseMatrix, diagonal: Vector) -> float:

@@ -15,11 +15,14 @@ int64_t first_cache_elements(const Survey& survey) {
 }
 
 Plan usual_plan(const Survey& survey) {
-  // Two vectors of four doubles share a slot's overhead, and hide each other's latency.
-  const int64_t lanes =
-      std::clamp<int64_t>(survey.lanes, survey.target.vector_bytes < 32 ? 4 : 8, 16);
-  // A diagonal of two vectors pays only if it is nearly full.
-  const int64_t least_on_diagonal = lanes > survey.lanes ? lanes * 3 / 4 : lanes * 3 / 8;
+  // Two vectors of doubles share a slot's overhead, and hide each other's latency. The parts of
+  // complex numbers already are two.
+  const int64_t bytes = survey.target.vector_bytes;
+  const int64_t fewest = bytes < 32 ? 4 : bytes < 64 || survey.job.dense_type.is_complex() ? 8 : 16;
+  const int64_t lanes = std::clamp<int64_t>(survey.lanes, fewest, 16);
+  // A diagonal of two vectors pays only if it is well filled.
+  const int64_t least_on_diagonal =
+      lanes > survey.lanes ? std::min<int64_t>(lanes * 3 / 4, 8) : lanes * 3 / 8;
   // Diagonals need masked loads. 16-byte vectors lack them, and those of 32 for narrow elements.
   const bool masks_loads =
       survey.target.vector_bytes >= (survey.job.dense_type.bits < 32 ? 64 : 32);

@@ -109,23 +109,20 @@ SparseMatrix scaled(const char* user, const char* role, const SparseMatrix& a,
                                   : a.adopting(values);
 }
 
-/// Starts at `row` and `column`. No row has more entries than `longest`.
+/// Starts at `row` and `column`.
 void write_diagonal(const Frame& frame, bool /*by_columns*/) {
   StmtBuilder& builder = frame.builder;
   const Tensor& data = frame["data"];
   const Tensor& indices = frame["indices"];
   const Tensor& indptr = frame["indptr"];
-  const Expr steps = builder.let("steps", digit_count(frame.size("longest"), 1));
   frame.for_each(frame.length("result"), [&](const Expr& at) {
     const Expr row = frame.size("row") + at;
     const Expr column = frame.size("column") + at;
-    const Expr begin = builder.let("begin", to_index(indptr(row)));
-    const Expr length = builder.let("length", to_index(indptr(row + 1)) - begin);
-    const auto column_at = [&](const Expr& i) { return to_index(indices(begin + i)); };
-    const Expr found = first_reached(builder, length, steps,
-                                     [&](const Expr& i) { return column_at(i) >= column; });
+    const Expr end = builder.let("end", to_index(indptr(row + 1)));
+    const Expr found = bisect(builder, indptr(row), end,
+                              [&](const Expr& i) { return to_index(indices(i)) >= column; });
     builder.store(frame["result"], {at},
-                  select(found < length && column_at(found) == column, data(begin + found),
+                  select(found < end && to_index(indices(found)) == column, data(found),
                          constant(data.dtype(), 0)));
   });
 }
@@ -163,8 +160,7 @@ NDArray diagonal(const SparseMatrix& a, int64_t offset) {
   const int64_t column = std::max<int64_t>(offset, 0);
   NDArray result =
       NDArray::empty({std::min(a.rows() - row, a.columns() - column)}, a.dtype(), a.device());
-  Loops first = Loops().size("row", row).size("column", column);
-  run_on_entries("diagonal", a, first.size("longest", std::min(a.columns(), a.entries())), result,
+  run_on_entries("diagonal", a, Loops().size("row", row).size("column", column), result,
                  write_diagonal);
   return result;
 }
