@@ -17,7 +17,7 @@ import scipy.sparse.linalg
 from mpi4py import MPI
 
 import tulle
-from tulle.linalg import bicgstab, cg
+from tulle.linalg import bicgstab, cg, gmres, minres, solve
 
 comm = MPI.COMM_WORLD
 RANK, SIZE = comm.rank, comm.size
@@ -172,11 +172,31 @@ def check_solve(method, a, d, **options):
 
 
 def solvers():
-    for method, a in [(cg, poisson()), (bicgstab, poisson(0.3))]:
+    for method, a in [
+        (cg, poisson()),
+        (bicgstab, poisson(0.3)),
+        (gmres, poisson(0.3)),
+        (minres, poisson()),
+    ]:
         for d in (scatter(a), with_an_empty_rank(a)):
             found, b = check_solve(method, a, d, M="jacobi")
         alone = method(tulle.sparse(a, target=TARGET), b, rtol=1e-10, M="jacobi")
         np.testing.assert_allclose(found.history[:10], alone.history[:10], rtol=1e-8)
+
+
+def hard_systems():
+    a, drifting = poisson(), poisson(0.3)
+    waves = (a - (1.5 + 0.3j) * scipy.sparse.eye_array(SIDE**2)).tocsr()
+    for spread in (scatter, with_an_empty_rank):
+        check_solve(cg, a, spread(a), M="ic")
+        check_solve(gmres, drifting, spread(drifting), M="ilu")
+        for matrix, method in [(a, "cg"), (drifting, "bicgstab"), (waves, "bicgstab")]:
+            assert check_solve(solve, matrix, spread(matrix))[0].method == method
+    d, b = scatter(a), integers(SIDE**2, 2)
+    found = gmres(d, part(b, d.rows), rtol=1e-10, M="ilu")
+    np.testing.assert_allclose(a @ whole(found.x), b, atol=1e-7)
+    floating = scatter(a - scipy.sparse.diags_array(a.sum(1)))
+    assert solve(floating, np.ones(len(floating.rows))).reason.startswith("singular")
 
 
 def solver_options():

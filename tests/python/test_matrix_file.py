@@ -133,14 +133,15 @@ def test_reads_or_refuses_each_file_of_other_projects():
     assert paths
     for path in paths:
         content = path.read_bytes().lower()
-        causes = {
-            "complex matrices": b" complex " in content[:60],
-            "Harwell-Boeing": path.suffix == ".rb",
-            "outside the range of float64": b"1e310" in content,
-        }
-        if any(causes.values()):
-            with pytest.raises(ValueError, match=max(causes, key=causes.get)):
+        if b"1e310" in content:
+            with pytest.raises(ValueError, match="outside the range of float64"):
                 tulle.read(path)
+            continue
+        if path.suffix == ".rb":  # SciPy cannot read it. Its first value is 2.83226851852e+06.
+            stiffness = tulle.read(path).toarray()
+            assert stiffness[0, 0] == pytest.approx(2.83226851852e6)
+            assert np.count_nonzero(stiffness) == 400
+            assert np.linalg.eigvalsh(stiffness, "U").min() == pytest.approx(3417.2676)
             continue
         found, expected = tulle.read(path), scipy.sparse.csr_array(independent_reading(path))
         assert found.shape == expected.shape, path

@@ -32,7 +32,14 @@ EVERYWHERE = [
     "exceptions",
 ]
 # Ranks that outnumber the cores wait for the scheduler at every message.
-ON_TWO = ["odd_operands", "solver_options", "true_residual", "long_messages", "manual"]
+ON_TWO = [
+    "odd_operands",
+    "solver_options",
+    "hard_systems",
+    "true_residual",
+    "long_messages",
+    "manual",
+]
 
 
 def launch(ranks, *arguments):

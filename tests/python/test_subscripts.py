@@ -126,6 +126,7 @@ def test_other_names_of_scipy():
         converted = getattr(A, f"to{form}")()
         assert converted.format == form
         assert_array_equal(converted.toarray(), kept)
+    assert A.with_diagonal(0.5)[3, 3] == 0.5
     assert round(A.mean(), 2) == round(kept.mean(), 2)
     with pytest.raises(tulle.error.TypeError, match="cannot be changed"):
         A[0, 0] = 1

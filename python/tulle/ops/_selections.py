@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from tulle import _arrays as arrays
 from tulle import _core, _expect, error
+from tulle import _dtypes as dtypes
 from tulle._dispatch.detect import visible
 from tulle._files.from_any import sparse, with_own_matrices
 from tulle._jit.trace import apply, current, traceable
@@ -201,7 +202,9 @@ def with_diagonal(matrix: SparseMatrix, values: Any, k: int) -> Any:
         given.expand(length) if is_trained else np.broadcast_to(given, length)
     )
     rest = rearranged([matrix], lambda native: _core.matrix_band(native, offset, offset, True))
-    return operator.add(rest, line.astype(matrix._dtype_name))
+    # Values of a wider kind, such as fractions for integers, widen the result.
+    is_wider = dtypes.kind(line._dtype_name) > dtypes.kind(matrix._dtype_name)
+    return operator.add(rest, line if is_wider else line.astype(matrix._dtype_name))
 
 
 def concatenate(parts: Sequence[SparseMatrix], axis: int) -> SparseMatrix:

@@ -50,12 +50,17 @@ std::vector<Example> generate(DataType type) {
 
 Example read(const std::string& path, DataType type) {
   const auto convert = [&](const auto& csr) {
+    Values values;
+    for (const auto value : csr.data) {
+      if (std::imag(value) != 0) throw ValueError(path, " holds complex numbers");
+      values.push_back(std::real(value));
+    }
     return Example{std::filesystem::path(path).filename(),
                    csr.rows,
                    csr.columns,
                    {csr.indptr.begin(), csr.indptr.end()},
                    {csr.indices.begin(), csr.indices.end()},
-                   {csr.data.begin(), csr.data.end()}};
+                   values};
   };
   Example matrix = std::visit(convert, sparse::read_matrix(path).matrix);
   for (double& value : matrix.values) {

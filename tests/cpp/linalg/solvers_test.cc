@@ -1,7 +1,8 @@
-// What CG and BiCGStab report is held against the residual of their x, worked out here.
+// What the solvers report is held against the residual of their x, worked out here.
 #include "tulle/topi/solvers.h"
 
 #include "linalg/suite.h"
+#include "tulle/topi/selection.h"
 
 namespace tulle::linalg_test {
 namespace {
@@ -10,7 +11,7 @@ using topi::Preconditioner;
 using topi::SolverResult;
 using topi::SolverStatus;
 
-enum class Method : uint8_t { kCg, kBicgstab };
+enum class Method : uint8_t { kCg, kBicgstab, kGmres, kMinres };
 
 bool has_full_diagonal(const Example& matrix) {
   int64_t count = 0;
@@ -52,6 +53,8 @@ class Systems : public Suite {
     how.extended = options().extended;
     how.max_iterations = 2000;
     const topi::SparseMatrix matrix = on_target(example, type_);
+    if (method == Method::kGmres) return topi::gmres(matrix, to_device(b, type_), how);
+    if (method == Method::kMinres) return topi::minres(matrix, to_device(b, type_), how);
     return method == Method::kCg ? topi::cg(matrix, to_device(b, type_), how)
                                  : topi::bicgstab(matrix, to_device(b, type_), how);
   }
@@ -72,7 +75,8 @@ class Systems : public Suite {
   /// A file's matrix need not be one on which the method converges.
   void check_solution(Method method, Preconditioner preconditioner) const {
     if (options().path.empty()) {
-      const Example example = banded(120, method == Method::kCg, type_);
+      const Example example =
+          banded(120, method == Method::kCg || method == Method::kMinres, type_);
       const SolverResult result = solve_truthfully(method, example, preconditioner, reachable());
       EXPECT_TRUE(result.converged) << result.reason;
       return;
@@ -83,6 +87,21 @@ class Systems : public Suite {
       GTEST_SKIP() << example.name << " is not square, or has a zero on its diagonal";
     }
     solve_truthfully(method, example, preconditioner, reachable());
+  }
+
+  /// A triangle has no fill, so its incomplete factors are exact.
+  void check_factors_of_a_triangle() const {
+    const topi::SparseMatrix lower =
+        topi::band(on_target(banded(120, false, type_), type_), -120, 0);
+    const Values x = random_values(120, type_, 1);
+    const runtime::NDArray b = lower.matmul(topi::Side::kLeft, to_device(x, type_));
+    for (const topi::Inverse& inverse :
+         {topi::triangular_inverse(lower, {}), topi::incomplete_lu(lower)}) {
+      const runtime::NDArray found = to_device(Values(120), type_);
+      inverse.start()(b, found);
+      const Values values = values_of(found);
+      for (size_t i = 0; i < x.size(); ++i) EXPECT_NEAR(values[i], x[i], reachable());
+    }
   }
 
   void check_unreachable_tolerance() const {
@@ -119,6 +138,9 @@ TYPED_TEST(Solvers, Bicgstab) { this->check_solution(Method::kBicgstab, Precondi
 TYPED_TEST(Solvers, BicgstabJacobi) {
   this->check_solution(Method::kBicgstab, Preconditioner::kJacobi);
 }
+TYPED_TEST(Solvers, Gmres) { this->check_solution(Method::kGmres, Preconditioner::kJacobi); }
+TYPED_TEST(Solvers, Minres) { this->check_solution(Method::kMinres, Preconditioner::kNone); }
+TYPED_TEST(Solvers, FactorsOfATriangle) { this->check_factors_of_a_triangle(); }
 TYPED_TEST(Solvers, UnreachableTolerance) { this->check_unreachable_tolerance(); }
 TYPED_TEST(Solvers, IndefiniteMatrix) { this->check_indefinite_matrix(); }
 TYPED_TEST(Solvers, ZeroRightSide) { this->check_zero_right_side(); }

@@ -70,8 +70,8 @@ TEST(NDArrays, ReleaseADlpackTensorThatTheyRefuse) {
   DLManagedTensor complex{storage.tensor(), &released, [](DLManagedTensor* self) {
                             *static_cast<bool*>(self->manager_ctx) = true;
                           }};
-  complex.dl_tensor.dtype = {kDLComplex, 64, 1};
-  EXPECT_ERROR(NDArray::from_dlpack(&complex), TypeError, "complex64");
+  complex.dl_tensor.dtype = {kDLComplex, 32, 1};
+  EXPECT_ERROR(NDArray::from_dlpack(&complex), TypeError, "complex32");
   EXPECT_TRUE(released);
 }
 

@@ -33,7 +33,7 @@ class MatrixMarket : public testing::Test {
       Dense dense(csr.rows, std::vector<double>(csr.columns));
       for (int64_t row = 0; row < csr.rows; ++row) {
         for (auto position = csr.indptr[row]; position < csr.indptr[row + 1]; ++position) {
-          dense[row][csr.indices[position]] = static_cast<double>(csr.data[position]);
+          dense[row][csr.indices[position]] = std::real(csr.data[position]);
         }
       }
       return dense;
@@ -157,7 +157,7 @@ TEST_F(MatrixMarket, RefusesWhatContradictsTheSymmetry) {
 }
 
 TEST_F(MatrixMarket, RefusesABadBanner) {
-  expect_refused("coordinate complex general\n", "line 1: complex matrices are not supported");
+  expect_refused("coordinate complex general\n1 1 1\n1 1 2\n", "line 3");
   expect_refused("coordinate real\n", "the banner's symmetry is missing");
   expect_refused("sparse real general\n", "format is 'sparse' (valid: coordinate, array)");
   expect_refused("array pattern general\n", "needs the coordinate format");
