@@ -88,6 +88,8 @@ PYTORCH: dict[str, Function] = {
     "cummax": lambda x, axis: torch.cummax(x, axis).values,
     "dot": torch.mv,
     "transpose": torch.t,
+    "conjugate": torch.conj_physical,
+    "imag": torch.zeros_like,
     "expand_dims": torch.unsqueeze,
     "take": lambda x, indices, axis: x.index_select(axis, torch.from_numpy(indices) % x.size(axis)),
     "take_backward": _take_backward,

@@ -118,8 +118,7 @@ std::optional<DLTensor> TensorReader::describe(py::handle object) {
   const std::optional<DataType> dtype = runtime::from_dl_type(tensor.dtype);
   const DLDeviceType device = tensor.device.device_type;
   if (!dtype || tensor.data == nullptr || (device != kDLCPU && device != kDLCUDA)) return {};
-  // DLPack cannot say that a view is conjugated.
-  if (dtype->is_complex() && object.attr("is_conj")().cast<bool>()) return {};
+  if (dtype->is_complex()) return {};  // It may be a conjugated view, or want a gradient.
   tensor.dtype = runtime::to_dl_type(*dtype);
   return tensor;
 }

@@ -104,6 +104,10 @@ def differentiable(tensor: Any, where: str) -> Any:
     torch = sys.modules["torch"]
     if torch.autograd.forward_ad.unpack_dual(tensor).tangent is not None:
         raise error.ValueError(f"{where} has a tangent, but Tulle has no forward-mode gradients")
+    if tensor.is_complex() and needs_gradient(tensor):
+        raise error.TypeError(
+            f"{where} is {tensor.dtype}, and complex values have no gradient here. Detach it."
+        )
     if (
         type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__
         and not is_recording()

@@ -6,7 +6,7 @@ scripts/checks/stub.py compares them with the built module.
 import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
-from typing import Any, TypeAlias, overload
+from typing import Any, overload
 
 import numpy as np
 from numpy.typing import NDArray as NumpyArray
@@ -567,11 +567,12 @@ class Matrix:
     def compile(self, dense: str, transposed: bool, width: int, name: str, /) -> Module: ...
 
 def matrix_combine(name: str, a: Matrix, b: Matrix, intersects: bool, dtype: str, /) -> Matrix: ...
-
-_Selector: TypeAlias = NDArray | tuple[int, int, int]
-
-def submatrix(a: Matrix, rows: _Selector, columns: _Selector, /) -> Matrix: ...
-def matrix_elements(a: Matrix, rows: _Selector, columns: _Selector, /) -> NDArray: ...
+def submatrix(
+    a: Matrix, rows: NDArray | tuple[int, int, int], columns: NDArray | tuple[int, int, int], /
+) -> Matrix: ...
+def matrix_elements(
+    a: Matrix, rows: NDArray | tuple[int, int, int], columns: NDArray | tuple[int, int, int], /
+) -> NDArray: ...
 def matrix_band(a: Matrix, lowest: int, highest: int, outside: bool, /) -> Matrix: ...
 def concatenate_matrices(parts: Sequence[Matrix], axis: int, /) -> Matrix: ...
 def multiply_borrowed(

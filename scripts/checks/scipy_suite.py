@@ -1,4 +1,4 @@
-"""SciPy's installed tests of its CSR and CSC arrays, on those of `tulle.scipy`. Run it with pytest."""
+"""SciPy's installed tests of its CSR and CSC arrays, on `tulle.scipy`'s. It is for pytest."""
 
 import pytest
 from scipy.sparse.tests import test_base

@@ -113,8 +113,9 @@ FileFormat recognize(const LineReader& reader, const ReadOptions& options) {
   if (has_banner(head)) return FileFormat::kMatrixMarket;
   const FirstLines lines = first_lines(head);
   if (is_harwell_boeing(lines)) {
-    throw ValueError(reader.path(), ": Harwell-Boeing and Rutherford-Boeing files are not ",
-                     "supported. Use the matrix's Matrix Market version");
+    throw ValueError(reader.path(), ": Harwell-Boeing and Rutherford-Boeing files are read ",
+                     "by Python's tulle.read alone, and only with their usual header. Use the ",
+                     "matrix's Matrix Market version");
   }
   if (has_suffix(reader.path(), ".mtx") || has_suffix(reader.path(), ".mm"))
     return FileFormat::kMatrixMarket;

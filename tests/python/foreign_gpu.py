@@ -90,6 +90,8 @@ class Array:
     def is_neg(self):
         return False
 
+    is_conj = is_neg
+
     def get_device(self):
         return 0
 

@@ -118,7 +118,7 @@ def test_the_entries_call_their_operators_and_reach_the_whole_table():
             ), f"the entry of {entry.name} does not call it"
     # Only gradients give "count", only `torch.no_grad()` "detach", and only ONNX models the others.
     primitives = {name for name, is_primitive, _ in _core.list_operators() if is_primitive}
-    assert sorted(primitives - reached) == ["arange", "count", "detach", "gather", "require"]
+    assert primitives - reached == {"arange", "complex", "count", "detach", "gather", "require"}
 
 
 def test_the_table_in_the_docs_is_current():

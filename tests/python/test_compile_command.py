@@ -103,7 +103,7 @@ def test_json_describes_the_parameters(compile_layer):
         ("--output=no/layer.so", "no folder"),
         ("--output=.", "is a folder"),
         ("--target=opencl", "opencl"),
-        ("--dtype=complex64", "complex64"),
+        ("--dtype=complex32", "complex32"),
         ("--name=a;b", "a;b"),
     ],
 )

@@ -112,6 +112,18 @@ def test_sparse_algebra_stays_sparse(target):
     assert_close(ops.einsum("ij,jk,ik->i", A, B, A, output="dense"), ((S @ T) * S).sum(1))
 
 
+@pytest.mark.parametrize(
+    "subscripts",
+    ["ijk,jr,kr->ir", "ijk,k->ij", "ijk,kr->ijr", "ij,ik,jk->ij", "ijk,ijk->", "ij,jk,kl->il"],
+)
+def test_index_notation(subscripts, target):
+    shapes = [["ijklr".index(x) + 4 for x in part] for part in subscripts.split("->")[0].split(",")]
+    first, *others = (numbers(shape, seed=seed) for seed, shape in enumerate(shapes))
+    first *= first.real > 1
+    found = ops.einsum(subscripts, tulle.sparse(first, target=target), *others, output="dense")
+    assert_close(found, np.einsum(subscripts, first, *others))
+
+
 def test_sources_add_duplicates_and_keep_imaginary_entries():
     A = tulle.sparse(([1j, 2, 3 - 1j], ([0, 1, 0], [1, 0, 1])))
     assert_array_equal(A.toarray(), [[0, 3], [2, 0]])

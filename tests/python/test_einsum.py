@@ -366,7 +366,5 @@ def test_other_mistakes():
     )
     with raises(TypeError, "gives float64 for operands of int64"):
         ops.matmul(A, A, semiring=halves)
-    with raises(TypeError, "operand 0 is sparse; convert it once with tulle.sparse"):
-        ops.einsum("ij", A.to_scipy())
     with raises(ValueError, "go with none of out"):
         ops.matmul(A, A, mask=A, alpha=2)

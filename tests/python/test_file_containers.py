@@ -191,7 +191,7 @@ def test_reads_npz_with_duplicates_in_either_byte_order(read):
     [
         ("csr", {"format": None}, "no array 'format'"),
         ("csr", {"format": "lil"}, "format is 'lil'"),
-        ("csr", {"data": np.ones(6, complex)}, "complex"),
+        ("csr", {"data": np.ones(6, "clongdouble")}, "complex256"),
         ("csr", {"data": np.ones(6, object)}, "type object"),
         ("csr", {"indices": [0, 3, 2, 0, 1, 6]}, "/a: .*6"),
         ("csr", {"shape": [2**50, 6]}, "indptr"),

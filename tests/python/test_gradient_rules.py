@@ -17,6 +17,7 @@ invert isfinite isinf isnan left_shift less less_equal logical_and logical_not l
 logical_xor not_equal right_shift"""
 WITHOUT_RULES = {"lstm_backward", "extreme_matmul_backward", "line_positions", *DISCRETE.split()}
 WITHOUT_RULES |= {"arange", "gather", "require"}  # Only ONNX models have them.
+WITHOUT_RULES |= {"complex"}  # It only joins the parts of a literal.
 WITHOUT_RULES |= {"combine", "fold", "column_fold"}  # The steps of other semirings.
 
 HAS_RULES = {name: has_rules for name, is_node, has_rules in _core.list_operators() if is_node}

@@ -241,7 +241,7 @@ def test_reads_smtx_with_lines_of_any_length(tmp_path, name):
         ("a", "", "empty"),
         ("a", "%%MatrixMarket matrix array real general\n1 1\n50 %", "line 3: .*percent sign"),
         ("a", "% note\n%%MatrixMarket matrix coordinate real general\n2 2 2\n1 1 1", "ends after"),
-        ("a", "title\n 1 1 1\nrsa  1 1 1\n(20I4) (26I3)\n", "Harwell-Boeing"),
+        ("a", "title\n 1 1 1\nrsa  1 1 1\n(20I4) (26I3)\n", "line 4: expected a Fortran"),
         ("a", "\x7fELF\0\0", "not a matrix file"),
         ("a.mtx", "2 2 1\n1 1 1\n", "not a Matrix Market file"),
         ("a.smtx", "2, 2, 2\n0 1 2\n0\n", "line 3: there are 1 entries, but line 1 declares 2"),
@@ -264,7 +264,7 @@ def test_names_the_line_and_the_cause(tmp_path, name, text, message):
         ({"columns": ("a", "b")}, "columns"),
         ({"member": "a"}, "member is for archives"),
         ({"max_unpacked_bytes": -1}, "negative"),
-        ({"dtype": "complex64"}, "dtype"),
+        ({"dtype": "complex32"}, "dtype"),
     ],
 )
 def test_names_a_bad_argument(tmp_path, options, message):

@@ -25,11 +25,6 @@ def test_equality_is_by_element():
     assert {matrix: 1}[matrix] == 1
 
 
-def test_a_subscript_points_to_scipy():
-    with raises(TypeError, "no subscripts.*to_scipy"):
-        tulle.sparse(DENSE)[0]
-
-
 def test_attributes():
     matrix = tulle.sparse(DENSE)
     assert (matrix.shape, matrix.ndim, matrix.nnz, matrix.dtype) == ((2, 3), 2, 4, np.float32)

@@ -88,10 +88,9 @@ def read_only(array):
         (np.float32(2), {}, ValueError, "matmul"),
         (None, {}, TypeError, "the dense operand must be an array, but got None"),
         ("text", {}, TypeError, "the dense operand must be an array"),
-        (X * 1j, {}, TypeError, "the dense operand.*complex64"),
+        (X.astype("clongdouble"), {}, TypeError, "the dense operand.*complex256"),
         (X.astype(object), {}, TypeError, "the dense operand.*object"),
         (np.ma.masked_equal(X, 2), {}, ValueError, "masked"),
-        (scipy.sparse.csr_array(X), {}, TypeError, "both factors are sparse"),
         (X, {"beta": 1}, ValueError, "no out to scale"),
         (X, {"alpha": "2"}, TypeError, "alpha must be a real number"),
         (X, {"alpha": 1j}, TypeError, "alpha must be a real number"),
@@ -112,8 +111,9 @@ def test_other_libraries_sparse_factors_are_refused():
     matrix = tulle.sparse(DENSE)
     with raises(TypeError, "both factors are sparse"):
         scipy.sparse.csr_array(X) @ matrix
+    captured = scipy.sparse.csr_array(DENSE)
     with raises(TypeError, "matmul: a is sparse; convert it once with tulle.sparse"):
-        ops.matmul(scipy.sparse.csr_array(DENSE), X)
+        tulle.jit(lambda x: ops.matmul(captured, x))(X)
 
 
 @pytest.mark.products

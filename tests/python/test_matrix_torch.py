@@ -118,5 +118,5 @@ def test_operands_that_cannot_be_used():
         matrix @ X.to_sparse()
     with raises(ValueError, "device meta"):
         matrix @ X.to("meta")
-    with raises(TypeError, "complex64"):
-        matrix @ X.to(torch.complex64)
+    with raises(TypeError, "float8"):
+        matrix @ X.to(torch.float8_e5m2)

@@ -63,8 +63,7 @@ def test_equality_and_truth():
             bool(matrix)
     assert [bool(tulle.sparse([[value]])) for value in (0, 3)] == [False, True]
     assert {a: 1, again: 2}[again] == 2
-    with raises(TypeError, "convert it once with tulle.sparse"):
-        operator.eq(a, scipy.sparse.csr_array(A))
+    assert operator.eq(a, scipy.sparse.csr_array(A)).all()
     with raises(ValueError, "n is 0"):
         a.power(0)
 

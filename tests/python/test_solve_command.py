@@ -40,8 +40,8 @@ def solve(tmp_path, capsys):
     [
         (DEFINITE, "cg", "jacobi"),
         ([[4.0, 1, 0], [2, 3, 1], [0, 1, 2]], "bicgstab", "jacobi"),
-        ([[1.0, 5, 0], [5, 2, 1], [0, 1, 2]], "bicgstab", "jacobi"),
-        ([[0.0, 1, 0], [2, 3, 1], [0, 1, 2]], "bicgstab", "none"),
+        ([[1.0, 5, 0], [5, 2, 1], [0, 1, 2]], "gmres", "spilu"),
+        ([[0.0, 1, 0], [2, 3, 1], [0, 1, 2]], "gmres", "splu"),
     ],
 )
 def test_it_chooses_a_solver(solve, tmp_path, matrix, method, preconditioner):

@@ -14,7 +14,9 @@ import scipy.sparse.linalg
 import tulle
 from support import raises
 from tulle.linalg import bicgstab, cg
-from tulle.linalg._solvers import LinearSystem, solve
+from tulle.linalg._solvers import Options
+from tulle.linalg._solvers import run as run_method
+from tulle.linalg._systems import LinearSystem
 
 on_cpu = pytest.mark.llvm
 both_methods = pytest.mark.parametrize("solver", [cg, bicgstab])
@@ -138,7 +140,7 @@ def test_zero_b_gives_zero_x(target, solver, rows):
         (cg, np.diag([1.0, -1]), [1, 2], "jacobi", "not positive definite: r'Mr"),
         (bicgstab, [[0.0, 1], [1, 0]], [1, 0], None, "breakdown"),
         (bicgstab, [[0.0, 0.3], [-0.3, 0]], [0.1, 0.7], None, "breakdown"),
-        (bicgstab, np.diag([1.0, 0]), [1, 1], None, "breakdown"),
+        (bicgstab, np.diag([1.0, 0]), [1, 1], None, "singular"),
         (cg, np.eye(2), [1, 1], lambda r: r * np.nan, "non-finite"),
         (bicgstab, np.eye(2), [1, 1], lambda r: r * np.inf, "non-finite"),
         (cg, 1e-200 * np.eye(2), [1e200, 1], None, "non-finite"),
@@ -315,14 +317,14 @@ def test_pytorch_in_and_out(rng):
         ({"b": [1, np.nan]}, ValueError, r"b\[1\] is NaN"),
         ({"b": [-np.inf, 1]}, ValueError, r"b\[0\] is infinite"),
         ({"b": [1, 2, 3]}, ValueError, r"b must have shape \(2,\)"),
-        ({"b": np.ones((2, 2))}, ValueError, r"but has shape \(2, 2\)"),
-        ({"b": [1j, 1]}, TypeError, "b must hold real numbers"),
+        ({"b": np.ones((3, 2))}, ValueError, r"but has shape \(3, 2\)"),
+        ({"b": ["1", "2"]}, TypeError, "b"),
         ({"x0": [np.nan, 1]}, ValueError, r"x0\[0\] is NaN"),
         ({"x0": [1]}, ValueError, "x0 must have shape"),
         ({"A": np.diag([1.0, 0]), "M": "jacobi"}, ValueError, r"A\[1, 1\] is zero"),
         ({"A": np.diag([1.0, np.nan]), "M": "jacobi"}, ValueError, r"A\[1, 1\] is nan"),
         ({"A": np.ones((2, 2)), "M": "block_jacobi"}, ValueError, "rows 0 to 1 is singular"),
-        ({"M": "ilu"}, ValueError, "M must be 'jacobi' or 'block_jacobi'"),
+        ({"M": "sor"}, ValueError, "M must be .*'jacobi'"),
         ({"M": 3}, TypeError, "M must be"),
         ({"M": np.eye(3)}, ValueError, r"M must have shape \(2, 2\)"),
         ({"M": lambda r: r[:1]}, ValueError, "M must return a vector of shape"),
@@ -398,7 +400,7 @@ def solve_in_parts(method, A, b, cuts, **options):
         subtract = product(alpha=-1, beta=1, extended=True)
         block = tulle.sparse(A[own, own])
         parts = LinearSystem(block, product(), subtract, lambda sums: sum(gather(sums)))
-        return solve(method, parts, b[own], **options)
+        return run_method(method, parts, b[own], Options(**options))
 
     with ThreadPoolExecutor(len(posted)) as pool:
         return [pool.submit(run, part) for part in range(len(posted))]

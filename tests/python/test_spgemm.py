@@ -226,8 +226,6 @@ def test_alpha_and_mistakes(rng):
         ops.matmul(A, A.T, out=np.zeros((4, 4)))
     with raises(ValueError, "no out to scale"):
         ops.matmul(A, A.T, beta=1)
-    with raises(TypeError, "convert the other with tulle.sparse"):
-        A @ a.T
     with raises(TypeError, "explain: the operand must be dense"):
         A.explain(A.T)
 

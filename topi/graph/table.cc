@@ -11,13 +11,12 @@ namespace {
 
 /// The operators that take complex operands. All others order numbers, or would need a conjugate.
 constexpr std::string_view kTakeComplex =
-    " abs add column_totals all any astype at_entries broadcast_to concatenate conjugate "
-    "constant_power count "
-    "densify detach divide equal exp expand_dims full_like imag isfinite isinf isnan line_ones log "
-    "fold column_fold "
-    "logical_and logical_not logical_or logical_xor matmul mean multiply negative not_equal pad "
-    "power prod real reshape sign slice sparse_matmul sparse_transpose spread sqrt square squeeze "
-    "subtract sum take to_dense transpose triangle values where with_values without_zeros ";
+    " abs add all any astype at_columns at_entries broadcast_to column_fold column_totals "
+    "concatenate conjugate constant_power count densify detach divide entry_dots equal exp "
+    "expand_dims fold full_like imag isfinite isinf isnan line_ones log logical_and logical_not "
+    "logical_or logical_xor matmul mean multiply negative not_equal pad power prod real reshape "
+    "sign slice sparse_matmul sparse_transpose spread sqrt square squeeze subtract sum take "
+    "to_dense transpose triangle values where with_values without_zeros ";
 
 struct Index {
   Table table;

@@ -33,7 +33,7 @@ void expect_type(const char* user, const char* role, const Tensor& x, DataType t
 }
 
 void expect_features(const char* user, const char* role, const Tensor& x) {
-  if (!x.dtype().is_float())
+  if (!x.dtype().is_inexact())
     throw TypeError(user, ": ", role, " needs a floating type, but is ", x.dtype());
   if (x.rank() != 2 && x.rank() != 3) {
     throw ValueError(user, ": ", role, " must be [nodes, width] or [nodes, heads, width], but is ",

@@ -33,6 +33,7 @@ class _Records:
             ) from None
         self._lines: Iterator[str] = iter(text.splitlines())
         self._name, self._number = name, 0
+        self._is_whole = text.endswith("\n")
 
     def fault(self, cause: str) -> error.ValueError:
         return error.ValueError(f"{self._name}: line {self._number}: {cause}")
@@ -45,17 +46,21 @@ class _Records:
 
     def numbers(self, form: str, count: int, dtype: npt.DTypeLike) -> npt.NDArray[Any]:
         found: list[Any] = []
+        if not (parts := re.search(r"(\d*)[IEDFG]S?(\d+)", form.upper())):
+            raise self.fault(f"the format {form} has no field for a number")
+        per_line, width, reader = int(parts[1] or 1), int(parts[2]), None
         while len(found) < count:
             line = self.line().rstrip()
+            # SciPy writes narrower fields than it declares, with blanks between them.
+            if len(line.split()) == min(per_line, count - len(found)) and self._is_whole:
+                line = "".join(word.rjust(width) for word in line.split())
             try:
-                if not found:
-                    reader = self._reader(form)
+                reader = reader or self._reader(form)
                 fields = reader.read(line)[: count - len(found)]
             except Exception as cause:  # The library has no base class for its own.
                 raise self.fault(f"it does not fit the format {form}: {cause}") from None
-            width = re.search(r"[IEDFG](\d+)", form.upper())
             # Fortran takes blanks for zeros, which would hide a line that was cut or shifted.
-            if None in fields or not width or len(line) < int(width[1]) * len(fields):
+            if not fields or None in fields or len(line) < width * len(fields):
                 raise self.fault(f"expected {len(fields)} numbers in the format {form}")
             found += fields
         try:

@@ -502,8 +502,8 @@ class SparseMatrix(Arithmetic):
         """Without this, NumPy would wrap the matrix in an array of objects."""
         raise error.TypeError(
             "a SparseMatrix does not become a NumPy array by itself. Use @ to multiply, "
-            "toarray() for a dense copy, or tocsr() for SciPy's other functions. With "
-            "one of SciPy's on the left of an operator, convert that with tulle.sparse."
+            "toarray() for a dense copy, or to_scipy() for SciPy's other functions. Where "
+            "both factors are sparse, convert the one on the left with tulle.sparse."
         )
 
     def __repr__(self) -> str:

@@ -18,7 +18,6 @@ from tulle.linalg._probes import Traits
 from tulle.linalg._solvers import Callback, Options, SolverResult, run
 from tulle.mpi._matrix import DistributedMatrix
 
-
 # About what multigrid costs, in iterations with the Jacobi preconditioner. A matrix that is solved
 # again and again changes over once that would have paid.
 _MULTIGRID_SET_UP = 150

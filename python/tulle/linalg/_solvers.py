@@ -117,9 +117,9 @@ def run(method: str, A: Any, b: Any, options: Options) -> SolverResult:
                 bar.describe(f"iteration {iterations:,}, residual {residual:.1e}")
 
             observe = None if watch is None else lambda x: watch(arrays.beside(b, view.ctx, x))
-            x, *facts = _core.solve(method, native, view, checked, inverse, observe, report, hooks)
+            found = _core.solve(method, native, view, checked, inverse, observe, report, hooks)
     used = method, _preconditioners.name_of(M)
-    return SolverResult(arrays.beside(b, view.ctx, x), *facts, *used)  # type: ignore[arg-type]
+    return SolverResult(arrays.beside(b, view.ctx, found[0]), *found[1:], *used)
 
 
 class Solver(Protocol):

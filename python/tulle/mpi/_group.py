@@ -117,12 +117,18 @@ class Group:
                 self.exchange, self._origin = outer
 
     def agree(self, sums: Any = ()) -> Sequence[float]:
-        """The totals of up to four `sums` over the ranks. Raises if one of them has failed."""
+        """The totals of `sums` over the ranks. Raises if one of them has failed."""
         if self._interrupts:
             self._interrupts.pop()()
-        self._message[: len(sums)] = sums
+        count = min(len(sums), _SUMS)
+        self._message[:count] = sums[:count]
         self._reduce(None)
-        totals: list[float] = self._totals[: len(sums)].tolist()
+        totals: list[float] = self._totals[:count].tolist()
+        # A rank that has failed joins a message of the usual length alone, so the rest follows.
+        if len(sums) > count:
+            rest = np.array(sums[count:], float)
+            self.comm.Allreduce(rest.copy(), rest)
+            totals += rest.tolist()
         return totals
 
     def agree_on(self, where: str, what: str) -> None:

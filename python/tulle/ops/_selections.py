@@ -199,7 +199,7 @@ def with_diagonal(matrix: SparseMatrix, values: Any, k: int) -> Any:
     place = matrix._structure._native
     line = SparseMatrix._from_coo(None, row, row + offset, matrix.shape, target=place.device)
     line = line.to(place.target).with_values(
-        given.expand(length) if is_trained else np.broadcast_to(given, length)
+        values.expand(length) if is_trained else np.broadcast_to(given, length)
     )
     rest = rearranged([matrix], lambda native: _core.matrix_band(native, offset, offset, True))
     # Values of a wider kind, such as fractions for integers, widen the result.

@@ -37,8 +37,6 @@ Value integer(const void* address, DataType dtype) {
 }
 
 Value number_at(const void* address, DataType dtype) {
-  if (dtype.is_complex())
-    throw TypeError("a scalar argument has dtype ", dtype, ", but must be real");
   if (dtype.is_bool()) return load<uint8_t>(address) != 0;
   if (dtype.is_float()) {
     if (dtype.bits == 64) return load<double>(address);
@@ -61,7 +59,7 @@ Value read_scalar(const DLTensor& tensor, const Function& function, int position
   if (tensor.ndim != 0) {
     throw TypeError(label(), " and must have rank 0, but has rank ", tensor.ndim);
   }
-  if (!dtype) {
+  if (!dtype || dtype->is_complex()) {
     throw TypeError(label(), " and must be a real number, but has dtype ",
                     dl_type_name(tensor.dtype));
   }
