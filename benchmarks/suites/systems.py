@@ -105,4 +105,5 @@ def systems(options: Options) -> Iterator[Race | Figure]:
         b = A @ np.random.default_rng(0).standard_normal(A.shape[1])
         result = tulle.linalg.solve(A, b, maxiter=2000)
         way = f"{result.method} with {result.preconditioner}"
-        yield Figure("The residual of `solve`", f"{name_of(file)}, {way}", result.residual)
+        digits = -np.log10(max(result.residual, 1e-17))
+        yield Figure("Digits that `solve` gains", f"{name_of(file)}, {way}", digits)

@@ -61,7 +61,8 @@ class _Records:
                 raise self.fault(f"it does not fit the format {form}: {cause}") from None
             # Fortran takes blanks for zeros, which would hide a line that was cut or shifted.
             if not fields or None in fields or len(line) < width * len(fields):
-                raise self.fault(f"expected {len(fields)} numbers in the format {form}")
+                cut = "" if self._is_whole else ". The file ends within a line, so it may be cut"
+                raise self.fault(f"expected {len(fields)} numbers in the format {form}{cut}")
             found += fields
         try:
             return np.array(found, dtype)
