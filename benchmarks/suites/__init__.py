@@ -57,5 +57,6 @@ SUITES = {
     "mpi": Suite("suites.mpi", "CG on two ranks, against one process of two threads"),
     "reading": Suite("suites.reading", "Reading Matrix Market files", Pace(3, 0)),
     "gpu_race": Suite("gpu.race", "Products on a GPU, against cuSPARSE and cuBLAS"),
+    "gpu_operators": Suite("gpu.operators", "Float16 layers, attention and CG on a GPU", Pace(3)),
     "gpu_sweep": Suite("gpu.sweep", "The parameters of the GPU's schedules", Pace(3)),
 }

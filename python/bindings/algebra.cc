@@ -6,7 +6,7 @@
 #include "array_interop.h"
 #include "bindings.h"
 #include "convert.h"
-#include "gil.h"
+#include "gpu_streams.h"
 #include "tulle/topi/borrowed.h"
 #include "tulle/topi/conversions.h"
 #include "tulle/topi/selection.h"
@@ -17,7 +17,7 @@ namespace {
 using topi::SparseMatrix;
 using Arrays = std::tuple<runtime::NDArray, runtime::NDArray, runtime::NDArray>;
 
-const py::call_guard<ReleasedGil> without_gil;
+const py::call_guard<NativeWork> without_gil;
 
 topi::Join join_of(bool intersects) {
   return intersects ? topi::Join::kIntersection : topi::Join::kUnion;
@@ -57,7 +57,7 @@ topi::Selector selector_of(const py::object& given) {
 template <auto kSelect>
 auto selected(const SparseMatrix& a, const py::object& rows, const py::object& columns) {
   const std::pair both(selector_of(rows), selector_of(columns));
-  const ReleasedGil released;
+  const NativeWork work;
   return kSelect(a, both.first, both.second);
 }
 
@@ -73,7 +73,7 @@ void bind_selections(py::module_& core) {
     const topi::BorrowedMatrix matrix{array_like(data), array_like(indices), array_like(indptr),
                                       by_columns};
     const std::pair operands(array_like(dense), array_like(out));
-    const ReleasedGil released;
+    const NativeWork work;
     topi::multiply(matrix, operands.first, operands.second);
   });
 }

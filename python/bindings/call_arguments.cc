@@ -63,8 +63,9 @@ CallArguments::~CallArguments() { innermost_call = outer_; }
 Value CallArguments::convert(py::handle object, Storage& storage) {
   static const py::handle array_type = py::type::handle_of<NDArray>();
   if (py::type::handle_of(object).is(array_type)) {
-    streams_.add_own();
-    return object.cast<const NDArray&>();
+    const auto& array = object.cast<const NDArray&>();
+    streams_.add_own(array.device());
+    return array;
   }
   if (const std::optional<Value> array = storage.described.describe(object)) return *array;
   if (const std::optional<Value> tensor = convert_tensor(object, storage)) return *tensor;

@@ -35,9 +35,15 @@ class CallArguments {
   /// Runs `callee(values, count)` without the GIL, in the order of the arrays' streams.
   template <typename Callee>
   void pass_to(Callee callee) const {
+    CallStreams streams = streams_;
+    streams.add_ambient();
     const ReleasedGil released;
-    streams_.run([&] { callee(values_, count_); });
+    const CallStreams::Scope scope(streams);
+    callee(values_, count_);
   }
+
+  /// For a matrix that the callee uses too.
+  void add_matrix(runtime::Device device) { streams_.add_matrix(device); }
 
   /// An owning handle to the argument of this thread's innermost call that is the same array as
   /// `borrowed`, if there is one.

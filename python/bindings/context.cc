@@ -3,7 +3,6 @@
 
 #include "convert.h"
 #include "dlpack.h"
-#include "gil.h"
 #include "gpu_streams.h"
 #include "tulle/runtime/gpu.h"
 
@@ -36,7 +35,7 @@ py::object use_stream(Device device, py::handle stream, py::handle ordered) {
 }
 
 void bind_class(py::module_& core) {
-  const py::call_guard<ReleasedGil> without_gil;
+  const py::call_guard<NativeWork> without_gil;
   py::class_<Device>(core, "Context", made_by_tulle(), "A device, which need not be present.")
       .def_readonly("device_type", &Device::type, "DLPack's number for the kind of device.")
       .def_readonly("device_id", &Device::id)

@@ -54,6 +54,7 @@ py::object make_capsule(Managed* managed) {
 py::object request_capsule(py::handle object, const std::optional<GpuOrigin>& origin) {
   constexpr int kNoOrdering = -1;
   try {
+    const OnItsDevice current(object, origin);
     const py::object method = object.attr("__dlpack__");
     py::dict options;
     if (origin) {
@@ -145,7 +146,7 @@ NDArray import_dlpack(py::handle object) {
   const auto [array, origin] = receive(object);
   if (!origin) return array;
   const auto [device, stream] = *origin;
-  if (stream) runtime::order_streams(device, *stream, runtime::current_stream(device));
+  if (stream) runtime::follow_stream(device, *stream, runtime::current_stream(device));
   return NDArray::borrow(
       array.tensor(),
       runtime::outlast_queued_work(std::make_shared<NDArray>(array), device, stream),

@@ -4,7 +4,7 @@
 #include <pybind11/functional.h>
 #include <pybind11/stl.h>
 
-#include "gil.h"
+#include "gpu_streams.h"
 #include "recorder.h"
 
 namespace tulle::python {
@@ -47,14 +47,14 @@ py::object einsum(py::handle trace, const std::string& subscripts,
   if (explains) return py::str(graph::explain(expression));
   Recording& recording = recording_of(trace);
   const graph::Indexed result = [&] {
-    const ReleasedGil released;
+    const NativeWork work;
     return graph::einsum(recording, expression);
   }();
   return py::make_tuple(result.tensor, result.values ? wrapped(trace, *result.values) : py::none());
 }
 
 const Registration registration(Layer::kTopi, [](py::module_& core) {
-  const py::call_guard<ReleasedGil> without_gil;
+  const py::call_guard<NativeWork> without_gil;
   py::class_<Semiring>(core, "Semiring")
       .def(py::init<std::string>())
       .def(py::init<Semiring::Reduce, Semiring::Combine>());
@@ -66,7 +66,7 @@ const Registration registration(Layer::kTopi, [](py::module_& core) {
                   [](const std::optional<runtime::Shape>& shape, const std::optional<NDArray>& data,
                      const std::vector<NDArray>& coordinates, const topi::MatrixOptions& options,
                      const std::vector<int>& order, const std::vector<bool>& are_dense) {
-                    const ReleasedGil released;
+                    const NativeWork work;
                     return SparseTensor::from_coo(shape, data, coordinates, options,
                                                   {order, are_dense});
                   })

@@ -4,6 +4,7 @@
 
 #include "convert.h"
 #include "tensors.h"
+#include "tulle/runtime/gpu.h"
 
 namespace tulle::python {
 namespace {
@@ -33,6 +34,23 @@ Stream torch_stream(const py::object& torch, int id) {
 
 Stream cupy_stream(const py::object& cupy, int id) {
   return from_handle(cupy.attr("cuda").attr("get_current_stream")(id).attr("ptr"));
+}
+
+/// The current stream of PyTorch, or else of CuPy. It starts neither.
+Stream ambient_stream(int id) {
+  const auto imported = [](const char* name) {
+    return py::reinterpret_borrow<py::object>(PyDict_GetItemString(PyImport_GetModuleDict(), name));
+  };
+  const auto has_cuda = [](const py::object& module) {
+    return module && py::hasattr(module, "cuda");
+  };
+  Stream stream = runtime::kLegacyStream;
+  if (const py::object torch = imported("torch");
+      has_cuda(torch) && torch.attr("cuda").attr("is_initialized")().cast<bool>()) {
+    stream = torch_stream(torch, id);
+  }
+  const py::object cupy = imported("cupy");
+  return stream == runtime::kLegacyStream && has_cuda(cupy) ? cupy_stream(cupy, id) : stream;
 }
 
 /// A tracer would record the tensors around a call, but not the call.
@@ -97,6 +115,19 @@ Stream to_stream(py::handle object, const std::string& what) {
   return std::max(static_cast<Stream>(value), runtime::kLegacyStream);
 }
 
+OnItsDevice::OnItsDevice(py::handle object, const std::optional<GpuOrigin>& origin) {
+  const py::object torch = origin ? library_of(object, "torch", "Tensor") : py::object();
+  if (!origin || !torch) return;
+  guard_ = torch.attr("cuda").attr("device")(origin->device.id);
+  guard_.attr("__enter__")();
+}
+
+OnItsDevice::~OnItsDevice() {
+  if (!guard_) return;
+  const py::error_scope pending;
+  Py_XDECREF(PyObject_CallMethod(guard_.ptr(), "__exit__", "OOO", Py_None, Py_None, Py_None));
+}
+
 void CallStreams::add_foreign(const GpuOrigin& origin) {
   if (!device_) device_ = origin.device;
   if (device_ != origin.device) return;
@@ -107,15 +138,44 @@ void CallStreams::add_foreign(const GpuOrigin& origin) {
   }
 }
 
-Stream CallStreams::pick() const {
-  if (has_own_ || has_unknown_) return runtime::current_stream(*device_);
-  return runtime::chosen_stream(*device_).value_or(streams_.front());
+void CallStreams::add_ambient() {
+  if (device_ || !may_use_gpu_) return;
+  int id = 0;
+  for (uint64_t rest = runtime::gpus_in_use(); rest != 0; rest >>= 1U, ++id) {
+    if ((rest & 1U) == 0 || runtime::chosen_stream(Device::cuda(id))) continue;
+    if (const Stream stream = ambient_stream(id); stream != runtime::kLegacyStream)
+      return add_foreign({Device::cuda(id), stream});
+  }
 }
 
-void CallStreams::hand_back(Stream stream) const {
-  for (int i = 0; i < count_; ++i) runtime::order_streams(*device_, stream, streams_[i]);
-  // Such a library may read the result, or reuse an input's memory, on any stream.
-  if (has_unknown_) runtime::synchronize_stream(*device_);
+void CallStreams::Scope::enter(Device device) {
+  const Stream own = runtime::current_stream(device);
+  const Stream stream =
+      streams_.has_unknown_ ? own : runtime::chosen_stream(device).value_or(streams_.streams_[0]);
+  for (; count_ < streams_.count_; ++count_) others_.at(count_) = streams_.streams_.at(count_);
+  if (streams_.has_own_) others_.at(count_++) = own;
+  for (int i = 0; i < count_; ++i) runtime::follow_stream(device, others_.at(i), stream);
+  exceptions_ = std::uncaught_exceptions();
+  stream_.emplace(device, stream);
+}
+
+void CallStreams::Scope::leave() {
+  const Device device = streams_.device_.value_or(Device::cuda());
+  try {
+    for (int i = 0; i < count_; ++i)
+      runtime::follow_stream(device, runtime::current_stream(device), others_.at(i));
+    // Such a library may read the result, or reuse an input's memory, on any stream.
+    if (streams_.has_unknown_) runtime::synchronize_stream(device);
+  } catch (const Error&) {
+    if (std::uncaught_exceptions() == exceptions_) throw;
+  }
+}
+
+CallStreams NativeWork::of_caller() {
+  CallStreams streams;
+  streams.add_own(Device::cuda());
+  streams.add_ambient();
+  return streams;
 }
 
 }  // namespace tulle::python

@@ -28,6 +28,9 @@ class Lender {
   /// Runs `callee(operands, results)` without the GIL.
   template <typename Callee>
   void pass_to(const Callee& callee) {
+    for (const Lent& operand : lent_) {
+      if (operand.matrix != nullptr) arguments_.add_matrix(operand.matrix->device());
+    }
     arguments_.pass_to([&](const Value* values, int count) {
       const Value* const end = values + count;
       for (Lent& operand : lent_) {
@@ -162,7 +165,7 @@ Result for_module(const py::handle blueprint,
 std::pair<SparseMatrix, SparseMatrix> entry_numbers(const SparseMatrix& first,
                                                     const SparseMatrix& second, bool first_turned,
                                                     bool second_turned, bool intersects) {
-  const ReleasedGil released;
+  const NativeWork work;
   return graph::entry_numbers(first, second, {{0, first_turned}, {1, second_turned}, intersects});
 }
 

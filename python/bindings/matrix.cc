@@ -21,7 +21,7 @@ using topi::MatrixOptions;
 using topi::Side;
 using topi::SparseMatrix;
 
-const py::call_guard<ReleasedGil> without_gil;
+const py::call_guard<NativeWork> without_gil;
 
 Side side_of(bool on_right) { return on_right ? Side::kRight : Side::kLeft; }
 
@@ -77,7 +77,7 @@ py::tuple explain(const SparseMatrix& matrix, bool on_right, const DLTensor& den
                   const std::string& result, const Options& options) {
   topi::Explanation found;
   {
-    const ReleasedGil released;
+    const NativeWork work;
     found = matrix.explain(side_of(on_right), dense, DataType::parse(result), parsed(options));
   }
   return py::make_tuple(found.text(), found.layout.format, found.layout.parameters, found.choices,
@@ -126,13 +126,13 @@ void bind_construction(py::module_& core, py::class_<SparseMatrix>& matrix) {
 
 /// Gives (data, indices, indptr), which a transpose first has to make.
 std::array<NDArray, 3> csr_arrays(const SparseMatrix& matrix) {
-  const ReleasedGil released;
+  const NativeWork work;
   return {matrix.data(), matrix.pattern().indices, matrix.pattern().indptr};
 }
 
 /// Gives (indices, indptr), and leaves values that are on a GPU there.
 std::array<NDArray, 2> index_arrays(const SparseMatrix& matrix) {
-  const ReleasedGil released;
+  const NativeWork work;
   return {matrix.pattern().indices, matrix.pattern().indptr};
 }
 

@@ -2,7 +2,6 @@
 #include "array_interop.h"
 #include "convert.h"
 #include "dlpack.h"
-#include "gil.h"
 #include "gpu_streams.h"
 
 namespace tulle::python {
@@ -18,12 +17,12 @@ py::tuple to_tuple(const runtime::Shape& values) {
 }
 
 NDArray copy_to_device(const NDArray& array, Device device) {
-  const ReleasedGil released;
+  const NativeWork work;
   return array.copy(device);
 }
 
 void copy_elements(const NDArray& source, const NDArray& destination) {
-  const ReleasedGil released;
+  const NativeWork work;
   destination.copy_from(source);
 }
 
@@ -119,6 +118,8 @@ void bind_array(py::module_& core) {
       .def("__repr__", represent);
 
   core.def("empty", [](py::handle shape, py::handle dtype, py::handle device) {
+    const CallStreams streams = NativeWork::of_caller();
+    const CallStreams::Scope scope(streams);
     return NDArray::empty(to_shape(shape, "empty: shape"), to_dtype(dtype, "empty: dtype"),
                           to_device(device, "empty: ctx"));
   });

@@ -3,7 +3,7 @@
 
 #include "call_arguments.h"
 #include "convert.h"
-#include "gil.h"
+#include "gpu_streams.h"
 
 namespace tulle::python {
 namespace {
@@ -54,7 +54,8 @@ py::object to_python(const Value& value, std::vector<LentArray>& lent) {
 
 void wait_for(runtime::Device device) {
   if (device.is_cpu()) return;
-  const ReleasedGil released;
+  const py::error_scope pending;
+  const NativeWork work;
   device.synchronize();
 }
 

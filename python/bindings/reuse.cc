@@ -3,7 +3,7 @@
 
 #include <pybind11/stl.h>
 
-#include "gil.h"
+#include "gpu_streams.h"
 #include "tulle/topi/tuning.h"
 
 namespace tulle::python {
@@ -15,7 +15,7 @@ using runtime::ResultCache;
 py::bytes fingerprint(const NDArray& array) {
   runtime::Fingerprint found;
   {
-    const ReleasedGil released;
+    const NativeWork work;
     found = runtime::fingerprint(array);
   }
   return {reinterpret_cast<const char*>(found.data()), found.size()};
@@ -34,7 +34,7 @@ bool keep(ResultCache& cache, const std::string& key, const std::vector<NDArray>
 }
 
 const Registration registration(Layer::kTopi, [](py::module_& core) {
-  const py::call_guard<ReleasedGil> without_gil;
+  const py::call_guard<NativeWork> without_gil;
   core.def("fingerprint", fingerprint);
   core.def("copy_in_parallel", runtime::copy_in_parallel, without_gil);
   core.def("is_compact", &NDArray::is_compact);

@@ -5,7 +5,7 @@
 #include <pybind11/stl.h>
 
 #include "convert.h"
-#include "gil.h"
+#include "gpu_streams.h"
 #include "tulle/runtime/operands.h"
 #include "tulle/sparse/convert.h"
 
@@ -73,7 +73,7 @@ py::tuple solve(const std::string& method, const topi::SparseMatrix& matrix, con
                 py::handle on_progress, const std::optional<py::tuple>& hooks) {
   set_functions(options, preconditioner, callback, on_progress);
   const auto run = [&](const auto& system) {
-    const ReleasedGil released;
+    const NativeWork work;
     if (method == "gmres") return topi::gmres(system, b, options);
     if (method == "minres") return topi::minres(system, b, options);
     return method == "cg" ? topi::cg(system, b, options) : topi::bicgstab(system, b, options);
@@ -88,7 +88,7 @@ void bind_inverses(py::module_& core) {
   using topi::Inverse;
   using topi::SparseMatrix;
   using Grid = std::tuple<SparseMatrix, SparseMatrix, SparseMatrix, double>;
-  const py::call_guard<ReleasedGil> without_gil;
+  const py::call_guard<NativeWork> without_gil;
   py::class_<Inverse>(core, "Inverse", made_by_tulle())
       .def(
           "apply",

@@ -13,7 +13,7 @@
 #include <vector>
 
 #include "bindings.h"
-#include "gil.h"
+#include "gpu_streams.h"
 #include "tulle/sparse/files.h"
 
 namespace tulle::python {
@@ -51,7 +51,7 @@ py::tuple read_matrix_text(const std::string& name, const py::object& read,
   sparse::MatrixFile file;
   {
     const bool is_path = read.is_none();
-    const ReleasedGil unlocked;
+    const NativeWork work;
     file = is_path ? sparse::read_matrix(name, options)
                    : sparse::read_matrix(name, read_bytes, options);
   }

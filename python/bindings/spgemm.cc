@@ -2,7 +2,7 @@
 #include "tulle/topi/spgemm.h"
 
 #include "bindings.h"
-#include "gil.h"
+#include "gpu_streams.h"
 
 namespace tulle::python {
 namespace {
@@ -11,13 +11,13 @@ using topi::SparseMatrix;
 using topi::SymbolicProduct;
 
 const Registration registration(Layer::kTopi, [](py::module_& core) {
-  const py::call_guard<ReleasedGil> without_gil;
+  const py::call_guard<NativeWork> without_gil;
   core.def(
       "spgemm", [](const SparseMatrix& a, const SparseMatrix& b) { return topi::multiply(a, b); },
       without_gil);
   py::class_<SymbolicProduct>(core, "SymbolicProduct")
       .def(py::init([](const SparseMatrix& a, const SparseMatrix& b) {
-        const ReleasedGil released;
+        const NativeWork work;
         return SymbolicProduct(a, b);
       }))
       .def_property_readonly("entries",

@@ -169,6 +169,7 @@ void bind_schedules(py::module_& core) {
       .def("double_buffer", &Stage::double_buffer)
       .def("prefetch", &Stage::prefetch)
       .def("permute", &Stage::permute)
+      .def("tensor_cores", &Stage::tensor_cores)
       .def("stream_stores", &Stage::stream_stores)
       .def("compute_at", &Stage::compute_at)
       .def("compute_inline", &Stage::compute_inline)

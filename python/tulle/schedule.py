@@ -269,6 +269,14 @@ class Stage:
                 f"bind: {ivar} is not a loop of {self.op.name} (its loops: {self.leaf_iter_vars})"
             )
 
+    def tensor_cores(self, rows: IterVar, columns: IterVar, terms: IterVar) -> None:
+        """Runs the three innermost loops of a sum of 16-bit products on a warp's tensor cores."""
+        self._edit().tensor_cores(
+            _axis(rows, "tensor_cores: rows"),
+            _axis(columns, "tensor_cores: columns"),
+            _axis(terms, "tensor_cores: terms"),
+        )
+
     def set_store_predicate(self, predicate: ExprLike) -> None:
         """Stores the result only where `predicate`, of threadIdx and the output axes, holds.
 

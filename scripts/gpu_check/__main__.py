@@ -16,10 +16,7 @@ from gpu_check import ROOT, pack
 from gpu_check.process import shorten
 from gpu_check.steps import FAILED, OUT_OF_TIME, SKIPPED, STEPS, Check, Verdict
 
-TOTAL_SECONDS = 470
 MAX_SUMMARY_LENGTH = 9_500
-
-_RESULT_FILES = ("tests.json", "race.json", "race.md", "sweep.json", "sweep.md")
 
 
 @dataclass(frozen=True)
@@ -69,7 +66,7 @@ def _parser() -> argparse.ArgumentParser:
         default=[],
         type=_limit,
         metavar="STEP=SECONDS",
-        help=f"may be repeated (default: {limits}, all={TOTAL_SECONDS})",
+        help=f"may be repeated (default: {limits}; all is their sum)",
     )
     add("--case", action="append", default=[], help="race and sweep only this; may be repeated")
     add("--sets", type=_path, metavar="FILE", help="JSON with the parameters to sweep")
@@ -106,8 +103,10 @@ def _run_step(name: str, check: Check, deadline: float, has_device: bool) -> Ver
 
 def run_check(arguments: argparse.Namespace) -> int:
     limits = {name: seconds for name, (_, seconds) in STEPS.items()}
-    limits |= {"all": TOTAL_SECONDS, **dict(arguments.limit)}
-    end = time.monotonic() + limits["all"]
+    limits |= dict(arguments.limit)
+    chosen = [name for name in STEPS if name in arguments.steps]
+    due = time.monotonic()
+    end = due + limits.get("all", sum(limits[name] for name in chosen))
     try:
         driver = Driver()
         device = driver.description
@@ -116,8 +115,9 @@ def run_check(arguments: argparse.Namespace) -> int:
 
     output = arguments.output
     output.mkdir(parents=True, exist_ok=True)
-    for name in _RESULT_FILES:  # Those of an earlier run must not pass for new.
-        (output / name).unlink(missing_ok=True)
+    for name in STEPS:  # The results of an earlier run must not pass for new.
+        for suffix in ("json", "md"):
+            (output / f"{name}.{suffix}").unlink(missing_ok=True)
     reports: list[Report] = []
     with (output / "gpu-check.log").open("w") as log:
         check = Check(
@@ -130,11 +130,12 @@ def run_check(arguments: argparse.Namespace) -> int:
             cases=arguments.case,
             sets=arguments.sets,
         )
-        for name in (name for name in STEPS if name in arguments.steps):
+        for name in chosen:
             print(f"==> {name}", file=sys.stderr, flush=True)
             log.write(f"==> {name}, on {device}\n")
             started = time.monotonic()
-            verdict = _run_step(name, check, min(end, started + limits[name]), bool(driver))
+            due += limits[name]  # So a step also gets what the earlier ones have left.
+            verdict = _run_step(name, check, min(end, due), bool(driver))
             reports.append(Report(name, verdict.outcome, time.monotonic() - started, verdict.text))
             summary = {"device": device, "steps": list(map(asdict, reports))}
             (output / "summary.json").write_text(json.dumps(summary, indent=1))

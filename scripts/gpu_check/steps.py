@@ -21,6 +21,7 @@ from gpu_check.process import Finished
 
 PASSED, FAILED, SKIPPED, OUT_OF_TIME = "passed", "FAILED", "skipped", "OUT OF TIME"
 
+_USERS_TESTS = "tests/python/test_cuda_tensors.py"
 _SANITIZER_TOOLS = ("memcheck", "racecheck", "synccheck")
 _SANITIZER_STATUS = 99
 _MAX_MESSAGES = 12
@@ -168,8 +169,8 @@ def _judge_tests(runs: Sequence[Finished], records: dict[str, recorder.Record]) 
     return Verdict(FAILED if is_failed else _outcome(runs), text)
 
 
-def tests(check: Check, deadline: float) -> Verdict:
-    arguments: list[object] = ["-m", "gpu or nvrtc"]
+def _run_tests(check: Check, name: str, chosen: Sequence[str], deadline: float) -> Verdict:
+    arguments: list[object] = [*chosen]
     if importlib.util.find_spec("xdist"):
         arguments += ["-p", "xdist.plugin", "-n", _cores(), "--dist=worksteal"]
     with tempfile.TemporaryDirectory() as folder:
@@ -177,8 +178,18 @@ def tests(check: Check, deadline: float) -> Verdict:
         finished = _pytest(check, [], [*arguments, *check.pytest_arguments], record, deadline)
         records = recorder.read(record)
     by_test = {test: asdict(record) for test, record in records.items()}
-    (check.output / "tests.json").write_text(json.dumps(by_test, indent=1))
+    (check.output / f"{name}.json").write_text(json.dumps(by_test, indent=1))
     return _judge_tests([finished], records)
+
+
+def users(check: Check, deadline: float) -> Verdict:
+    if check.is_emulator:
+        return Verdict(SKIPPED, "PyTorch's CUDA tensors need a GPU.")
+    return _run_tests(check, "users", ["-m", "gpu", _USERS_TESTS], deadline)
+
+
+def tests(check: Check, deadline: float) -> Verdict:
+    return _run_tests(check, "tests", ["-m", "gpu or nvrtc", f"--ignore={_USERS_TESTS}"], deadline)
 
 
 def _find_sanitizer() -> str | None:
@@ -233,8 +244,8 @@ def _benchmark(check: Check, name: str, options: Sequence[object], deadline: flo
     command += ["--seconds", max(1, int(deadline - time.monotonic()) - _REPORT_SECONDS)]
     finished = check.run(command, deadline)
     (check.output / f"{name}.md").write_text(finished.output)
-    # The summary comes before the first table of matrices. Padding would take up half of it.
-    text = finished.output.partition("Ran on ")[2].partition("\n")[2].partition("### ")[0]
+    # The summary lies between the title and the matrices. Padding would take up half of it.
+    text = "\n\n".join(finished.output.split("\n\n")[2:]).partition("### ")[0]
     text = re.sub(r" {2,}|(?<=---)-+", lambda run: " " if " " in run[0] else "", text)
     text = re.sub(r"\n(?=\n)", "", text).strip()
     return Verdict(_outcome([finished]), text or _tail(finished))
@@ -244,15 +255,21 @@ def race(check: Check, deadline: float) -> Verdict:
     return _benchmark(check, "race", [], deadline)
 
 
+def operators(check: Check, deadline: float) -> Verdict:
+    return _benchmark(check, "operators", ["--tiny"] if check.is_emulator else [], deadline)
+
+
 def sweep(check: Check, deadline: float) -> Verdict:
     return _benchmark(check, "sweep", ["--sets", check.sets] if check.sets else [], deadline)
 
 
-# In the order in which they run, with the seconds that each may take.
+# In the order in which they run, which is that of their importance, with the seconds of each.
 STEPS: dict[str, tuple[Callable[[Check, float], Verdict], int]] = {
-    "build": (build, 240),
-    "tests": (tests, 150),
-    "sanitizer": (sanitizer, 60),
-    "race": (race, 120),
-    "sweep": (sweep, 150),
+    "build": (build, 200),
+    "users": (users, 50),
+    "race": (race, 70),
+    "operators": (operators, 50),
+    "tests": (tests, 100),
+    "sanitizer": (sanitizer, 50),
+    "sweep": (sweep, 40),
 }

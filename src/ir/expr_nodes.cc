@@ -158,11 +158,14 @@ Expr Call::make(Intrinsic intrinsic, std::vector<Expr> args) {
                       intrinsic == Intrinsic::kPower || intrinsic == Intrinsic::kComplex;
   const bool exchange = intrinsic == Intrinsic::kExchange;
   const size_t count = intrinsic == Intrinsic::kProductError ? 3 : binary || exchange ? 2 : 1;
-  CHECK_EQ(args.size(), count) << name_of(intrinsic);
-  DataType type = args[0].type();
-  CHECK_EQ(exchange ? DataType::index() : type, args.back().type());
+  CHECK_EQ(args.size(), multiplies_tiles(intrinsic) ? 16 : count) << name_of(intrinsic);
   Call node;
   node.intrinsic = intrinsic;
+  if (multiplies_tiles(intrinsic))
+    return finish(std::move(node), DataType::floating(32).with_lanes(4), std::move(args));
+  DataType type = args[0].type();
+  CHECK_EQ(exchange ? DataType::index() : type, args.back().type());
+  if (intrinsic == Intrinsic::kBits) type = DataType::unsigned_int(16).with_lanes(type.lanes);
   if (intrinsic == Intrinsic::kAnyLane) type = type.element();
   if (intrinsic == Intrinsic::kReal || intrinsic == Intrinsic::kImag) type = type.part();
   if (intrinsic == Intrinsic::kComplex)
@@ -201,7 +204,7 @@ Expr Broadcast::make(Expr value, int lanes) {
 
 Expr Shuffle::make(Expr a, Expr b, std::vector<int> picks) {
   const DataType type = a.type();
-  CHECK(type.is_vector() && type == b.type() && picks.size() > 1);
+  CHECK(type.is_vector() && type == b.type() && !picks.empty());
   for (const int pick : picks) CHECK(pick >= 0 && pick < 2 * type.lanes);
   const int lanes = static_cast<int>(picks.size());
   Shuffle node;
@@ -257,6 +260,9 @@ const char* name_of(Intrinsic intrinsic) {
     case Intrinsic::kAnyInLanes: return "any_in_lanes";
     case Intrinsic::kAnyInBlock: return "any_in_block";
     case Intrinsic::kExchange: return "exchange";
+    case Intrinsic::kBits: return "bits";
+    case Intrinsic::kTilesOfFloat16: return "tiles_of_float16";
+    case Intrinsic::kTilesOfBfloat16: return "tiles_of_bfloat16";
     case Intrinsic::kComplex: return "complex";
     case Intrinsic::kReal: return "real";
     case Intrinsic::kImag: return "imag";

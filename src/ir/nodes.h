@@ -176,11 +176,16 @@ enum class Intrinsic : uint8_t {
   kFence,         ///< Its argument, rounded: a product under it joins no multiply-add.
   kProductError,  ///< (a, b, c): a · b − c, rounded once on every processor.
   kAnyLane,       ///< Whether a mask has a lane set.
+  kBits,          ///< On a GPU: a 16-bit float as the uint16 that memory holds.
   // On a GPU, and only as the whole value of a Let or the condition of a While. Every thread of the
   // Team reaches them together.
   kAnyInLanes,  ///< Whether a bool holds in some thread of the lane group.
   kAnyInBlock,  ///< The same for the block; also a barrier.
   kExchange,    ///< (value, constant d): the value of the lane whose threadIdx.x is ours xor d.
+  // A warp's A · B + C, for tiles of 16 by 16 and 16 by 8. The arguments are a thread's 8 elements
+  // of A and 4 of B, as bits, and its 4 of C. It gets a vector of 4. PTX's mma.m16n8k16 says which.
+  kTilesOfFloat16,
+  kTilesOfBfloat16,
   // Beside these, only casts, selects, sums, differences and products take complex values.
   kComplex,  ///< (real, imaginary)
   kReal,
@@ -188,6 +193,9 @@ enum class Intrinsic : uint8_t {
 };
 
 const char* name_of(Intrinsic intrinsic);
+constexpr bool multiplies_tiles(Intrinsic intrinsic) {
+  return intrinsic == Intrinsic::kTilesOfFloat16 || intrinsic == Intrinsic::kTilesOfBfloat16;
+}
 
 struct Call : ExprNode {
   static constexpr ExprKind kKind = ExprKind::kCall;

@@ -92,6 +92,10 @@ Stmt Accumulator::update(const Point& point, const std::vector<Expr>& values) co
   return combine(combiner_, slot_of(point), values);
 }
 
+ir::Access Accumulator::place_of(const Point& point) const {
+  return {state_[0], state_ == outputs_ ? element_of(point) : slot_of(point)};
+}
+
 /// Also finds the lengths of the output dimensions: the longest that any copy of a loop runs.
 Stmt Accumulator::initialise_tile(const Point& point) {
   return for_each_output(0, point, [&](const Point& at) {

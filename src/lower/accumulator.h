@@ -27,6 +27,8 @@ class Accumulator {
 
   /// Combines `values` into the state of `point`.
   Stmt update(const Point& point, const std::vector<Expr>& values) const;
+  /// Where the state of `point` is, for a reduction of single values.
+  ir::Access place_of(const Point& point) const;
 
  private:
   /// The subscripts of a state, for each of `dimensions_`.

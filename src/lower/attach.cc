@@ -16,10 +16,30 @@ constexpr int64_t kMaxFixedLength = 1024;
 constexpr int64_t kMaxFixedLengthOnGpu = 1 << 20;
 constexpr int64_t kSharedMemoryBanks = 32;
 
+/// Whether one thread reads adjacent elements of `buffer` side by side.
+bool reads_runs(const Stmt& consumer, const ir::BufferRef& buffer) {
+  return ir::any_stmt(consumer, [&](const Stmt& node) {
+    const auto* loop = ir::as<ir::For>(node);
+    if (loop == nullptr || !is_spread(loop->loop_kind)) return false;
+    bool found = false;
+    ir::for_each_expr(loop->body(), [&](const Expr& expr) {
+      const auto* load = ir::as<ir::Load>(expr);
+      if (load == nullptr || load->buffer != buffer || load->args.empty()) return;
+      for (const auto& [atom, coefficient] : ir::Linear::of(load->args.back()).terms)
+        found |= coefficient == 1 && atom.same_as(loop->variable);
+    });
+    return found;
+  });
+}
+
 class Attachment {
  public:
-  Attachment(const te::StageNode& stage, Team team, NestContext& context)
-      : stage_(stage), team_(team), context_(context) {}
+  Attachment(const te::StageNode& stage, Team team, NestContext& context, const Stmt& consumer)
+      : stage_(stage),
+        team_(team),
+        context_(context),
+        is_read_in_runs_(team != Team::kThread && reads_runs(consumer, stage.outputs[0].buffer())) {
+  }
 
   /// Works out the region and its storage, and makes the producer.
   void produce(const Box& box) {
@@ -126,11 +146,13 @@ class Attachment {
   }
 
   /// The length of a row in storage. On the CPU no vector of it straddles two cache lines; in
-  /// shared memory a column lies in different banks.
+  /// shared memory a column lies in different banks, as far as runs can stay aligned.
   int64_t padded(int64_t length) const {
-    if (context_.target.is_cuda())
-      return team_ != Team::kThread && length % kSharedMemoryBanks == 0 ? length + 1 : length;
     const int64_t lanes = context_.target.vector_lanes(stage_.outputs[0].dtype());
+    if (context_.target.is_cuda()) {
+      if (team_ == Team::kThread || length % kSharedMemoryBanks != 0) return length;
+      return length + (is_read_in_runs_ ? lanes : 1);
+    }
     return length < lanes ? ir::next_power_of_two(length) : ir::ceil_div(length, lanes) * lanes;
   }
 
@@ -147,6 +169,7 @@ class Attachment {
   const te::StageNode& stage_;
   Team team_;
   NestContext& context_;
+  bool is_read_in_runs_;
   std::vector<Stmt> bounds_;
   std::vector<Expr> origin_;
   std::vector<Expr> extents_;
@@ -163,7 +186,7 @@ Stmt attach(const te::StageNode& stage, const Stmt& consumer, const Expr& iterat
   const TeamScope scope(context, team);
   const std::optional<Box> box = scope.region_of(stage, consumer);
   if (!box) return consumer;
-  Attachment attachment(stage, team, context);
+  Attachment attachment(stage, team, context, consumer);
   attachment.produce(*box);
   // The copy of a body for a tail has no next iteration.
   if (!stage.double_buffered || ir::as<ir::Variable>(iteration) == nullptr)

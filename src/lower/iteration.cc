@@ -68,6 +68,15 @@ Stmt Iteration::loop(const Axis& axis, Point point, const Body& body) {
   return result;
 }
 
+Stmt Iteration::at(const Axis& axis, const Expr& value, Point point, const Body& body) {
+  const Scope scope(*this);
+  Prelude prelude;
+  range_of(axis, point, prelude);
+  Stmt result = define(axis, value, point, body);
+  for (auto wrap = prelude.rbegin(); wrap != prelude.rend(); ++wrap) result = (*wrap)(result);
+  return result;
+}
+
 Expr Iteration::bind(const std::string& label, const Expr& value, Prelude& prelude) {
   Expr simple = analyzer_.simplify(value);
   return simple->reads_memory ? name(label, simple, prelude) : simple;

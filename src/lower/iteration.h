@@ -61,6 +61,9 @@ class Iteration {
   /// domain, and sees the value of every axis that the loops so far determine.
   Stmt loop(const Axis& axis, Point point, const Body& body);
 
+  /// As `loop`, for the one iteration `value`, of a loop that starts at 0 and is known to have it.
+  Stmt at(const Axis& axis, const Expr& value, Point point, const Body& body);
+
   const Target& target() const { return target_; }
 
  private:

@@ -266,11 +266,11 @@ void Signature::allow_in_place(const Definitions& definitions) {
                         }) == 1;
   for (Array& output : arrays_) {
     const te::StageNode* writer = definitions.producer(output.argument.tensor.buffer());
-    if (writer == nullptr || writer->outputs.size() != 1) continue;
+    if (writer == nullptr) continue;
     for (Array& input : arrays_) {
       const Tensor& tensor = input.argument.tensor;
       if (head_.parameters[input.position].kind != ParameterKind::kInput ||
-          input.argument.broadcast || tensor.dtype() != writer->outputs[0].dtype() ||
+          input.argument.broadcast || tensor.dtype() != output.argument.tensor.dtype() ||
           !writer->op.reads_pointwise(tensor) || (!is_alone && !reads(writer->op, tensor))) {
         continue;
       }

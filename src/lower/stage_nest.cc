@@ -6,6 +6,7 @@
 #include "lower/accumulator.h"
 #include "lower/gpu/launch.h"
 #include "lower/gpu/teams.h"
+#include "lower/gpu/tiles.h"
 #include "tulle/base/error.h"
 
 namespace tulle::lowering {
@@ -51,8 +52,10 @@ class NestBuilder {
   /// `accumulator` is null outside the outermost reduction loop.
   Stmt loops_from(size_t position, const Point& point, const Accumulator* accumulator) {
     const bool innermost = position == stage_.loops.size();
+    const bool at_tiles =
+        stage_.tiles && !innermost && stage_.loops[position].same_as(stage_.tiles->lane);
     if (stage_.op->reduction() != nullptr && accumulator == nullptr &&
-        (innermost || stage_.loops[position].is_reduction())) {
+        (innermost || at_tiles || stage_.loops[position].is_reduction())) {
       const std::vector<Axis> inner(stage_.loops.begin() + static_cast<ptrdiff_t>(position),
                                     stage_.loops.end());
       Accumulator fresh(stage_, inner, iteration_, context_.analyzer);
@@ -60,6 +63,10 @@ class NestBuilder {
                           [&](const Point& start) { return loops_from(position, start, &fresh); });
     }
     if (innermost) return accumulator != nullptr ? update(point, *accumulator) : store(point);
+    if (at_tiles) {
+      const auto checks = [&](const Point& inside) { return checks_due(&point, inside); };
+      return multiply_tiles(stage_, point, *accumulator, iteration_, context_.definitions, checks);
+    }
 
     const Axis& axis = stage_.loops[position];
     std::vector<Stmt> outer_allocations = std::exchange(context_.outside_loop, {});
@@ -110,11 +117,18 @@ class NestBuilder {
     const std::vector<Expr> element =
         ir::substitute({stage_.op.axes().begin(), stage_.op.axes().end()}, point.values);
     std::vector<Stmt> stores;
+    // An output may replace an input, which the other outputs must read first.
+    const bool reads_first = stage_.outputs.size() > 1 && stage_.placement == te::Placement::kRoot;
+    std::vector<Stmt> lets;
     for (size_t i = 0; i < stage_.outputs.size(); ++i) {
-      stores.push_back(
-          ir::Store::make(stage_.outputs[i].buffer(), element, here(stage_.op.body()[i], point)));
+      Expr value = here(stage_.op.body()[i], point);
+      if (reads_first) {
+        const Expr name = ir::Variable::make("next", value.type());
+        lets.push_back(ir::Let::make(name, std::exchange(value, name), ir::no_op()));
+      }
+      stores.push_back(ir::Store::make(stage_.outputs[i].buffer(), element, value));
     }
-    return if_stored(stage_, point, ir::Sequence::make(stores));
+    return if_stored(stage_, point, enclose(lets, ir::Sequence::make(stores)));
   }
 
   Stmt update(const Point& point, const Accumulator& accumulator) const {
@@ -162,6 +176,7 @@ Stmt build_nest(const te::StageNode& stage, const std::vector<Range>& region,
   }
   check_loop_kinds(stage, region, context.target);
   check_whole_stage(stage, context);
+  check_tiles(stage, context.target);
   const Expr any = context.analyzer.simplify(has_elements(stage, context.definitions));
   if (ir::is_integer(any, 0)) return ir::no_op();
   const ir::Analyzer::Scope scope(context.analyzer);

@@ -8,7 +8,8 @@
 // exchanges *failed_call (device memory) for `call`, and ends. If it was the first, it also fills
 // the CudaFailure at `failure` (host memory that the device can write). Every kernel begins by
 // ending if *failed_call equals `call`. So the kernels of a call can all be queued before the
-// verdict is in, and the host waits only for the last one that checks.
+// verdict is in, and the host waits only for the last one that checks. Until a kernel that checks
+// has been queued, `call` is kCannotHaveFailed, which spares the kernel that load.
 #pragma once
 
 #include <cstdint>
@@ -19,6 +20,8 @@
 #include "runtime/plan.h"
 
 namespace tulle::runtime {
+
+constexpr int64_t kCannotHaveFailed = -1;
 
 struct CudaFailure {
   int64_t call;

@@ -5,6 +5,7 @@
 #include <map>
 #include <mutex>
 
+#include "runtime/cublas/product.h"
 #include "runtime/cusparse/product.h"
 #include "tulle/base/error.h"
 
@@ -25,7 +26,8 @@ std::mutex table_mutex;
 /// that has shut down.
 Table& table() {
   static auto* const instance = new Table{
-      {cusparse::kProductName, std::make_shared<const ExternFunction>(cusparse::multiply)}};
+      {cusparse::kProductName, std::make_shared<const ExternFunction>(cusparse::multiply)},
+      {cublas::kProductName, std::make_shared<const ExternFunction>(cublas::multiply)}};
   return *instance;
 }
 

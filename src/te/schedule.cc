@@ -170,6 +170,15 @@ void require_unscheduled(const ScheduleNode& schedule, const StageNode& stage,
   }
 }
 
+bool is_sum(const ir::Combiner& combiner) {
+  const Expr& left = combiner.left[0];
+  const Expr& right = combiner.right[0];
+  const auto* identity = ir::as<ir::Constant>(combiner.identity[0]);
+  return identity != nullptr && identity->real == 0 &&
+         (ir::equal(combiner.combined[0], left + right) ||
+          ir::equal(combiner.combined[0], right + left));
+}
+
 void redefine(ScheduleNode& schedule, StageNode& stage, const std::vector<Expr>& values) {
   stage.redefine(compute(stage.op.axes(), values, stage.op.label())[0].op());
   schedule.index(stage.op, stage);

@@ -71,6 +71,28 @@ struct Accumulation {
   }
 };
 
+/// What Stage::tensor_cores has made of its three loops.
+struct TileLoops {
+  Axis rows;
+  Axis columns;
+  Axis terms;
+  /// The stage's innermost loops, in this order. A row is 8 · half + lane / 4, a column is
+  /// 8 · tile + 2 · (lane % 4) + pair, and a term is 4 · quarter + term.
+  Axis lane;
+  Axis tile;
+  Axis half;
+  Axis pair;
+  Axis quarter;
+  Axis term;
+  /// Which factor of the product is the same for all columns.
+  int left = 0;
+
+  std::vector<Axis> in_order() const { return {lane, tile, half, pair, quarter, term}; }
+};
+
+/// The two 16-bit factors of a float32 sum of their products, or else nothing.
+std::vector<Expr> short_factors(const Operation& op);
+
 struct StageNode {
   /// The tensors that the stage fills. They stay the same when `op` is replaced.
   std::vector<Tensor> outputs;
@@ -93,6 +115,7 @@ struct StageNode {
   bool streams_stores = false;
   Expr store_predicate;
   std::optional<Accumulation> accumulation;
+  std::optional<TileLoops> tiles;
 
   /// The stages made by `segment` read only what the definition did, and need no checks of their
   /// own.
@@ -145,6 +168,8 @@ struct ScheduleNode {
 /// Throws ScheduleError unless `stage` is a compute with no loop scheduled and no stage inside it.
 void require_unscheduled(const ScheduleNode& schedule, const StageNode& stage,
                          const char* primitive);
+/// Whether the combiner is a plain sum of single values.
+bool is_sum(const ir::Combiner& combiner);
 /// Makes `stage` compute `values` over the same output axes.
 void redefine(ScheduleNode& schedule, StageNode& stage, const std::vector<Expr>& values);
 /// The components of a reduction.

@@ -60,15 +60,6 @@ Expr checked_count(const Expr& count, const char* primitive, const char* what) {
   return ir::Analyzer().simplify(max(to_index(count), 1));
 }
 
-bool is_sum(const ir::Combiner& combiner) {
-  const Expr& left = combiner.left[0];
-  const Expr& right = combiner.right[0];
-  const auto* identity = ir::as<ir::Constant>(combiner.identity[0]);
-  return identity != nullptr && identity->real == 0 &&
-         (ir::equal(combiner.combined[0], left + right) ||
-          ir::equal(combiner.combined[0], right + left));
-}
-
 void check_dependencies(const StageNode& stage, const std::vector<Axis>& loops,
                         const char* primitive) {
   for (size_t position = 0; position < loops.size(); ++position) {
@@ -359,7 +350,7 @@ Stage& Stage::accumulate(DataType dtype, Summation method) {
   const ir::Reduce* reduction = node_->op->reduction();
   const DataType own = node_->outputs[0].dtype();
   if (node_->outputs.size() != 1 || !own.is_inexact() ||
-      (reduction != nullptr && !is_sum(*reduction->combiner))) {
+      (reduction != nullptr && !te::is_sum(*reduction->combiner))) {
     throw ScheduleError("accumulate: stage ", node_->name(),
                         " must have one floating output, and no other reduction than a sum");
   }

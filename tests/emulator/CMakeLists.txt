@@ -1,8 +1,10 @@
-# Stand-ins for the CUDA driver, NVRTC and cuSPARSE, in <build>/emulator.
+# Stand-ins for the CUDA driver, NVRTC, cuSPARSE and cuBLAS, in <build>/emulator.
 # See docs/internals/emulator.md.
 find_library(NVRTC_LIBRARY NAMES libnvrtc.so.13 libnvrtc.so.12
   HINTS ${NVRTC_INCLUDE_DIR}/.. PATH_SUFFIXES lib64 lib)
 find_library(CUSPARSE_LIBRARY libcusparse.so.12
+  HINTS ${CUSPARSE_INCLUDE_DIR}/.. PATH_SUFFIXES lib64 lib)
+find_library(CUBLAS_LIBRARY NAMES libcublas.so.13 libcublas.so.12
   HINTS ${CUSPARSE_INCLUDE_DIR}/.. PATH_SUFFIXES lib64 lib)
 # AddressSanitizer's own functions would clash with those that check a kernel's accesses, and only
 # GCC is known to instrument a kernel as those expect.
@@ -39,8 +41,8 @@ endfunction()
 add_library(emulator_cache OBJECT cache.cc)
 
 stand_in(cuda 1
-  accesses.cc device.cc driver_context.cc driver_launch.cc driver_memory.cc driver_stream.cc
-  fiber.cc grid.cc memory.cc module.cc order.cc races.cc stream.cc)
+  accesses.cc device.cc driver_context.cc driver_graph.cc driver_launch.cc driver_memory.cc
+  driver_stream.cc fiber.cc grid.cc memory.cc module.cc order.cc races.cc stream.cc)
 target_link_libraries(emulator_cuda PRIVATE emulator_cache)
 target_compile_definitions(emulator_cuda PRIVATE HOST_COMPILER="${EMULATOR_COMPILER}")
 # Kernels find the math library through this one.
@@ -61,4 +63,12 @@ fall_back(nvrtc ${NVRTC_LIBRARY})
 
 stand_in(cusparse 12 cusparse.cc product.cc sparse_product.cc)
 target_link_libraries(emulator_cusparse PRIVATE emulator_cuda)
+target_compile_definitions(emulator_cusparse PRIVATE REAL_LIBRARY="${CUSPARSE_LIBRARY}")
 fall_back(cusparse ${CUSPARSE_LIBRARY})
+
+stand_in(cublas 13 cublas.cc)
+target_link_libraries(emulator_cublas PRIVATE emulator_cuda)
+# PyTorch needs the rest of it to load.
+if(CUBLAS_LIBRARY)
+  fall_back(cublas ${CUBLAS_LIBRARY})
+endif()

@@ -1,9 +1,11 @@
 // The stand-in for cuSPARSE. Whatever is not defined here is found in the real library, which makes
 // and validates descriptors without a GPU.
 #include <cusparse.h>
+#include <dlfcn.h>
 
 #include <array>
 #include <map>
+#include <set>
 #include <utility>
 
 #include "driver.h"
@@ -22,6 +24,9 @@ auto& contexts = *new Handles<cusparseHandle_t, Context>;
 auto& sparse_products = *new Handles<cusparseSpGEMMDescr_t, SparseProduct>;
 /// The result of each. A real descriptor cannot be told its number of entries.
 auto& results = *new std::map<cusparseSpGEMMDescr_t, cusparseConstSpMatDescr_t>;
+
+auto& preprocessed = *new std::set<cusparseConstSpMatDescr_t>;
+int preprocessings = 0;
 
 /// Runs the body of an entry point as one of the driver's, whose state it uses.
 cusparseStatus_t enter_library(const char* name, const std::function<void()>& body) {
@@ -127,7 +132,14 @@ Product with_workspace(Product product, const void* workspace) {
   return product;
 }
 
-void enqueue(cusparseHandle_t handle, const Product& product) {
+void preprocess(cusparseHandle_t handle, cusparseConstSpMatDescr_t a, const Product& product) {
+  preprocessed.insert(a);
+  ++preprocessings;
+  find_stream(contexts[handle].stream).enqueue([product] { product.preprocess(); });
+}
+
+void enqueue(cusparseHandle_t handle, cusparseConstSpMatDescr_t a, Product product) {
+  product.is_preprocessed = preprocessed.count(a) != 0;
   find_stream(contexts[handle].stream).enqueue([product] { product.run(); });
 }
 
@@ -187,6 +199,15 @@ cusparseStatus_t cusparseDestroy(cusparseHandle_t handle) {
   return enter_library(__func__, [&] { contexts.remove(handle); });
 }
 
+/// For tests.
+int emulator_preprocessings() { return preprocessings; }
+
+cusparseStatus_t cusparseDestroySpMat(cusparseConstSpMatDescr_t descriptor) {
+  static void* const real = dlsym(dlopen(REAL_LIBRARY, RTLD_LAZY | RTLD_NOLOAD), __func__);
+  enter(__func__, [&] { preprocessed.erase(descriptor); });
+  return reinterpret_cast<decltype(&cusparseDestroySpMat)>(real)(descriptor);
+}
+
 cusparseStatus_t cusparseGetVersion(cusparseHandle_t, int* version) {
   *version = CUSPARSE_VERSION;
   return CUSPARSE_STATUS_SUCCESS;
@@ -213,8 +234,10 @@ cusparseStatus_t cusparseSpMV_preprocess(cusparseHandle_t handle, cusparseOperat
                                          cusparseDnVecDescr_t y, cudaDataType type,
                                          cusparseSpMVAlg_t algorithm, void* workspace) {
   return enter_library(__func__, [&] {
-    with_workspace(vector_product(handle, operation, alpha, a, x, beta, y, type, algorithm),
-                   workspace);
+    preprocess(
+        handle, a,
+        with_workspace(vector_product(handle, operation, alpha, a, x, beta, y, type, algorithm),
+                       workspace));
   });
 }
 
@@ -225,7 +248,7 @@ cusparseStatus_t cusparseSpMV(cusparseHandle_t handle, cusparseOperation_t opera
   return enter_library(__func__, [&] {
     const Product product =
         vector_product(handle, operation, alpha, a, x, beta, y, type, algorithm);
-    enqueue(handle, with_workspace(product, workspace));
+    enqueue(handle, a, with_workspace(product, workspace));
   });
 }
 
@@ -248,9 +271,10 @@ cusparseStatus_t cusparseSpMM_preprocess(cusparseHandle_t handle, cusparseOperat
                                          cudaDataType type, cusparseSpMMAlg_t algorithm,
                                          void* workspace) {
   return enter_library(__func__, [&] {
-    with_workspace(
-        matrix_product(handle, a_operation, b_operation, alpha, a, b, beta, c, type, algorithm),
-        workspace);
+    preprocess(handle, a,
+               with_workspace(matrix_product(handle, a_operation, b_operation, alpha, a, b, beta, c,
+                                             type, algorithm),
+                              workspace));
   });
 }
 
@@ -262,7 +286,7 @@ cusparseStatus_t cusparseSpMM(cusparseHandle_t handle, cusparseOperation_t a_ope
   return enter_library(__func__, [&] {
     const Product product =
         matrix_product(handle, a_operation, b_operation, alpha, a, b, beta, c, type, algorithm);
-    enqueue(handle, with_workspace(product, workspace));
+    enqueue(handle, a, with_workspace(product, workspace));
   });
 }
 

@@ -28,6 +28,8 @@ int max_grid(int axis) {
   return axis == 0 ? limit : std::min(limit, 65535);
 }
 
+int driver_version() { return setting("TULLE_EMULATOR_DRIVER", CUDA_VERSION); }
+
 int device_count() {
   static const int count = setting("TULLE_EMULATOR_DEVICES", 1);
   return count;

@@ -19,6 +19,9 @@ constexpr int kMaxSharedBytes = 227 << 10;
 /// The most blocks along x (0), y or z. TULLE_EMULATOR_MAX_GRID lowers all three.
 int max_grid(int axis);
 
+/// As 12080 for CUDA 12.8. TULLE_EMULATOR_DRIVER sets it.
+int driver_version();
+
 /// TULLE_EMULATOR_DEVICES sets it.
 int device_count();
 

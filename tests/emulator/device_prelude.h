@@ -23,6 +23,8 @@ void __syncthreads();
 void __syncwarp(unsigned mask = ~0u);
 int __any_sync(unsigned mask, int predicate);
 unsigned long long emulator_shuffle_xor(unsigned mask, unsigned long long bits, int distance);
+/// PTX's mma.sync.aligned.m16n8k16.row.col, with float32 sums, on one thread's registers.
+void mma_m16n8k16(float* c, const unsigned* a, const unsigned* b, bool is_bfloat);
 
 #define MATH(name, ...)                       \
   float name##f(__VA_ARGS__(float)) noexcept; \

@@ -18,7 +18,9 @@ CUresult enter(const char* name, const std::function<void()>& body);
 /// The device whose context is current on this thread. Refuses if there is none.
 int current_device();
 
-/// Takes the special handles too. Refuses a stream of another context than the current one.
+/// Takes the special handles too.
+Stream& stream_of_any_context(CUstream handle);
+/// The same, but it refuses a stream of another context than the current one.
 Stream& find_stream(CUstream handle);
 
 /// Objects by the opaque pointers that the program holds, so that a stale one is refused.

@@ -64,6 +64,14 @@ constexpr Status kStatuses[] = {
     STATUS(CUDA_ERROR_MISALIGNED_ADDRESS, "misaligned address"),
     STATUS(CUDA_ERROR_LAUNCH_FAILED, "unspecified launch failure"),
     STATUS(CUDA_ERROR_NOT_SUPPORTED, "operation not supported"),
+    STATUS(CUDA_ERROR_UNSUPPORTED_PTX_VERSION, "the PTX is of an unsupported version"),
+    STATUS(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, "not permitted when the stream is capturing"),
+    STATUS(CUDA_ERROR_STREAM_CAPTURE_INVALIDATED, "an earlier error ended the capture"),
+    STATUS(CUDA_ERROR_STREAM_CAPTURE_UNMATCHED, "the capture began in another stream"),
+    STATUS(CUDA_ERROR_STREAM_CAPTURE_UNJOINED, "a captured stream has unjoined work"),
+    STATUS(CUDA_ERROR_STREAM_CAPTURE_ISOLATION, "a dependency on work outside the capture"),
+    STATUS(CUDA_ERROR_STREAM_CAPTURE_IMPLICIT, "the legacy stream depends on a capture"),
+    STATUS(CUDA_ERROR_CAPTURED_EVENT, "the event was last recorded in a capture"),
     STATUS(CUDA_ERROR_UNKNOWN, "unknown error"),
 };
 #undef STATUS
@@ -129,8 +137,7 @@ CUresult cuGetExportTable(const void** table, const CUuuid*) {
 }
 
 CUresult cuDriverGetVersion(int* version) {
-  *version = CUDA_VERSION;
-  return CUDA_SUCCESS;
+  return run_locked(__func__, [&] { *version = driver_version(); });
 }
 
 CUresult cuDeviceGetCount(int* count) {

@@ -107,7 +107,10 @@ CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, u
       std::memcpy(&grid.parameters.emplace_back(), parameters[p], sizeof(uint64_t));
     }
     check_launch(kernel, grid);
-    find_stream(stream).enqueue([&kernel, grid] { kernel.module->run(kernel, grid); });
+    find_stream(stream).enqueue([function, grid] {
+      Kernel& loaded = find_kernel(function);
+      loaded.module->run(loaded, grid);
+    });
   });
 }
 

@@ -69,7 +69,10 @@ CUresult cuMemGetInfo(size_t* free, size_t* total) {
 }
 
 CUresult cuMemAlloc(CUdeviceptr* address, size_t size) {
-  return enter(__func__, [&] { *address = allocate(Space::kDevice, current_device(), size); });
+  return enter(__func__, [&] {
+    forbid_strict_capture();
+    *address = allocate(Space::kDevice, current_device(), size);
+  });
 }
 
 CUresult cuMemFree(CUdeviceptr address) {
@@ -81,6 +84,7 @@ CUresult cuMemFree(CUdeviceptr address) {
 
 CUresult cuMemHostAlloc(void** host, size_t size, unsigned) {
   return enter(__func__, [&] {
+    forbid_strict_capture();
     *host = reinterpret_cast<void*>(allocate(Space::kPinned, current_device(), size));
   });
 }
@@ -125,6 +129,14 @@ CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char value, size_t size, CUstr
     bytes_at(to, size);
     stream.enqueue([=] { std::memset(bytes_at(to, size), value, size); });
   });
+}
+
+CUresult cuMemsetD2D8Async(CUdeviceptr to, size_t pitch, unsigned char value, size_t width,
+                           size_t height, CUstream handle) {
+  CUresult status = pitch < width ? CUDA_ERROR_INVALID_VALUE : CUDA_SUCCESS;
+  for (size_t row = 0; row < height && status == CUDA_SUCCESS; ++row)
+    status = cuMemsetD8Async(to + row * pitch, value, width, handle);
+  return status;
 }
 
 CUresult cuMemsetD8(CUdeviceptr to, unsigned char value, size_t size) {

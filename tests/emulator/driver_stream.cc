@@ -1,4 +1,5 @@
 // The driver's entry points for streams and events.
+#include <algorithm>
 #include <chrono>
 #include <thread>
 #include <utility>
@@ -16,6 +17,9 @@ struct Event {
   Mark mark;
   /// Each record gets its own, which the stream fills in when it gets there.
   std::shared_ptr<Clock::time_point> time;
+  /// Where it was last recorded, if that was under capture.
+  std::weak_ptr<Graph> graph;
+  Stream* source;
 };
 
 auto& streams = *new Handles<CUstream, Stream>;
@@ -27,16 +31,27 @@ bool is_default(CUstream handle) {
   return !handle || handle == CU_STREAM_LEGACY || handle == CU_STREAM_PER_THREAD;
 }
 
-Stream& stream_of_any_context(CUstream handle) {
-  if (!is_default(handle)) return streams[handle];
-  const bool is_legacy = handle != CU_STREAM_PER_THREAD;
-  const int device = current_device();
-  auto& stream =
-      default_streams[{device, is_legacy ? std::thread::id() : std::this_thread::get_id()}];
-  if (!stream) {
-    stream = Stream::create(is_legacy ? Stream::Kind::kLegacy : Stream::Kind::kBlocking, device);
+/// Refuses an event of a capture, for which only a stream can wait.
+const Mark& mark_of(const Event& event) {
+  if (const std::shared_ptr<Graph> graph = event.graph.lock(); graph && !graph->streams.empty())
+    spoil(*graph, CUDA_ERROR_CAPTURED_EVENT, "the event was recorded in a capture");
+  forbid_strict_capture();
+  return event.mark;
+}
+
+void wait_for(const Event& event, Stream& stream) {
+  const std::shared_ptr<Graph> graph = event.graph.lock();
+  if (!graph || graph->streams.empty()) {
+    if (stream.graph)
+      spoil(*stream.graph, CUDA_ERROR_STREAM_CAPTURE_ISOLATION, "a capture waits for other work");
+    return stream.enqueue([mark = event.mark] { mark.reach(); });
   }
-  return *stream;
+  if (stream.is_legacy() || (stream.graph && stream.graph != graph))
+    spoil(*graph, CUDA_ERROR_STREAM_CAPTURE_IMPLICIT, "the stream cannot join this capture");
+  if (!std::exchange(stream.graph, graph)) graph->streams.push_back(&stream);
+  auto& unjoined = graph->unjoined;
+  if (&stream == graph->streams[0])
+    unjoined.erase(std::remove(unjoined.begin(), unjoined.end(), event.source), unjoined.end());
 }
 
 /// Says that the work is not done yet, but does it, so that polling ends.
@@ -60,6 +75,18 @@ CUresult elapsed_time(float* milliseconds, CUevent start, CUevent end) {
 }
 
 }  // namespace
+
+Stream& stream_of_any_context(CUstream handle) {
+  if (!is_default(handle)) return streams[handle];
+  const bool is_legacy = handle != CU_STREAM_PER_THREAD;
+  const int device = current_device();
+  auto& stream =
+      default_streams[{device, is_legacy ? std::thread::id() : std::this_thread::get_id()}];
+  if (!stream) {
+    stream = Stream::create(is_legacy ? Stream::Kind::kLegacy : Stream::Kind::kBlocking, device);
+  }
+  return *stream;
+}
 
 Stream& find_stream(CUstream handle) {
   Stream& stream = stream_of_any_context(handle);
@@ -90,6 +117,7 @@ CUresult cuStreamSynchronize(CUstream handle) {
   return enter(__func__, [&] {
     // An empty task takes on the implicit waits between the legacy stream and blocking ones.
     Stream& stream = stream_of_any_context(handle);
+    if (!stream.graph) forbid_strict_capture();
     stream.enqueue([] {});
     stream.end().reach();
     throw_task_failure();
@@ -97,9 +125,7 @@ CUresult cuStreamSynchronize(CUstream handle) {
 }
 
 CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned) {
-  return enter(__func__, [&] {
-    stream_of_any_context(stream).enqueue([mark = events[event].mark] { mark.reach(); });
-  });
+  return enter(__func__, [&] { wait_for(events[event], stream_of_any_context(stream)); });
 }
 
 CUresult cuLaunchHostFunc(CUstream stream, CUhostFn function, void* data) {
@@ -123,6 +149,9 @@ CUresult cuEventRecord(CUevent handle, CUstream stream_handle) {
     Stream& stream = stream_of_any_context(stream_handle);
     require(event.device == stream.device(), CUDA_ERROR_INVALID_HANDLE,
             "the event and the stream belong to different contexts");
+    event.graph = stream.graph;
+    event.source = &stream;
+    if (stream.graph) return;
     event.time = std::make_shared<Clock::time_point>();
     stream.enqueue([time = event.time] { *time = Clock::now(); });
     event.mark = stream.end();
@@ -130,12 +159,12 @@ CUresult cuEventRecord(CUevent handle, CUstream stream_handle) {
 }
 
 CUresult cuEventQuery(CUevent event) {
-  return enter(__func__, [&] { poll(events[event].mark); });
+  return enter(__func__, [&] { poll(mark_of(events[event])); });
 }
 
 CUresult cuEventSynchronize(CUevent event) {
   return enter(__func__, [&] {
-    events[event].mark.reach();
+    mark_of(events[event]).reach();
     throw_task_failure();
   });
 }

@@ -10,6 +10,7 @@
 #include "fiber.h"
 #include "memory.h"
 #include "support.h"
+#include "tensor_core.h"
 
 extern "C" {
 tulle::emulator::Dim3 threadIdx, blockIdx, blockDim, gridDim;
@@ -23,13 +24,14 @@ namespace {
 constexpr size_t kStackBytes = 1 << 20;
 constexpr size_t kStackGuard = 64 << 10;
 
-enum class Wait { kNothing, kBlockBarrier, kWarpBarrier, kShuffle, kVote, kEnded };
+enum class Wait { kNothing, kBlockBarrier, kWarpBarrier, kShuffle, kVote, kTiles, kEnded };
 
 const char* name_of(Wait wait) {
   switch (wait) {
     case Wait::kBlockBarrier: return "__syncthreads";
     case Wait::kWarpBarrier: return "__syncwarp";
     case Wait::kShuffle: return "__shfl_xor_sync";
+    case Wait::kTiles: return "mma.sync";
     default: return "__any_sync";
   }
 }
@@ -94,6 +96,12 @@ class Scheduler {
     waiting_ |= 1u << lane;
     if ((current_->mask & ~waiting_) == 0) complete(operation, current_->mask);
     return suspend();
+  }
+
+  void tile_product(const Fragments& own) {
+    if (lanes_ != ~0u) fault(CUDA_ERROR_ILLEGAL_INSTRUCTION, "runs mma.sync in a partial warp");
+    fragments_.at(thread_number() % kWarpSize) = own;
+    warp_operation(Wait::kTiles, ~0u, 0, 0);
   }
 
   void record(Access access, uint64_t offset, uint64_t size) {
@@ -187,6 +195,7 @@ class Scheduler {
         thread.received = takes_part ? in_lane(thread.source_lane).offered : ~uint64_t{0};
       }
     }
+    if (operation == Wait::kTiles) multiply_tiles(fragments_);
     if (operation == Wait::kWarpBarrier) races_.warp_barrier(warp_, mask);
     waiting_ &= ~mask;
     ready_ |= mask;
@@ -247,6 +256,7 @@ class Scheduler {
   uint32_t lanes_ = 0;    ///< Those that the current warp has.
   uint32_t ready_ = 0;    ///< Those that can run.
   uint32_t waiting_ = 0;  ///< Those that wait for others of the warp.
+  WarpFragments fragments_ = {};
 
   Fiber host_, abandoned_, fibers_[kMaxThreads];
   std::vector<Fiber*> idle_;
@@ -313,6 +323,11 @@ int __any_sync(unsigned mask, int predicate) {
 
 unsigned long long emulator_shuffle_xor(unsigned mask, unsigned long long bits, int distance) {
   return scheduler.warp_operation(Wait::kShuffle, mask, bits, distance);
+}
+
+// NOLINTNEXTLINE(readability-non-const-parameter): the warp's last lane writes the sums.
+void mma_m16n8k16(float* c, const unsigned* a, const unsigned* b, bool is_bfloat) {
+  scheduler.tile_product({c, a, b, is_bfloat});
 }
 
 }  // extern "C"

@@ -11,6 +11,7 @@
 
 #include "accesses.h"
 #include "cache.h"
+#include "device.h"
 #include "support.h"
 
 namespace tulle::emulator {
@@ -32,6 +33,8 @@ constexpr char kFlags[] =
 
 struct Ptx {
   int arch = 0;
+  /// The major version of the CUDA that made it.
+  int release = 0;
   std::vector<Kernel> kernels;
 };
 
@@ -40,7 +43,9 @@ Ptx parse(const std::string& ptx) {
   std::istringstream words(ptx);
   bool in_signature = false;
   for (std::string word; words >> word;) {
-    if (word == ".target" && words >> word) {
+    if (word == ".version" && words >> word) {
+      result.release = std::stoi(word) + 4;  // PTX 9 came with CUDA 13.
+    } else if (word == ".target" && words >> word) {
       result.arch = std::stoi(word.substr(std::strlen("sm_")));
     } else if (word == ".entry" && words >> word) {
       result.kernels.push_back({word.substr(0, word.find('('))});
@@ -105,6 +110,8 @@ Module::Module(const void* image, int device) : device_(device) {
   require(origin.has_value(), CUDA_ERROR_INVALID_IMAGE,
           "this image does not come from the stand-in for NVRTC");
   Ptx ptx = parse(origin->ptx);
+  require(ptx.release <= driver_version() / 1000,
+          is_cubin(image) ? CUDA_ERROR_INVALID_IMAGE : CUDA_ERROR_UNSUPPORTED_PTX_VERSION);
   if (is_cubin(image)) {
     require(ptx.arch / 10 == kArch / 10 && ptx.arch <= kArch, CUDA_ERROR_NO_BINARY_FOR_GPU);
   } else {

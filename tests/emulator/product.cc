@@ -3,6 +3,8 @@
 #include <cuda.h>
 
 #include <cstring>
+#include <set>
+#include <string_view>
 
 #include "memory.h"
 #include "support.h"
@@ -47,6 +49,9 @@ void multiply(const Product& product) {
   }
 
   for (int64_t row = 0; row < a.rows; ++row) {
+    const std::set<Index> distinct(coordinates + offsets[row], coordinates + offsets[row + 1]);
+    require(static_cast<Index>(distinct.size()) == offsets[row + 1] - offsets[row],
+            CUDA_ERROR_LAUNCH_FAILED, "cuSPARSE is given a coordinate twice in row ", row);
     for (int64_t column = 0; column < c.columns; ++column) {
       // Backwards, because cuSPARSE does not add in the order that generated kernels do.
       Value sum = 0;
@@ -55,8 +60,8 @@ void multiply(const Product& product) {
                input[coordinates[position] * b.row_stride + column * b.column_stride];
       }
       Value& result = output[row * c.row_stride + column * c.column_stride];
-      result = narrowed<Value>(product.alpha) * sum +
-               (product.beta == 0.0 ? Value() : narrowed<Value>(product.beta) * result);
+      // Nothing promises that a beta of 0 hides a NaN.
+      result = narrowed<Value>(product.alpha) * sum + narrowed<Value>(product.beta) * result;
     }
   }
 }
@@ -90,8 +95,23 @@ void Product::check_addresses() const {
   bytes_at(workspace, workspace_bytes());
 }
 
+uint64_t Product::fingerprint() const {
+  const uint64_t unit = a.index_type == CUSPARSE_INDEX_32I ? 4 : 8;
+  const auto hash = [&](uint64_t address, uint64_t count) {
+    return std::hash<std::string_view>()({bytes_at(address, count * unit), count * unit});
+  };
+  return hash(a.offsets, a.rows + 1) * 31 + hash(a.coordinates, a.entries) + c.columns;
+}
+
+void Product::preprocess() const { *array_at<uint64_t>(workspace, 1) = fingerprint(); }
+
 void Product::run() const {
-  std::memset(bytes_at(workspace, workspace_bytes()), kPoison, workspace_bytes());
+  if (is_preprocessed) {
+    require(*array_at<uint64_t>(workspace, 1) == fingerprint(), CUDA_ERROR_LAUNCH_FAILED,
+            "cuSPARSE's workspace, the pattern or the width has changed since preprocessing");
+  } else {
+    std::memset(bytes_at(workspace, workspace_bytes()), kPoison, workspace_bytes());
+  }
   visit_type(type, [&](auto zero) {
     using Value = decltype(zero);
     a.index_type == CUSPARSE_INDEX_32I ? multiply<int32_t, Value>(*this)

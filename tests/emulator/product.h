@@ -50,6 +50,8 @@ struct Product {
   cudaDataType type;
   Scalar alpha, beta;
   uint64_t workspace;
+  /// Whether the matrix's descriptor has been preprocessed.
+  bool is_preprocessed;
 
   /// Throws Refusal<cusparseStatus_t>.
   void check_shapes() const;
@@ -58,6 +60,9 @@ struct Product {
   /// Throws Refusal<cusparseStatus_t> for a misaligned array, and Refusal<CUresult> for one that is
   /// not all in device memory.
   void check_addresses() const;
+  /// Ties the workspace to the pattern and the width.
+  void preprocess() const;
+  uint64_t fingerprint() const;
   /// Throws Refusal<CUresult> for malformed indices, on which a GPU would fault or be wrong.
   void run() const;
 };

@@ -42,7 +42,13 @@ std::shared_ptr<Stream> Stream::create(Kind kind, int device) {
   return streams.emplace_back(new Stream(kind, device));
 }
 
+Mark Stream::end() {
+  if (graph) spoil(*graph, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, "it waits for a captured stream");
+  return {shared_from_this(), started_ + tasks_.size()};
+}
+
 void Stream::finish_all(int device) {
+  forbid_any_capture();
   // Newest first: an order that nothing promises, and the least likely to hide a missing wait.
   for (auto stream = streams.rbegin(); stream != streams.rend(); ++stream) {
     if ((*stream)->device_ == device) (*stream)->end().reach();
@@ -50,10 +56,17 @@ void Stream::finish_all(int device) {
 }
 
 void Stream::enqueue(std::function<void()> task) {
+  if (graph) {
+    require(!graph->is_invalid, CUDA_ERROR_STREAM_CAPTURE_INVALIDATED);
+    if (this != graph->streams[0]) graph->unjoined.push_back(this);
+    return graph->tasks.push_back(std::move(task));
+  }
   if (tasks_.size() >= kQueueLength) end().reach();
   for (const auto& other : streams) {
     const bool is_ordered = (kind_ == Kind::kLegacy && other->kind_ == Kind::kBlocking) ||
                             (kind_ == Kind::kBlocking && other->kind_ == Kind::kLegacy);
+    if (is_ordered && other->graph)
+      spoil(*other->graph, CUDA_ERROR_STREAM_CAPTURE_IMPLICIT, "the legacy stream joins a capture");
     if (is_ordered && other->device_ == device_ && !other->tasks_.empty()) {
       tasks_.emplace_back([mark = other->end()] { mark.reach(); });
     }

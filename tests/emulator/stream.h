@@ -8,9 +8,9 @@
 #include <memory>
 #include <vector>
 
-namespace tulle::emulator {
+#include "graph.h"
 
-class Stream;
+namespace tulle::emulator {
 
 /// The point in a stream after a number of its tasks.
 struct Mark {
@@ -32,8 +32,14 @@ class Stream : public std::enable_shared_from_this<Stream> {
   static void finish_all(int device);
 
   int device() const { return device_; }
+  bool is_legacy() const { return kind_ == Kind::kLegacy; }
+  /// Under capture it only adds the task to the graph.
   void enqueue(std::function<void()> task);
-  Mark end() { return {shared_from_this(), started_ + tasks_.size()}; }
+  /// Refuses under capture, where there is no end to wait for.
+  Mark end();
+
+  /// Null unless it is being captured.
+  std::shared_ptr<Graph> graph;
 
  private:
   friend Mark;

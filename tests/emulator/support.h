@@ -1,4 +1,4 @@
-// What the three stand-ins have in common.
+// What the stand-ins have in common.
 #pragma once
 
 #include <cstdint>

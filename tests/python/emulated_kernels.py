@@ -35,6 +35,7 @@ def claim_library_names():
     if is_emulated():
         ctypes.CDLL("libnvrtc.so.13")
         ctypes.CDLL("libcusparse.so.12")
+        ctypes.CDLL("libcublas.so.13")
 
 
 def make(function, *arguments):

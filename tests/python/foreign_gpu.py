@@ -1,5 +1,6 @@
 """Another library on the same GPU, made of bare driver calls: its streams and its arrays."""
 
+import contextlib
 import ctypes
 import functools
 from types import SimpleNamespace
@@ -42,8 +43,9 @@ def current_context():
 
 
 def address(array):
-    capsule = array.__dlpack__(stream=-1)
-    return ctypes.c_void_p.from_address(_capsule_pointer(capsule, b"dltensor")).value
+    capsule = array.__dlpack__(stream=-1, max_version=(1, 0))
+    tensor = _capsule_pointer(capsule, b"dltensor_versioned") + 32
+    return ctypes.c_void_p.from_address(tensor).value
 
 
 class Stream:
@@ -78,10 +80,38 @@ class Stream:
         return result
 
 
+class Graph:
+    """Captures a stream in a `with` block, in the strictest mode, as PyTorch does."""
+
+    def __init__(self, stream):
+        self._stream, self._instance = stream, ctypes.c_void_p()
+
+    def __enter__(self):
+        call("cuStreamBeginCapture_v2", self._stream.ptr, 0)
+        return self
+
+    def __exit__(self, kind, *_):
+        graph = ctypes.c_void_p()
+        call("cuStreamEndCapture", self._stream.ptr, ctypes.byref(graph))
+        if kind is None:
+            call("cuGraphInstantiateWithFlags", ctypes.byref(self._instance), graph, 0)
+        call("cuGraphDestroy", graph)
+
+    def replay(self):
+        tulle.gpu().sync()
+        call("cuGraphLaunch", self._instance, self._stream.ptr)
+        tulle.gpu().sync()
+
+    def close(self):
+        call("cuGraphExecDestroy", self._instance)
+
+
 class Array:
     """Speaks DLPack as an unknown library would, and notes the streams that it is asked for."""
 
     is_cuda = True
+    # PyTorch shares only a tensor of its current device. None stands for another library.
+    current_device = None
 
     def __init__(self, array):
         self.array = array
@@ -93,18 +123,29 @@ class Array:
     is_conj = is_neg
 
     def get_device(self):
-        return 0
+        return self.array.ctx.device_id
 
     def __dlpack_device__(self):
         return self.array.__dlpack_device__()
 
     def __dlpack__(self, *, stream=None):
+        if Array.current_device not in (None, self.get_device()):
+            raise BufferError("cannot export a tensor of another device")
         self.streams.append(stream)
         return self.array.__dlpack__(stream=-1)
 
 
+@contextlib.contextmanager
+def _on_device(device):
+    outer, Array.current_device = Array.current_device, device
+    yield
+    Array.current_device = outer
+
+
 def as_library(stream):
     """A module that makes each `Array` PyTorch's or CuPy's, whose current stream is `stream`."""
-    cuda = SimpleNamespace(get_current_stream=lambda _device: stream)
+    cuda = SimpleNamespace(
+        get_current_stream=lambda _device: stream, is_initialized=lambda: True, device=_on_device
+    )
     native = SimpleNamespace(_cuda_getCurrentRawStream=lambda _device: stream.ptr)
     return SimpleNamespace(ndarray=Array, cuda=cuda, Tensor=Array, _C=native)

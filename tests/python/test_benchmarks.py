@@ -9,6 +9,7 @@ import sys
 import numpy as np
 import pytest
 
+import availability
 from benchmarks import ROOT, report
 from benchmarks.checks import close_to
 from benchmarks.race import Figure, Race, Result, run
@@ -30,6 +31,7 @@ EXPECTED = {
     "gathers": ["Over embedding_bag", "bfloat16", "TF-IDF"],
     "gcn": ["Over embedding_bag", "with trained values"],
     "geometric": ["Over edge_index", "Over CSR"],
+    "gpu_operators": ["Over dense cuBLAS", "attention", "sddmm", "Jacobi CG"],
     "graphs": ["Over embedding_bag", "attention"],
     "mlp": ["Over embedding_bag", "Time over x @ W.T"],
     "models": ["Over ONNX Runtime", "Over dense PyTorch", "| int8"],
@@ -124,6 +126,8 @@ def test_each_suite_runs_at_a_tiny_size(suite, tmp_path):
         pytest.importorskip(package)
     if suite in ("geometric", "batches") and not importlib.util.find_spec("torch_geometric"):
         pytest.skip("needs torch_geometric")
+    if suite == "gpu_operators" and (reason := availability.gpu()):
+        pytest.skip(reason)
     text, figures = tiny_run(tmp_path, suite)
     assert figures["races"] or figures["figures"]
     assert not [race["left_out"] for race in figures["races"] if race["left_out"]]

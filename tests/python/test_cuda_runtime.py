@@ -393,6 +393,13 @@ def test_a_view_comes_after_its_owners_work_and_is_kept_for_ours(their_stream):
     assert_all(y.asnumpy(), 6)
 
 
+def test_a_tensor_of_a_device_that_is_not_current(stream, monkeypatch):
+    monkeypatch.setitem(sys.modules, "torch", foreign_gpu.as_library(stream))
+    monkeypatch.setattr(foreign_gpu.Array, "current_device", 1)
+    assert_all(tulle.nd.from_dlpack(foreign_gpu.Array(full(3))).asnumpy(), 3)
+    assert foreign_gpu.Array.current_device == 1
+
+
 # PyTorch and CuPy themselves
 
 

@@ -1,6 +1,7 @@
 """The extern call of `cuda -libs=cusparse`, above all where cuSPARSE alone would not do."""
 
 import contextlib
+import ctypes
 import itertools
 import os
 import threading
@@ -9,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import emulated_kernels
 import foreign_gpu
 import tulle
 from gpu_views import GpuView
@@ -51,6 +53,14 @@ def build(layout, x, w, target=TARGET, strided=False):
         return tulle.build(topi.generic.schedule_spmm(Y), [X, *W, Y], binds=binds)
 
 
+def sorted_rows(rng, lengths, columns):
+    """Without duplicates, so that cuSPARSE takes them."""
+    rows = [np.sort(rng.choice(columns, length, replace=False)) for length in lengths]
+    indptr = np.cumsum([0, *lengths])
+    indices = np.concatenate([[], *rows])
+    return Sparse(random_array(rng, indptr[-1]), indices, indptr, (len(lengths), columns))
+
+
 def extern_calls():
     return tulle.stats()["extern_calls"]
 
@@ -83,7 +93,22 @@ def test_duplicates_add_even_with_more_entries_than_places(rng, layout):
     for lengths, columns in [([0, 9, 0, 30, 2], 20), ([0, 700, 3], 5), ([4], 1)]:
         w = Sparse.with_row_lengths(rng, lengths, columns)
         for batch in (1, 6):
-            check(f, layout, operand(rng, layout, w, batch), w)
+            check(f, layout, operand(rng, layout, w, batch), w, calls=0)
+
+
+@needs_cusparse
+def test_a_matrix_is_preprocessed_once_for_each_kind_of_product(rng):
+    if not emulated_kernels.is_emulated():
+        pytest.skip("only the emulator counts")
+    count = ctypes.CDLL("libcusparse.so.12").emulator_preprocessings
+    for _ in range(2):  # The second matrix gets the memory of the first.
+        w = rng.permutation(np.arange(600) % 3).reshape(30, 20).astype("float32")
+        A, before = tulle.sparse(w, target=TARGET), count()
+        for scale in (1, 2, 3):
+            for x in (random_array(rng, (20,)), random_array(rng, (20, 5))):
+                assert_close(A.with_values(scale * A.data) @ x, scale * w @ x)
+        assert count() - before == 2
+        del A
 
 
 @needs_cusparse
@@ -119,7 +144,7 @@ def test_index_types(rng, indices, indptr):
     ],
 )
 def test_floating_products_call_it_and_others_are_generated(rng, sparse, dense, result, calls):
-    w = Sparse.with_row_lengths(rng, [0, 3, 900, 1], 900)
+    w = sorted_rows(rng, [0, 3, 900, 1], 900)
     w.data = random_array(rng, w.data.shape, sparse)
     f = build("x @ w.T", operand(rng, "x @ w.T", w, 1, dense), w)
     for batch in (1, 5):
@@ -192,10 +217,10 @@ def test_csrmv_csrmm_and_dense_with_a_bias(rng):
 @pytest.mark.parametrize("batch", [1, 5])
 def test_another_pattern_at_the_same_addresses(rng, batch):
     lengths, ctx = [3000, *[1] * 999], tulle.gpu()
-    first, x = Sparse.with_row_lengths(rng, lengths, 50), random_array(rng, (batch, 50))
+    first, x = sorted_rows(rng, lengths, 3000), random_array(rng, (batch, 3000))
     f = build("x @ w.T", x, first)
     arrays = [tulle.nd.array(a, ctx) for a in (x, *first.arrays, np.zeros((batch, 1000), "f"))]
-    for w in (first, Sparse.with_row_lengths(rng, lengths[::-1], 50)):
+    for w in (first, sorted_rows(rng, lengths[::-1], 3000)):
         for array, contents in zip(arrays[1:4], w.arrays, strict=True):
             array.copyfrom(contents)
         f(*arrays)
@@ -265,7 +290,7 @@ def test_bad_indices_never_reach_it(rng, indices, indptr, match):
 @needs_cusparse
 def test_unchecked_is_the_call_alone(rng):
     w, x = Sparse.random(rng, (30, 20)), random_array(rng, (3, 20))
-    for target, kernels in [(TARGET, 1), (f"{TARGET} -unchecked", 0)]:
+    for target, kernels in [(TARGET, 4), (f"{TARGET} -unchecked", 0)]:
         f, before = build("x @ w.T", x, w, target), tulle.stats()["kernels_launched"]
         check(f, "x @ w.T", x, w)
         assert tulle.stats()["kernels_launched"] - before == kernels

@@ -266,7 +266,9 @@ def test_real_nvrtc_compiles_every_kernel():
         compile_cubin(host_only)
 
 
-def multiply(offsets=(0, 1, 3), coordinates=(1, 0, 1), columns=2, x_shift=0, workspace_short_by=0):
+def multiply(
+    offsets=(0, 1, 3), coordinates=(1, 0, 1), columns=2, x_shift=0, workspace_short_by=0, old=0
+):
     """SpMV of the values 1, 2, 3 with the vector (10, 100)."""
     library = ctypes.CDLL("libcusparse.so.12")
 
@@ -277,7 +279,7 @@ def multiply(offsets=(0, 1, 3), coordinates=(1, 0, 1), columns=2, x_shift=0, wor
     handle, a, x, y, size = c_void_p(), c_void_p(), c_void_p(), c_void_p(), c_size_t()
     arrays = np.int32(offsets), np.int32(coordinates), np.float32([1, 2, 3])
     x_values = c_void_p(to_device(np.float32([10, 100, 0])).value + x_shift)
-    y_values = make("cuMemAlloc_v2", c_size_t(8))
+    y_values = to_device(np.float32([old, 0]))
     int32, zero_based, float32 = 2, 0, 0
     call("cusparseCreate", byref(handle))
     sizes = map(c_int64, (2, columns, 3))
@@ -298,6 +300,7 @@ def multiply(offsets=(0, 1, 3), coordinates=(1, 0, 1), columns=2, x_shift=0, wor
         ({"workspace_short_by": 1}, "overrun an allocation"),
         ({"offsets": (1, 1, 3)}, "offsets from 1 to 3"),
         ({"coordinates": (1, 0, 2)}, "coordinate 2 for 2 columns"),
+        ({"coordinates": (1, 0, 0)}, "a coordinate twice in row 1"),
         ({"columns": 3}, "cannot multiply 2 × 3 by 2 × 1"),
         # The real library's own complaint: three entries do not fit in 2 × 1.
         ({"columns": 1}, r"On entry to cusparseCreateCsr\(\)"),
@@ -310,3 +313,7 @@ def test_cusparse_refuses_what_breaks_its_contract(mistake, report, capfd):
     ctypes.CDLL(None).fflush(None)
     assert re.search(report, "".join(capfd.readouterr()))
     assert multiply() == [100, 320]
+
+
+def test_a_beta_of_zero_does_not_hide_a_nan_from_cusparse():
+    assert np.isnan(multiply(old=np.nan)).tolist() == [True, False]

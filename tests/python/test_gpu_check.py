@@ -4,6 +4,7 @@ import io
 import os
 import sys
 import time
+from types import SimpleNamespace
 
 import pytest
 import scipy.io
@@ -82,6 +83,22 @@ def test_a_step_that_breaks_does_not_stop_the_rest(tmp_path, monkeypatch, capsys
     assert "ZeroDivisionError" in summary
     assert "swept" in summary
     assert sorted(path.name for path in tmp_path.iterdir()) == ["gpu-check.log", "summary.json"]
+
+
+def test_the_steps_fit_ten_minutes_and_pass_on_what_they_leave(tmp_path, monkeypatch):
+    assert sum(seconds for _, seconds in steps.STEPS.values()) < 570
+    left = []
+
+    def step(_, deadline):
+        left.append(deadline - time.monotonic())
+        return Verdict(PASSED)
+
+    monkeypatch.setattr(gpu_check, "STEPS", {"race": (step, 1000), "sweep": (step, 2000)})
+    driver = SimpleNamespace(description="a test", is_emulator=False)
+    monkeypatch.setattr(gpu_check, "Driver", lambda: driver)
+    monkeypatch.setattr(steps.Check, "is_built", True)
+    assert gpu_check.run_check(gpu_check._parser().parse_args([str(tmp_path)])) == 0
+    assert [round(seconds, -3) for seconds in left] == [1000, 3000]
 
 
 @pytest.mark.parametrize(

@@ -22,6 +22,8 @@ LAYOUTS = {
     "sliced": ("sliced", {}),
     "panels of blocks": ("panels", {"panel": 16, "height": 3, "blocks": 1}),
     "spans": ("spans", {"window": 16}),
+    "tiles": ("tiles", {}),
+    "dense": ("dense", {}),
 }
 each_layout = pytest.mark.parametrize("layout", LAYOUTS)
 
@@ -150,7 +152,7 @@ def test_empty_matrices_and_malformed_structure(rng, target, layout):
     # Those that index memory. The panels' own columns are taken modulo the panel.
     panels = [2, 3] if "height" in parameters else [2]
     indexing = {"sorted": [1, 2, 3], "binned": [2, 3, 4, 5], "panels": panels, "spans": [2, 3]}
-    indexing["clustered"] = indexing["sorted"]
+    indexing |= {"clustered": indexing["sorted"], "tiles": [1, 2, 4], "dense": []}
     for position in indexing.get(name, [1, 2]):
         wrong = list(arrays)
         wrong[position] = np.full_like(arrays[position], np.iinfo(arrays[position].dtype).max)

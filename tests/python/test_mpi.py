@@ -13,6 +13,8 @@ import pytest
 import scipy.io
 import scipy.sparse.linalg
 
+import emulated_kernels
+
 MPIEXEC = shutil.which("mpiexec", path=Path(sys.executable).parent) or shutil.which("mpiexec")
 SECONDS = 240
 
@@ -42,17 +44,22 @@ ON_TWO = [
 ]
 
 
-def launch(ranks, *arguments):
+def launch(ranks, *arguments, seconds=SECONDS):
     environment = {k: v for k, v in os.environ.items() if not k.endswith("_NUM_THREADS")}
-    environment.update(MPIEXEC_TIMEOUT=str(SECONDS), OPENBLAS_NUM_THREADS="1")
+    environment.update(MPIEXEC_TIMEOUT=str(seconds), OPENBLAS_NUM_THREADS="1")
+    # Open MPI would refuse root, and more ranks than cores.
+    environment.update(OMPI_ALLOW_RUN_AS_ROOT="1", OMPI_ALLOW_RUN_AS_ROOT_CONFIRM="1")
+    environment.update(OMPI_MCA_rmaps_base_oversubscribe="1")
+    environment.update(PRTE_MCA_rmaps_default_mapping_policy=":oversubscribe")
     command = [MPIEXEC, "-n", str(ranks), *map(str, arguments)]
     return subprocess.run(
-        command, env=environment, input="", capture_output=True, text=True, timeout=SECONDS + 10
+        command, env=environment, input="", capture_output=True, text=True, timeout=seconds + 10
     )
 
 
-def check_cases(ranks, target, cases):
-    done = launch(ranks, sys.executable, Path(__file__).with_name("mpi_cases.py"), target, *cases)
+def check_cases(ranks, target, cases, seconds=SECONDS):
+    script = Path(__file__).with_name("mpi_cases.py")
+    done = launch(ranks, sys.executable, script, target, *cases, seconds=seconds)
     assert done.returncode == 0, done.stderr
     assert json.loads(done.stdout) == {case: [] for case in cases}, done.stderr
 
@@ -65,7 +72,8 @@ def test_ranks_agree_with_one_process_and_fail_together(ranks):
 
 @pytest.mark.gpu
 def test_ranks_on_a_gpu():
-    check_cases(2, "cuda", ["on_a_device"])
+    # On hardware, a hang must not take all the time of scripts/gpu-check.
+    check_cases(2, "cuda", ["on_a_device"], SECONDS if emulated_kernels.is_emulated() else 60)
 
 
 def solve_command(ranks, *arguments):

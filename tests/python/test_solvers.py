@@ -306,7 +306,7 @@ def test_pytorch_in_and_out(rng):
     seen = []
     result = cg(A, torch.from_numpy(b), M=torch.clone, callback=seen.append)
     assert torch.equal(result.x, seen[-1])
-    np.testing.assert_array_equal(result.x.numpy(), cg(A, b).x)
+    np.testing.assert_array_equal(result.x.numpy(), cg(A, b, M=np.copy).x)
 
 
 @on_cpu
@@ -438,3 +438,28 @@ def test_columns_are_taken_as_scipy_takes_them(target, solver, rng):
     expected, _ = getattr(scipy.sparse.linalg, solver.__name__)(A, b, x0, rtol=1e-12)
     np.testing.assert_allclose(solver(matrix, b, x0, 1e-12).x, expected, 1e-9, strict=True)
     assert solver(matrix, b.tolist(), expected[:, None]).iterations == 0
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("M", [None, "jacobi"])
+def test_an_iteration_of_cg_takes_four_launches(M):
+    a = scipy.sparse.diags([-1.0, 2.5, -1.0], [-1, 0, 1], shape=(300, 300))
+    A, b = tulle.sparse(a, target="cuda"), np.arange(300.0)
+
+    def launches(iterations):
+        before = tulle.stats()["kernels_launched"]
+        assert cg(A, b, M=M, rtol=0, maxiter=iterations).iterations == iterations
+        return tulle.stats()["kernels_launched"] - before
+
+    launches(2)
+    assert launches(15) - launches(5) == 4 * 10
+
+
+@pytest.mark.parametrize("scale", [1e-200, 1, 1e200])
+def test_cg_follows_scipys_iterates_at_any_scale(target, scale):
+    a = scipy.sparse.diags([-1.0, 2.1, -1.0], [-1, 0, 1], shape=(200, 200))
+    b, iterates = np.cos(np.arange(200.0) ** 2), []
+    scipy.sparse.linalg.cg(a, b, rtol=0, maxiter=30, callback=lambda x: iterates.append(x.copy()))
+    result = cg(tulle.sparse(a * scale, target=target), b, rtol=0, maxiter=30)
+    residuals = [np.linalg.norm(b - a @ x) / np.linalg.norm(b) for x in iterates]
+    np.testing.assert_allclose(result.history[1:], residuals, rtol=1e-8)

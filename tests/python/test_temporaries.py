@@ -5,6 +5,7 @@ import os
 import numpy as np
 import pytest
 
+import emulated_kernels
 import tulle
 from support import evaluate, raises, run_python
 
@@ -41,7 +42,9 @@ def test_a_chain_takes_two_buffers_on_the_cpu():
 
 @pytest.mark.gpu
 def test_a_chain_fits_a_small_gpu():
-    """An emulated one, with room for the two arguments and three more such arrays."""
+    """It has room for the two arguments and three more such arrays."""
+    if not emulated_kernels.is_emulated():
+        pytest.skip("only the emulator's memory can be limited")
     run_python("-c", CHAIN, "cuda", 50_000, env={**os.environ, "TULLE_EMULATOR_MEMORY_MB": "1"})
 
 

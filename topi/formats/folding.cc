@@ -6,9 +6,9 @@ Expr Folding::width() const {
   return is_vector() ? 1 : dense.shape()[batch_axes + (dense_transposed ? 0 : 1)];
 }
 
-Expr Folding::factor(At batch, const Expr& k, const Expr& j) const {
+Expr Folding::element(At batch, const Expr& k, const Expr& j) const {
   const Shape inner = is_vector() ? Shape{k} : dense_transposed ? Shape{j, k} : Shape{k, j};
-  return cast(type(), dense(joined(lag ? Shape{batch[0] - *lag} : batch, inner)));
+  return dense(joined(lag ? Shape{batch[0] - *lag} : batch, inner));
 }
 
 Expr Folding::reduced(const Slot& slot, At batch, const Expr& j, const std::vector<Axis>& axes,
@@ -45,12 +45,12 @@ Axis Folding::between(const Tensor& starts, const Expr& i, const Expr& count,
 }
 
 Tensor Folding::stage(const Shape& shape, std::vector<std::string> names, const Label& label,
-                      const std::function<Expr(At, At)>& element) const {
+                      const std::function<Expr(At, At)>& value) const {
   const Shape batches(dense.shape().begin(), dense.shape().begin() + batch_axes);
   names.insert(names.begin(), batch_axes, "batch");
   const std::vector<Axis> axes = make_axes(joined(batches, shape), names);
   const auto split = axes.begin() + batch_axes;
-  return compute(axes, {element({axes.begin(), split}, {split, axes.end()})}, label)[0];
+  return compute(axes, {value({axes.begin(), split}, {split, axes.end()})}, label)[0];
 }
 
 std::vector<Expr> Folding::place(At batch, const Expr& row, const Expr& j) const {
@@ -60,7 +60,7 @@ std::vector<Expr> Folding::place(At batch, const Expr& row, const Expr& j) const
 }
 
 Tensor Folding::result(const Expr& rows, const Total& total, SharedNest nest) const {
-  const auto element = [&](At batch, At at) {
+  const auto finished = [&](At batch, At at) {
     const Expr j = is_vector() ? 0 : at[result_transposed ? 0 : 1];
     const Expr value = total(batch, at[result_transposed ? 1 : 0], j);
     return finish ? finish(value, joined(batch, at)) : value;
@@ -68,7 +68,7 @@ Tensor Folding::result(const Expr& rows, const Total& total, SharedNest nest) co
   std::vector<std::string> names{"row", "j"};
   if (result_transposed) std::swap(names[0], names[1]);
   if (is_vector()) names.pop_back();
-  return stage(place({}, rows, width()), names, with_nest(name, std::move(nest), name), element);
+  return stage(place({}, rows, width()), names, with_nest(name, std::move(nest), name), finished);
 }
 
 Folding Folding::part(const std::string& part_name) const {

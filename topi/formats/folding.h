@@ -43,7 +43,11 @@ struct Folding : Fold {
   // For the definition.
 
   /// What the matrix's column `k` meets for the result's column `j`.
-  Expr factor(At batch, const Expr& k, const Expr& j) const;
+  Expr factor(At batch, const Expr& k, const Expr& j) const {
+    return cast(type(), element(batch, k, j));
+  }
+  /// The same, in the dense operand's own type.
+  Expr element(At batch, const Expr& k, const Expr& j) const;
   /// The reduction of the terms of `slot`, for the result's column `j`, where `where` holds.
   Expr reduced(const Slot& slot, At batch, const Expr& j, const std::vector<Axis>& axes,
                const Expr& where = {}) const;
@@ -57,7 +61,7 @@ struct Folding : Fold {
 
   /// A stage of the batch axes and `shape`.
   Tensor stage(const Shape& shape, std::vector<std::string> names, const Label& label,
-               const std::function<Expr(At batch, At at)>& element) const;
+               const std::function<Expr(At batch, At at)>& value) const;
   /// The subscripts of an element of the result.
   std::vector<Expr> place(At batch, const Expr& row, const Expr& j) const;
   using Total = std::function<Expr(At batch, const Expr& row, const Expr& j)>;

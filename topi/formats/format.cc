@@ -7,8 +7,8 @@ namespace tulle::topi::formats {
 
 const std::vector<Format>& all_formats() {
   return made_once([] {
-    return std::vector{quads(),  filled(), bsr(),    segments(), spans(),  sliced(),
-                       sorted(), csr(),    panels(), binned(),   filter(), clustered()};
+    return std::vector{dense(),  tiles(),  quads(), filled(), bsr(),    segments(), spans(),
+                       sliced(), sorted(), csr(),   panels(), binned(), filter(),   clustered()};
   });
 }
 

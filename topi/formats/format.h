@@ -48,6 +48,8 @@ Format spans();
 Format filter();
 Format quads();
 Format filled();
+Format tiles();
+Format dense();
 
 /// In the order in which they may claim a product.
 const std::vector<Format>& all_formats();

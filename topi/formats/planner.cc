@@ -1,6 +1,7 @@
 #include "formats/planner.h"
 
 #include <algorithm>
+#include <functional>
 #include <iomanip>
 
 #include "formats/binned/binned.h"
@@ -10,6 +11,20 @@
 
 namespace tulle::topi {
 namespace formats {
+namespace {
+
+/// The matrices that stand for a tensor's levels may have a column twice in a row.
+bool has_rising_rows(const sparse::Pattern& pattern) {
+  return pattern.visit([&](const auto* indptr, const auto* indices) {
+    for (int64_t row = 0; row < pattern.rows; ++row) {
+      const auto* end = indices + indptr[row + 1];
+      if (std::adjacent_find(indices + indptr[row], end, std::greater_equal()) != end) return false;
+    }
+    return true;
+  });
+}
+
+}  // namespace
 
 Survey::Survey(const sparse::Pattern& given, const Job& task, const Target& machine,
                bool may_prepare)
@@ -28,6 +43,12 @@ bool Survey::suits_inspection() const {
          pattern.columns <= std::min(16 * pattern.entries(), kMaxSmallEntries);
 }
 
+bool Survey::suits_dense_multipliers() const {
+  return target.is_cuda() && prepare && job.work == Work::kProduct && !job.extended &&
+         job.matrix_type.is_float() && job.matrix_type == job.dense_type && suits_inspection() &&
+         has_rising_rows(pattern);
+}
+
 std::string rounded(double value) { return concat("", std::setprecision(3), value); }
 
 Plan with(Plan plan, const std::string& name, int64_t value) {
@@ -38,9 +59,10 @@ Plan with(Plan plan, const std::string& name, int64_t value) {
 
 namespace {
 
-bool goes_to_cusparse(const Job& job, const Target& target) {
+bool goes_to_cusparse(const sparse::Pattern& pattern, const Job& job, const Target& target) {
   return target.is_cuda() && job.is_usual() &&
-         calls_cusparse(target, sum_type(job.matrix_type, job.dense_type));
+         calls_cusparse(target, sum_type(job.matrix_type, job.dense_type)) &&
+         has_rising_rows(pattern);
 }
 
 Plan by_rule(const Survey& survey) {
@@ -89,7 +111,7 @@ Job with_options(Job job, const ProductOptions& options) {
 
 Plan choose_plan(const sparse::Pattern& pattern, const Job& job, const Target& target,
                  bool prepare) {
-  if (formats::goes_to_cusparse(job, target))
+  if (formats::goes_to_cusparse(pattern, job, target))
     return {{"csr", {}}, {}, job.widths, "The target asks for cuSPARSE, which takes CSR."};
   return formats::by_rule({pattern, job, target, prepare});
 }
@@ -97,7 +119,7 @@ Plan choose_plan(const sparse::Pattern& pattern, const Job& job, const Target& t
 std::vector<Plan> candidate_plans(const sparse::Pattern& pattern, const Job& job,
                                   const Target& target, bool prepare) {
   std::vector<Plan> plans{choose_plan(pattern, job, target, prepare)};
-  if (formats::goes_to_cusparse(job, target) || job.schedule != NamedSchedule::kPlanned)
+  if (formats::goes_to_cusparse(pattern, job, target) || job.schedule != NamedSchedule::kPlanned)
     return plans;
   const formats::Survey survey(pattern, job, target, prepare);
   for (const formats::Format& format : formats::all_formats()) {

@@ -35,6 +35,8 @@ struct Job {
   /// Only for floating sums.
   bool extended = false;
   Work work = Work::kProduct;
+  /// Whether the kernel may run on another machine, which need not have cuBLAS.
+  bool is_portable = false;
 
   /// Whether a library or a tuning record may decide how it runs.
   bool is_usual() const {

@@ -20,10 +20,13 @@ struct Survey {
   double entries;
   double density;
 
-  // For a CPU.
-
+  /// Whether a GPU's tensor cores or dense kernels come into question.
+  bool suits_dense_multipliers() const;
   /// Whether the inspectors' arrays, some of which go by rows or columns, stay in proportion.
   bool suits_inspection() const;
+
+  // For a CPU.
+
   /// Whether the CPU's own formats come into question.
   bool inspects() const { return !target.is_cuda() && prepare && suits_inspection(); }
   /// Whether enough rows read each packed row to pay for the packing.

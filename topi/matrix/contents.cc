@@ -15,33 +15,46 @@ using runtime::NDArray;
 Contents::Contents(std::shared_ptr<const StructurePair> structures, const NDArray& data,
                    bool transposed, bool is_pattern, Placement placement)
     : structures_(std::move(structures)),
-      data_(read_only(placed_on(
-          data.device() == placement.setting.device ? data.device() : Device::cpu(), data))),
+      data_{
+          read_only(data.device() == placement.setting.device ? data : moved(data, Device::cpu())),
+          {}},
       transposed_(transposed),
       is_pattern_(is_pattern),
-      placement_(std::move(placement)) {}
+      placement_(std::move(placement)) {
+  data_.arrival = runtime::Arrival(data_.array.device());
+}
+
+Contents::Awaited Contents::kept(const NDArray& array, Device device) const {
+  // A copy between devices is complete on return.
+  if (array.device() != device) return {read_only(array.copy(device)), {}};
+  return {read_only(array), data_.arrival.after(device)};
+}
 
 std::shared_ptr<const Contents> Contents::with_data(const NDArray& data, bool transposed) const {
   return std::make_shared<Contents>(structures_, data, transposed, false, placement_);
 }
 
 std::shared_ptr<const Contents> Contents::with_dtype(DataType dtype) const {
-  return with_data(converted(data_, dtype), transposed_);
+  return with_data(converted(data_.get(), dtype), transposed_);
 }
 
 std::shared_ptr<const Contents> Contents::with_placement(Placement placement) const {
-  const bool stays = placement.setting.device == data_.device();
-  return std::make_shared<Contents>(structures_, stays ? data_ : data(transposed_), transposed_,
-                                    is_pattern_, std::move(placement));
+  const bool stays = placement.setting.device == data_.array.device();
+  auto placed = std::make_shared<Contents>(structures_, stays ? data_.array : data(transposed_),
+                                           transposed_, is_pattern_, std::move(placement));
+  if (stays) placed->data_ = data_;
+  return placed;
 }
 
 const NDArray& Contents::data(bool transposed, Device device) const {
-  const Device home = data_.device();
-  if (transposed == transposed_ && device == home) return data_;
-  return other_data_.get({transposed, device}, [&] {
-    return read_only(placed_on(
-        device, device == home ? structures_->turned(data_, transposed_) : data(transposed, home)));
-  });
+  const Device home = data_.array.device();
+  if (transposed == transposed_ && device == home) return data_.get();
+  const auto make = [&] {
+    return kept(
+        device == home ? structures_->turned(data_.get(), transposed_) : data(transposed, home),
+        device);
+  };
+  return other_data_.get({transposed, device}, make).get();
 }
 
 const Structure& Contents::structure_for(bool transposed, const Job& job) const {
@@ -83,7 +96,7 @@ Usage Contents::usage(bool transposed, const Plan& usual, int64_t width) const {
     if (!is_pattern_ || dtype() != DataType::floating(32)) return false;
     const auto* first = data(transposed_).data<const float>();
     int others = 0;
-    for (int64_t i = 0, count = data_.size(); i < count; ++i)
+    for (int64_t i = 0, count = data_.array.size(); i < count; ++i)
       others |= static_cast<int>(first[i] != 1);
     return others == 0;
   };
@@ -93,7 +106,7 @@ Usage Contents::usage(bool transposed, const Plan& usual, int64_t width) const {
   constexpr int64_t kLargeProduct = 1 << 24;
   const bool is_round = width % 4 == 0 && width <= 512;
   const bool gets_kernel =
-      usual.widths.least == 1 && is_round && data_.size() * width >= kLargeProduct;
+      usual.widths.least == 1 && is_round && data_.array.size() * width >= kLargeProduct;
   return {has_ones_.get({}, is_all_ones), is_frequent, gets_kernel ? width : 0};
 }
 
@@ -121,23 +134,26 @@ NDArray Contents::arranged(bool transposed, const Inspection& inspection, DataTy
 
 const NDArray& Contents::values(bool transposed, const Inspection& inspection,
                                 DataType dtype) const {
-  const Device home = data_.device();
+  const Device home = data_.array.device();
   const Device device = setting().device;
   const auto typed = [&] { return converted(data(transposed, home), dtype); };
-  return values_.get({&inspection, dtype, transposed}, [&] {
+  const auto make = [&]() -> Awaited {
     if (inspection.sources) {
       const NDArray& sources = structure(transposed).placed(*inspection.sources, home);
-      return placed_on(device, gathered(typed(), sources));
+      return kept(gathered(typed(), sources), device);
     }
-    if (dtype == data_.dtype()) return data(transposed, device);
-    return plain_values_.get({dtype, transposed}, [&] { return placed_on(device, typed()); });
-  });
+    if (dtype != this->dtype())
+      return plain_values_.get({dtype, transposed}, [&] { return kept(typed(), device); });
+    if (transposed == transposed_ && device == home) return data_;
+    return kept(data(transposed, device), device);
+  };
+  return values_.get({&inspection, dtype, transposed}, make).get();
 }
 
 std::vector<LayoutMemory> Contents::memory() const {
   std::vector<LayoutMemory> layouts;
   std::map<const Inspection*, size_t> positions;
-  values_.for_each([&](const auto& key, const NDArray& values) {
+  values_.for_each([&](const auto& key, const Awaited& values) {
     const Inspection& inspection = *std::get<const Inspection*>(key);
     const bool transposed = std::get<bool>(key);
     const sparse::Pattern& pattern = structure(transposed).pattern();
@@ -154,7 +170,7 @@ std::vector<LayoutMemory> Contents::memory() const {
       for (const NDArray& array : inspection.structure) bytes += bytes_of(array);
       layouts.push_back({inspection.layout, bytes});
     }
-    layouts[position->second].bytes += bytes_of(values);
+    layouts[position->second].bytes += bytes_of(values.array);
   });
   return {layouts.rbegin(), layouts.rend()};
 }

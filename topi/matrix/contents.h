@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "matrix/structure.h"
+#include "tulle/runtime/stream.h"
 #include "tulle/topi/matrix.h"
 
 namespace tulle::topi::matrix {
@@ -41,7 +42,7 @@ class Contents {
                                runtime::Device device = runtime::Device::cpu()) const;
   /// Which side's data came first, and so costs nothing.
   bool given_side() const { return transposed_; }
-  DataType dtype() const { return data_.dtype(); }
+  DataType dtype() const { return data_.array.dtype(); }
   bool is_pattern() const { return is_pattern_; }
   const Placement& placement() const { return placement_; }
   const Setting& setting() const { return placement_.setting; }
@@ -73,24 +74,38 @@ class Contents {
   Memo<std::string, SparseMatrix> derived_matrices;
 
  private:
+  /// Values that a GPU may still be working out.
+  struct Awaited {
+    runtime::NDArray array;
+    runtime::Arrival arrival;
+
+    /// For the current stream.
+    const runtime::NDArray& get() const {
+      arrival.await();
+      return array;
+    }
+  };
+
+  /// `array`, which has just been made from the values, as it is kept on `device`.
+  Awaited kept(const runtime::NDArray& array, runtime::Device device) const;
   Usage usage(bool transposed, const Plan& usual, int64_t width) const;
 
   std::shared_ptr<const StructurePair> structures_;
-  runtime::NDArray data_;
+  Awaited data_;
   bool transposed_;
   bool is_pattern_;
   Placement placement_;
 
-  Memo<std::pair<bool, runtime::Device>, runtime::NDArray> other_data_;
+  Memo<std::pair<bool, runtime::Device>, Awaited> other_data_;
   Memo<bool, Structure> fitted_;
   Memo<std::monostate, bool> has_ones_;
   /// For each side, the widths of its refinable products so far.
   mutable std::array<std::atomic<int64_t>, 2> widths_{};
   Memo<DataType, DataType> result_types_;
   Memo<std::pair<DataType, DataType>, DataType> value_types_;
-  Memo<std::tuple<const Inspection*, DataType, bool>, runtime::NDArray> values_;
+  Memo<std::tuple<const Inspection*, DataType, bool>, Awaited> values_;
   /// In another type, on the device, for all the layouts that keep CSR's order.
-  Memo<std::pair<DataType, bool>, runtime::NDArray> plain_values_;
+  Memo<std::pair<DataType, bool>, Awaited> plain_values_;
 };
 
 }  // namespace tulle::topi::matrix

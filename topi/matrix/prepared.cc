@@ -20,6 +20,9 @@ PreparedProduct::PreparedProduct(const SparseMatrix& matrix, const ProductReques
   const matrix::Contents& contents = *matrix.contents_;
   value_type_ = request.takes_values ? sum_type(result_type_, result_type_)
                                      : contents.value_type(request.dense_type, result_type_);
+  if (request.takes_values && target().is_cuda() && result_type_.is_float() &&
+      request.values_type == result_type_)
+    value_type_ = result_type_;
   DLTensor dense = {};
   dense.ndim = static_cast<int>(request_.dense_shape.size());
   dense.shape = request_.dense_shape.data();
@@ -32,6 +35,7 @@ PreparedProduct::PreparedProduct(const SparseMatrix& matrix, const ProductReques
   const bool is_transposed = request.side == Side::kRight && width > 1;
   Job job{value_type_, request.dense_type, is_transposed, class_of_width(width)};
   job.work = request.work;
+  job.is_portable = !request.may_tune && contents.setting().target->is_cuda();
   const matrix::Task task{with_options(job, request.options), result_type_};
   const matrix::Structure& structure = contents.structure_for(runs_transposed_, task.job);
   if (request.layout) {
@@ -139,8 +143,8 @@ std::vector<NDArray> PreparedProduct::operands() const {
         contents.structures().entry_numbers(matrix_.transposed_, runs_transposed_, inspection),
         device));
   }
-  for (const NDArray& array : inspection.structure)
-    arrays.push_back(structure.placed(array, device));
+  for (NDArray& array : structure.placed(inspection, contents.setting()))
+    arrays.push_back(std::move(array));
   return arrays;
 }
 

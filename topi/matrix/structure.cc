@@ -9,6 +9,7 @@
 #include "kernels/arrays.h"
 #include "matrix/tuning.h"
 #include "tulle/base/error.h"
+#include "tulle/runtime/gpu.h"
 #include "tulle/runtime/stream.h"
 
 namespace tulle::topi::matrix {
@@ -115,11 +116,11 @@ Plan Structure::choose(const Request& request, bool may_run) const {
 const Selection& Structure::selected(const Request& request, bool may_run) const {
   const Setting& setting = request.setting;
   const Job& job = request.task.job;
-  const Selections& selections =
-      selections_.get({setting.target, setting.device, setting.prepare, job.matrix_type,
-                       job.dense_type, request.task.result_type, job.transposed, job.widths.least,
-                       job.widths.most, job.widths.step, job.schedule, job.extended, job.work},
-                      [] { return Selections(); });
+  const Selections& selections = selections_.get(
+      {setting.target, setting.device, setting.prepare, job.matrix_type, job.dense_type,
+       request.task.result_type, job.transposed, job.widths.least, job.widths.most, job.widths.step,
+       job.schedule, job.extended, job.work, job.is_portable},
+      [] { return Selections(); });
   const Selection* current = selections.current.load();
   if (current != nullptr && current->epoch.load() == plan_epoch()) return *current;
   return select(selections, request, may_run);
@@ -203,6 +204,20 @@ const NDArray& Structure::placed(const NDArray& array, runtime::Device device) c
   return placed_.get({&array.tensor(), device}, [&] { return placed_on(device, array); });
 }
 
+std::vector<NDArray> Structure::placed(const Inspection& inspection, const Setting& setting) const {
+  const runtime::Device device = setting.device;
+  if (!device.is_cpu() && setting.target->uses("cusparse") && inspection.layout.format == "csr") {
+    cusparse_plans_.get(device, [&] {
+      return runtime::keep_cusparse_plans(placed(pattern_.indptr, device).data(),
+                                          placed(pattern_.indices, device).data());
+    });
+  }
+  std::vector<NDArray> arrays;
+  arrays.reserve(inspection.structure.size());
+  for (const NDArray& array : inspection.structure) arrays.push_back(placed(array, device));
+  return arrays;
+}
+
 void Structure::keep(const NDArray& array, const NDArray& copy) const {
   if (!copy.device().is_cpu()) placed_.get({&array.tensor(), copy.device()}, [&] { return copy; });
 }
@@ -210,10 +225,8 @@ void Structure::keep(const NDArray& array, const NDArray& copy) const {
 Prepared Structure::prepare(const Plan& plan, const Task& task, const Setting& setting) const {
   const Inspection& inspection = inspected(plan.layout);
   const runtime::Function& kernel = product_kernel(inspection, plan, task, *setting.target);
-  std::vector<NDArray> arrays;
-  arrays.reserve(inspection.structure.size());
-  for (const NDArray& array : inspection.structure) arrays.push_back(placed(array, setting.device));
-  return {inspection, kernel, std::move(arrays), pattern_.rows, pattern_.columns, task.epilogue};
+  return {inspection,    kernel,           placed(inspection, setting),
+          pattern_.rows, pattern_.columns, task.epilogue};
 }
 
 StructurePair::Shared StructurePair::recognised(const Shared& parent, Shared made) {

@@ -101,6 +101,8 @@ class Structure {
 
   /// One of an inspection's arrays on a device, where it is kept.
   const runtime::NDArray& placed(const runtime::NDArray& array, runtime::Device device) const;
+  /// All the structure of an inspection, in the same way.
+  std::vector<runtime::NDArray> placed(const Inspection& inspection, const Setting& setting) const;
   /// Lets `placed` give `copy` for `array`. All work on that copy is complete.
   void keep(const runtime::NDArray& array, const runtime::NDArray& copy) const;
 
@@ -110,7 +112,7 @@ class Structure {
 
  private:
   using TaskKey = std::tuple<const Target*, runtime::Device, bool, DataType, DataType, DataType,
-                             bool, int64_t, int64_t, int64_t, NamedSchedule, bool, Work>;
+                             bool, int64_t, int64_t, int64_t, NamedSchedule, bool, Work, bool>;
 
   /// A thread may still run an earlier choice, so every plan that was ever selected stays.
   struct Selections {
@@ -128,6 +130,8 @@ class Structure {
   Memo<std::string, Inspection> inspections_;
   /// By the host array, so that layouts which use the CSR arrays share one copy.
   Memo<std::pair<const DLTensor*, runtime::Device>, runtime::NDArray> placed_;
+  /// It ends before the arrays do.
+  Memo<runtime::Device, std::shared_ptr<void>> cusparse_plans_;
   Memo<TaskKey, Selections> selections_;
   Memo<std::string, Selection> fixed_;
   Memo<std::tuple<const Selection*, bool, bool, int64_t>, Selection> refined_;

@@ -1,7 +1,5 @@
 #include "tulle/topi/attention.h"
 
-#include <limits>
-
 #include "expect.h"
 #include "ops/entry_nests.h"
 #include "ops/line_totals.h"
@@ -69,7 +67,59 @@ Tensor rounded(const Tensor& sums, DataType type, const char* name, const Shared
       sums.shape(), [&](Values at) { return cast(type, sums(at)); }, with_nest(name, nest));
 }
 
-/// The stages of attention. A subscript `head` is a row, and its head if there are several.
+/// The greatest score has the weight 1, so only an empty row's total is less.
+Expr mean(const Expr& sum, const Expr& total) { return sum * (1 / max(total, 1)); }
+
+Expr score_of(const Attention& x, const Expr& entry, const Expr& product) {
+  return cast(product.type(), x.a.values()(entry)) * product *
+         cast(product.type(), x.scale(Subscripts()));
+}
+
+/// [entries, heads...]
+Tensor all_dots(const SparseOperand& a, const Tensor& q, const Tensor& k, const char* name) {
+  const Tensor rows = a.coordinates(0);
+  const Tensor columns = a.coordinates(1);
+  return compute(
+      with_first(all_but_last(q.shape()), rows.shape()[0]),
+      [&](Values at) { return dot(q, rows(at[0]), k, columns(at[0]), at); }, name);
+}
+
+/// For a GPU, where a long row must not hold up the others: the scores of all entries, then the
+/// greatest of each row, and then the weighted sums.
+Tensor from_stored_scores(const Attention& x) {
+  const Tensor dots = all_dots(x.a, x.q, x.k, "attention.dots");
+  const Tensor scores = compute(
+      dots.shape(), [&](Values at) { return score_of(x, at[0], dots(at)); },
+      with_nest("attention.scores", nest_of_dots(dots)));
+  const auto score = [&](Values head, const Expr& position) {
+    return scores(with_first(head, x.a.entry_at(position)));
+  };
+  const auto of_head = [&](Values head) {
+    return x.a.fold_row(head[0], [&](const Expr& p) { return score(head, p); }, greatest_number());
+  };
+  const Tensor maxima = compute(with_first(dots.shape(), x.a.length(0)), of_head, "attention.max");
+  const Tensor greatest =
+      rounded(maxima, maxima.dtype(), "attention.greatest", nest_of_totals(x.a, maxima));
+
+  const Shape shape = followed_by(maxima.shape(), x.v.shape().back());
+  const std::vector<Axis> axes = make_axes(shape);
+  const Subscripts own(axes.begin(), axes.end());
+  const auto terms = [&](const Expr& p) {
+    const Expr weight = math("exp", {score(all_but_last(own), p) - greatest(all_but_last(own))});
+    const Expr neighbour = x.a.coordinates(1)(x.a.entry_at(p));
+    return Subscripts{weight * wide(x.v(with_first(own, neighbour))), weight};
+  };
+  const Reducer both{[](Values a, Values b) { return std::vector{a[0] + b[0], a[1] + b[1]}; },
+                     [](const auto& types) { return std::vector(2, constant(types[0], 0)); }};
+  const std::vector<Tensor> sums =
+      compute(axes, x.a.fold_row(own[0], terms, both), "attention.sums");
+  return compute(
+      shape, [&](Values at) { return cast(x.q.dtype(), mean(sums[0](at), sums[1](at))); },
+      with_nest("attention", nest_of_neighbours(x.a, sums[0])));
+}
+
+/// The stages of attention on a CPU. A subscript `head` is a row, and its head if there are
+/// several.
 class AttentionStages {
  public:
   explicit AttentionStages(const Attention& operands)
@@ -81,9 +131,7 @@ class AttentionStages {
                                   return dot(x_.q, head[0], x_.k, neighbour(position), head);
                                 })),
         scores_(for_each_position("attention.scores", [&](Values head, const Expr& position) {
-          const Expr product = dots_(followed_by(head, position));
-          return cast(product.type(), x_.a.values()(x_.a.entry_at(position))) * product *
-                 cast(product.type(), x_.scale(Subscripts()));
+          return score_of(x_, x_.a.entry_at(position), dots_(followed_by(head, position)));
         })) {}
 
   /// A row's scores are read three times, so each costs a single lane of one exponential.
@@ -103,40 +151,7 @@ class AttentionStages {
                     nest_of_kept_scores(x_.a, {dots_, scores_, greatest, weights, total, sums}));
   }
 
-  /// Each score is read once. The state is the greatest so far, and two sums that are scaled by it.
-  Tensor from_running_scores() const {
-    const Reducer merge{
-        [](Values a, Values b) {
-          const Expr rises = b[0] > a[0];
-          const Expr lesser = select(a[0] == b[0], 1, math("exp", {-math("abs", {a[0] - b[0]})}));
-          const auto merged = [&](int i) {
-            return select(rises, a[i], b[i]) * lesser + select(rises, b[i], a[i]);
-          };
-          return std::vector{select(rises, b[0], a[0]), merged(1), merged(2)};
-        },
-        [](const auto& types) {
-          return std::vector{constant(types[0], -std::numeric_limits<double>::infinity()),
-                             constant(types[1], 0), constant(types[2], 0)};
-        }};
-    const std::vector<Axis> axes = make_axes(shape_);
-    const Subscripts own(axes.begin(), axes.end());
-    const auto terms = [&](const Expr& p) {
-      return Subscripts{score(all_but_last(own), p), constant(dots_.dtype(), 1), value(own, p)};
-    };
-    const std::vector<Tensor> state =
-        compute(axes, x_.a.fold_row(own[0], terms, merge), "attention.state");
-    const auto result = [&](Values at) {
-      // As in softmax, an infinite maximum gives NaN.
-      const Expr total = state[1](at);
-      return mean(state[2](at), select(total == 0, total, total + (state[0](at) - state[0](at))));
-    };
-    return finished(result, nest_of_running_scores(dots_, scores_, state[0]));
-  }
-
  private:
-  /// The greatest score has the weight 1, so only an empty row's total is less.
-  static Expr mean(const Expr& sum, const Expr& total) { return sum * (1 / max(total, 1)); }
-
   Expr neighbour(const Expr& position) const {
     return x_.a.coordinates(1)(x_.a.entry_at(position));
   }
@@ -185,11 +200,7 @@ class AttentionStages {
 Tensor entry_dots(const SparseOperand& a, const Tensor& q, const Tensor& k) {
   constexpr const char* kUser = "sddmm";
   expect_keys(kUser, q, k);
-  const Tensor rows = a.coordinates(0);
-  const Tensor columns = a.coordinates(1);
-  const Tensor dots = compute(
-      with_first(all_but_last(q.shape()), rows.shape()[0]),
-      [&](Values at) { return dot(q, rows(at[0]), k, columns(at[0]), at); }, "sddmm.dots");
+  const Tensor dots = all_dots(a, q, k, "sddmm.dots");
   return rounded(dots, q.dtype(), kUser, nest_of_dots(dots));
 }
 
@@ -217,8 +228,8 @@ Tensor attention(const Attention& operands, const Target& target) {
   expect_keys(kUser, operands.q, operands.k);
   expect_beside_q(kUser, "v", operands.v, operands.q);
   expect_rank(kUser, "scale", operands.scale, 0);
-  const AttentionStages stages(operands);
-  return target.is_cuda() ? stages.from_running_scores() : stages.from_kept_scores();
+  return target.is_cuda() ? from_stored_scores(operands)
+                          : AttentionStages(operands).from_kept_scores();
 }
 
 }  // namespace tulle::topi

@@ -45,32 +45,28 @@ Tensor contract(const Contraction& contraction, const std::string& name) {
   const Shape origin(batch.size(), 0);
   const DataType type =
       working_type((contraction.left(origin, 0, 0) * contraction.right(origin, 0, 0)).type());
-  const auto operands = std::make_shared<const ContractionNest>(
-      define_operand(batch, {contraction.rows, depth}, contraction.left, type, name + ".left"),
-      define_operand(batch, {depth, contraction.columns}, contraction.right, type,
-                     name + ".right"));
-  const auto terms = [&](Values at, const Expr& begin, const Expr& end) {
-    const Axis k = reduce_axis(begin, end, "k");
-    const std::vector<Expr> which = leading(at, batch.size());
-    return sum(operands->left.tensor(joined(which, {at[at.size() - 2], k})) *
-                   operands->right.tensor(joined(which, {k, at.back()})),
-               {k});
+  const ContractionOperand left =
+      define_operand(batch, {contraction.rows, depth}, contraction.left, type, name + ".left");
+  const ContractionOperand right =
+      define_operand(batch, {depth, contraction.columns}, contraction.right, type, name + ".right");
+  const int64_t length = piece_length(contraction);
+  const auto terms = [length, depth, rank = batch.size()](const Tensor& a, const Tensor& b,
+                                                          Values at) {
+    const Axis k =
+        length == 0 ? reduce_axis(0, depth, "k")
+                    : reduce_axis(at[rank] * length, min(at[rank] * length + length, depth), "k");
+    const std::vector<Expr> which = leading(at, rank);
+    return sum(a(joined(which, {at[at.size() - 2], k})) * b(joined(which, {k, at.back()})), {k});
   };
+  const auto element = [&](Values at) { return terms(left.tensor, right.tensor, at); };
+  const auto nest = std::make_shared<const ContractionNest>(left, right, terms);
   const Shape matrix = {contraction.rows, contraction.columns};
   const Shape shape = joined(batch, matrix);
-  const int64_t length = piece_length(contraction);
-  if (length == 0) {
-    return compute(
-        shape, [&](Values at) { return terms(at, 0, depth); }, with_nest(name, operands));
-  }
+  if (length == 0) return compute(shape, element, with_nest(name, nest));
 
   const Expr count = ceil_div(depth, length);
-  const auto one_piece = [&](Values at) {
-    const Expr begin = at[batch.size()] * length;
-    return terms(at, begin, min(begin + length, depth));
-  };
-  const Tensor pieces = compute(joined(joined(batch, {count}), matrix), one_piece,
-                                with_nest(name + ".pieces", operands));
+  const Tensor pieces =
+      compute(joined(joined(batch, {count}), matrix), element, with_nest(name + ".pieces", nest));
   const auto all_pieces = [&](std::vector<Expr> at) {
     const Axis piece = reduce_axis(0, count, "piece");
     at.insert(at.end() - 2, piece);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ops/gpu_entry_nests.h"
 #include "schedule/cpu/schedules.h"
 #include "schedule/powers_of_two.h"
 
@@ -17,8 +18,6 @@ constexpr int64_t kEntriesPerTask = 512;
 constexpr int64_t kSegmentLength = 1 << 15;
 constexpr int64_t kEntriesAhead = 6;
 constexpr double kLongestFetchedRow = 512;
-constexpr int64_t kBlockThreads = 128;
-constexpr int64_t kMostSumsOfThread = 4;
 
 using Loops = std::function<void(Schedule&, Stage result, const Target&)>;
 
@@ -72,17 +71,6 @@ void dot_in_lanes(Stage dots, const Target& target) {
   const auto [turn, lane] = dots.split(width, count, Tail::kMask);
   dots.partial_reduce(lane).vectorize(lane);
   if (constant_value(width.end()).value_or(INT64_MAX) <= 16 * lanes) dots.unroll(turn);
-}
-
-void reduce_in_threads(Stage stage, int64_t threads) {
-  stage.bind(stage.split(stage.op().reduce_axes()[0], threads).second, LoopKind::kThreadX);
-}
-
-/// Gives each point of `axes` to a group of `threads` that differ in threadIdx.x. Returns its loop.
-Axis deal_to_groups(Stage result, const std::vector<Axis>& axes, int64_t threads) {
-  const auto [block, group] = result.split(result.fuse(axes), kBlockThreads / threads);
-  result.bind(block, LoopKind::kBlockX).bind(group, LoopKind::kThreadY);
-  return group;
 }
 
 /// Shares the rows among threads by their entries, each of which is `work` vector operations.
@@ -144,32 +132,13 @@ void share_long_rows(Schedule& schedule, const Tensor& sums, const Target& targe
   segments.reorder({tile, segments.op().reduce_axes()[0], j}).vectorize(j).parallel(axes[0]);
 }
 
-/// A warp for each row and head, and a few adjacent sums for each thread.
-void warp_for_each_row(Stage result, Stage sums) {
-  std::vector<Axis> axes = result.op().axes();
-  const Axis width = axes.back();
-  axes.pop_back();
-  const int64_t each = std::max<int64_t>(
-      covering(width, kMostSumsOfThread * Target::kWarpSize) / Target::kWarpSize, 1);
-  deal_to_groups(result, axes, Target::kWarpSize);
-  const Axis tile = result.split(width, each * Target::kWarpSize, Tail::kGuard).second;
-  const auto [thread, j] = result.split(tile, each, Tail::kGuard);
-  result.bind(thread, LoopKind::kThreadX).unroll(j);
-  const Axis own = sums.op().axes().back();
-  sums.compute_at(result, thread).reorder({sums.op().reduce_axes()[0], own}).unroll(own);
-}
-
 }  // namespace
 
 SharedNest nest_of_dots(const Tensor& dots) {
   return nest_with({dots}, [=](Schedule& schedule, Stage result, const Target& target) {
     const std::vector<Axis> axes = result.op().axes();
     Stage sums = schedule[dots];
-    if (target.is_cuda()) {
-      const int64_t threads = covering(sums.op().reduce_axes()[0], Target::kWarpSize);
-      sums.compute_at(result, deal_to_groups(result, axes, threads));
-      return reduce_in_threads(sums, threads);
-    }
+    if (target.is_cuda()) return gpu_entries::place_dots(result, sums, target);
     const auto [task, entry] = result.split(axes[0], kEntriesPerTask, Tail::kGuard);
     result.parallel(task).vectorize(axes.size() == 1 ? entry : axes.back());
     dot_in_lanes(sums.compute_at(result, task), target);
@@ -178,13 +147,10 @@ SharedNest nest_of_dots(const Tensor& dots) {
 }
 
 SharedNest nest_of_totals(const SparseOperand& matrix, const Tensor& totals) {
-  return nest_with({totals}, [=](Schedule& schedule, Stage result, const Target& target) {
+  return nest_with({totals}, [=](Schedule& schedule, const Stage& result, const Target& target) {
+    if (target.is_cuda()) return gpu_entries::place_totals(schedule, result, matrix, totals);
     const std::vector<Axis> axes = result.op().axes();
     Stage stage = schedule[totals];
-    if (target.is_cuda()) {
-      stage.compute_at(result, deal_to_groups(result, axes, Target::kWarpSize));
-      return reduce_in_threads(stage, Target::kWarpSize);
-    }
     stage.compute_at(result, deal_rows(result, matrix, 1, work_of(result, matrix, target)));
     if (axes.size() == 1) return reduce_in_lanes(stage, 4);
     const Axis head = stage.op().axes().back();
@@ -195,7 +161,8 @@ SharedNest nest_of_totals(const SparseOperand& matrix, const Tensor& totals) {
 SharedNest nest_of_neighbours(const SparseOperand& matrix, const Tensor& sums) {
   if (sums.rank() == 1) return nest_of_totals(matrix, sums);
   return nest_with({sums}, [=](Schedule& schedule, const Stage& result, const Target& target) {
-    if (target.is_cuda()) return warp_for_each_row(result, schedule[sums]);
+    if (target.is_cuda())
+      return gpu_entries::place_neighbours(schedule, result, matrix, sums, target);
     if (typical_value(matrix.entries()).value_or(0) > kSegmentLength)
       share_long_rows(schedule, sums, target);
     deal_rows(result, matrix, 1, work_of(result, matrix, target));
@@ -225,18 +192,6 @@ SharedNest nest_of_kept_scores(const SparseOperand& matrix, const KeptScores& st
   return nest_with(
       {stages.dots, stages.scores, stages.greatest, stages.weights, stages.total, stages.sums},
       nest);
-}
-
-SharedNest nest_of_running_scores(const Tensor& dots, const Tensor& scores, const Tensor& state) {
-  return nest_with({dots, scores, state},
-                   [=](Schedule& schedule, const Stage& result, const Target&) {
-                     warp_for_each_row(result, schedule[state]);
-                     const Tensor shared = schedule.cache_write(dots, "warp")[0];
-                     schedule[dots].compute_inline();
-                     for (const Tensor& stage : {shared, scores})
-                       schedule[stage].compute_at(schedule[state], state.op().reduce_axes()[0]);
-                     reduce_in_threads(schedule[shared], Target::kWarpSize);
-                   });
 }
 
 }  // namespace tulle::topi

@@ -30,7 +30,4 @@ struct KeptScores {
 /// For a CPU: all stages run for one row and head at a time.
 SharedNest nest_of_kept_scores(const SparseOperand& matrix, const KeptScores& stages);
 
-/// For a GPU: a warp works out each of `dots` together, and then adds its score to `state`.
-SharedNest nest_of_running_scores(const Tensor& dots, const Tensor& scores, const Tensor& state);
-
 }  // namespace tulle::topi

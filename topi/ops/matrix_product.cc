@@ -37,7 +37,16 @@ class BatchNest final : public LoopNest, public MergingNest {
   /// `flat` reads `batches`, which has those of the operand side by side.
   BatchNest(const Tensor& flat, const Tensor& batches) : LoopNest({flat, batches}) {}
 
-  bool suits(const Target& target) const override { return inner(target) != nullptr; }
+  /// A library needs the batches stored.
+  bool suits(const Target& target) const override {
+    for (const Tensor& input : stages()[0].op().inputs()) {
+      const std::vector<Tensor> read = input.op().inputs();
+      if (input.op().kind() == Operation::Kind::kExtern &&
+          std::count(read.begin(), read.end(), stages()[1]) != 0)
+        return false;
+    }
+    return inner(target) != nullptr;
+  }
 
   Tensor place(const Placing& placing) const override {
     if (is_part_of(stages()[1], placing.schedule)) placing.schedule[stages()[1]].compute_inline();

@@ -74,6 +74,7 @@ std::optional<PlannedMatrix> SparseOperand::planned(ProductRequest request,
   // X · A runs on the rows of Aᵀ.
   request.transposed = transposed_ != (request.side == Side::kRight);
   request.takes_values = given_.has_value();
+  if (request.takes_values) request.values_type = values().dtype();
   return source_->laid_out({std::move(request), dense_shape, shrinking_}, *this, target);
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "schedule/loop_nest.h"
+#include "tulle/te/restate.h"
 
 namespace tulle::topi {
 
@@ -20,13 +21,21 @@ struct ContractionOperand {
 /// are independent products.
 class ContractionNest final : public LoopNest {
  public:
-  ContractionNest(const ContractionOperand& left, const ContractionOperand& right)
-      : LoopNest({left.tensor, right.tensor}), left(left), right(right) {}
+  /// The stage's element `at`, for these operands or larger ones.
+  using Element =
+      std::function<Expr(const Tensor& left, const Tensor& right, const std::vector<Expr>& at)>;
+
+  ContractionNest(const ContractionOperand& left, const ContractionOperand& right, Element element)
+      : LoopNest({left.tensor, right.tensor}),
+        left(left),
+        right(right),
+        element(std::move(element)) {}
 
   Tensor place(const Placing& placing) const override;
 
   ContractionOperand left;
   ContractionOperand right;
+  Element element;
 };
 
 namespace cpu {
@@ -43,6 +52,9 @@ void enclose_row_blocks(const Schedule& schedule, std::vector<FusedGroup>& group
 }  // namespace cpu
 
 namespace cuda {
+/// Each product that may end inside a block's tile, as a part of one that does not.
+Restatements in_whole_tiles(const Schedule& schedule);
+
 /// `sums` is the product's work, and `result` its epilogue.
 void schedule_contraction(Schedule& schedule, Stage result, Stage sums,
                           const ContractionNest& operands);

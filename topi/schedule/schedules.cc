@@ -62,7 +62,8 @@ Schedule default_schedule(const std::vector<Tensor>& outputs, const Target& targ
   ops.reserve(outputs.size());
   for (const Tensor& output : outputs) ops.push_back(output.op());
   Schedule schedule(ops);
-  restate(schedule, choose_tiles(schedule, outputs, target));
+  restate(schedule, target.is_cuda() ? cuda::in_whole_tiles(schedule)
+                                     : choose_tiles(schedule, outputs, target));
   accumulate_extended_sums(schedule);
   std::vector<FusedGroup> groups = fuse_stages(schedule, outputs, target);
   if (!target.is_cuda()) cpu::enclose_row_blocks(schedule, groups, outputs, target);

@@ -1,11 +1,11 @@
 // Preconditioned conjugate gradients.
-#include "solvers/recurrence.h"
+#include <utility>
+
+#include "solvers/merged_step.h"
 
 namespace tulle::topi::solvers {
-namespace {
 
-/// After p · A p.
-StateExpr step_length(const StateExpr& old, const Expr& /*squares*/, const Expr& dot) {
+StateExpr cg_step_length(const StateExpr& old, const Expr& /*squares*/, const Expr& dot) {
   const Expr curvature = real_part(dot);
   const Expr alpha = real_part(old[kRho]) / curvature;
   StateExpr next = stop_if(old, !is_finite(curvature), Stop::kNonFinite);
@@ -15,8 +15,7 @@ StateExpr step_length(const StateExpr& old, const Expr& /*squares*/, const Expr&
   return next;
 }
 
-/// After r · r and r · z.
-StateExpr direction(const StateExpr& old, const Expr& squares, const Expr& dot) {
+StateExpr cg_direction(const StateExpr& old, const Expr& squares, const Expr& dot) {
   const Expr rho = real_part(dot);
   StateExpr next =
       stop_if(end_iteration(old, squares, rho), rho <= 0.0, Stop::kIndefinitePreconditioner);
@@ -25,15 +24,23 @@ StateExpr direction(const StateExpr& old, const Expr& squares, const Expr& dot) 
   return next;
 }
 
+namespace {
+
 class ConjugateGradients final : public QueuedRecurrence {
  public:
-  using QueuedRecurrence::QueuedRecurrence;
+  explicit ConjugateGradients(const Setup& setup) : QueuedRecurrence(setup) {
+    if (!inverse_.map) merged_.emplace(setup);
+  }
 
  private:
-  void queue_start() override { turn(); }
+  void queue_start() override {
+    has_stepped_ = false;
+    turn();
+  }
 
   void queue_iteration() override {
     space_.system().multiply(p_, q_);
+    if (std::exchange(has_stepped_, true) && merged_) return merged_->queue(p_, q_);
     space_.measure(dots_, p_, q_);
     space_.advance(step_length_);
     add_(at_.r, at_.r, space_.state(), +kMinusAlpha, q_);
@@ -55,6 +62,8 @@ class ConjugateGradients final : public QueuedRecurrence {
     }
   }
 
+  std::optional<MergedStep> merged_;
+  bool has_stepped_ = false;
   const NDArray p_ = space_.working_vector();
   /// A p, and then z = M r unless that is worked out wherever it is read.
   const NDArray q_ = space_.working_vector();
@@ -64,8 +73,8 @@ class ConjugateGradients final : public QueuedRecurrence {
   const runtime::Function& residual_dots_ = kernels_.dots(inverse_.weights.has_value());
   const runtime::Function& add_ = kernels_.update(1, false);
   const runtime::Function& add_to_z_ = kernels_.update(1, inverse_.weights.has_value());
-  const runtime::Function& step_length_ = kernels_.transition({"cg_step_length", step_length});
-  const runtime::Function& direction_ = kernels_.transition({"cg_direction", direction});
+  const runtime::Function& step_length_ = kernels_.transition({"cg_step_length", cg_step_length});
+  const runtime::Function& direction_ = kernels_.transition({"cg_direction", cg_direction});
 };
 
 }  // namespace

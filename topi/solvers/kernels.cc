@@ -10,10 +10,6 @@ using runtime::Function;
 
 constexpr DataType kWide = DataType::floating(64);
 
-Shape vector_shape() { return {size_var("n", int64_t{1} << 20)}; }
-
-Tensor state_placeholder() { return placeholder({kStateLength}, kWide, "state"); }
-
 Expr slot_of(const Tensor& state, const Expr& slot, DataType dtype) {
   return dtype.is_complex() ? make_complex(state(slot), state(slot + int{kSlots})) : state(slot);
 }
@@ -32,10 +28,6 @@ Kernel define_dots(const Target& /*target*/, DataType dtype, bool weighted) {
   const std::vector<Tensor> sums =
       compute(make_axes({}), reduce(both, {squares, conjugate(left) * right}, {i}), "dots");
   return {"dots", sums, {a, b, sums[0], sums[1]}};
-}
-
-Expr add_term(const Expr& sum, const Expr& factor, const Expr& element) {
-  return select(factor != 0.0, sum + cast(element.type(), factor) * element, sum);
 }
 
 Kernel define_update(const Target& /*target*/, DataType dtype, int terms, bool weighted) {
@@ -148,10 +140,29 @@ Kernel define_transition(const Target& /*target*/, DataType wide, const Transiti
   const Tensor state = state_placeholder();
   const Tensor squares = placeholder({}, kWide, "squares");
   const Tensor dot = placeholder({}, wide, "dot");
+  const auto define = [&](const StateExpr& old) {
+    return transition.define(old, squares(Shape()), dot(Shape()));
+  };
+  const Tensor next = next_state(state, wide, define, transition.name);
+  return {transition.name, {next}, {next, state, squares, dot}};
+}
+
+}  // namespace
+
+Shape vector_shape() { return {size_var("n", int64_t{1} << 20)}; }
+
+Tensor state_placeholder() { return placeholder({kStateLength}, kWide, "state"); }
+
+Expr add_term(const Expr& sum, const Expr& factor, const Expr& element) {
+  return select(factor != 0.0, sum + cast(element.type(), factor) * element, sum);
+}
+
+Tensor next_state(const Tensor& state, DataType wide,
+                  const std::function<StateExpr(const StateExpr&)>& define, const char* name) {
   StateExpr old;
   for (int slot = 0; slot < kSlots; ++slot)
     old[slot] = slot_of(state, slot, slot < kRho || slot == kKeep ? kWide : wide);
-  const StateExpr values = transition.define(old, squares(Shape()), dot(Shape()));
+  const StateExpr values = define(old);
   const auto pick = [&](const std::vector<Expr>& at) {
     Expr value = state(at);
     for (int slot = 0; slot < kSlots; ++slot) {
@@ -162,11 +173,8 @@ Kernel define_transition(const Target& /*target*/, DataType wide, const Transiti
     }
     return value;
   };
-  const Tensor next = compute(state.shape(), pick, transition.name);
-  return {transition.name, {next}, {next, state, squares, dot}};
+  return compute(state.shape(), pick, name);
 }
-
-}  // namespace
 
 const Function& Kernels::dots(bool weighted) const {
   return compiled(target_, define_dots, dtype_, weighted);

@@ -4,8 +4,19 @@
 #include "solvers/state.h"
 #include "tulle/base/target.h"
 #include "tulle/runtime/module.h"
+#include "tulle/te/tensor.h"
 
 namespace tulle::topi::solvers {
+
+// Parts of definitions.
+
+Shape vector_shape();
+Tensor state_placeholder();
+/// sum + factor · element, or `sum` alone if the factor is 0.
+Expr add_term(const Expr& sum, const Expr& factor, const Expr& element);
+/// What `define` makes of `state`, whose scalars have the type `wide`.
+Tensor next_state(const Tensor& state, DataType wide,
+                  const std::function<StateExpr(const StateExpr&)>& define, const char* name);
 
 /// Those for one type of vector and one target. An output vector may be one of the inputs. A
 /// vector whose factor is 0 takes no part, whatever it holds.
@@ -13,6 +24,8 @@ class Kernels {
  public:
   /// `target` is from unchecked_target.
   Kernels(DataType dtype, const Target& target) : dtype_(dtype), target_(target) {}
+
+  const Target& target() const { return target_; }
 
   /// (a, b, squares, dot) sums ā · a and ā · b in double precision. If `weighted`, b holds weights,
   /// and the second sum is of ā · b · a.

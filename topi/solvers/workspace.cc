@@ -11,7 +11,7 @@ namespace {
 
 constexpr DataType kWide = DataType::floating(64);
 // An iteration has at most three transitions.
-constexpr int kLogRows = 3 * Workspace::kLongestBatch;
+constexpr int kLogRows = 3 * Workspace::kLongestBatch + 1;
 
 // One allocation for these is large enough for huge pages, and what is never used costs nothing.
 constexpr int64_t kWorkingVectors = 9;
@@ -89,10 +89,15 @@ Magnitude Workspace::norm(const NDArray& x) const {
 
 void Workspace::measure(const runtime::Function& dots, const NDArray& a, const NDArray& b) const {
   dots(a, b, squares_, dot_);
+  sum_over_processes(sums_);
+}
+
+void Workspace::sum_over_processes(const NDArray& sums) const {
   if (!system_.all_reduce) return;
-  read_back(host_sums_, sums_);
-  system_.all_reduce(host_sums_.data<double>(), static_cast<int>(sums_.size()));
-  if (!device().is_cpu()) sums_.copy_from(host_sums_);
+  const NDArray copy = on_host(sums);
+  read_back(copy, sums);
+  system_.all_reduce(copy.data<double>(), static_cast<int>(sums.size()));
+  if (!device().is_cpu()) sums.copy_from(copy);
 }
 
 void Workspace::begin(const State& state) {
@@ -101,11 +106,6 @@ void Workspace::begin(const State& state) {
   std::fill_n(host_log_.data<double>(), host_log_.size(), 0.0);
   std::copy(state.begin(), state.end(), host_log_.data<double>());
   if (!device().is_cpu()) log_.copy_from(host_log_);
-}
-
-void Workspace::advance(const runtime::Function& transition) {
-  transition(row(next_), row(latest_), squares_, dot_);
-  latest_ = next_++;
 }
 
 void Workspace::keep(const NDArray& kept, const NDArray& x) const {
@@ -121,7 +121,7 @@ const std::vector<State>& Workspace::fetch() {
     std::copy_n(host_log_.data<double>() + number * kStateLength, kStateLength,
                 fetched_.emplace_back().data());
   }
-  first_unread_ = next_ = 0;  // A batch has at least two transitions, so the latest row is not 0.
+  first_unread_ = next_ = latest_ == 0 ? 1 : 0;
   return fetched_;
 }
 

@@ -59,9 +59,16 @@ class Workspace {
 
   /// Runs one of Kernels::dots, for the next `advance`.
   void measure(const runtime::Function& dots, const NDArray& a, const NDArray& b) const;
+  void sum_over_processes(const NDArray& sums) const;
   void begin(const State& state);
   /// Runs one of Kernels::transition.
-  void advance(const runtime::Function& transition);
+  void advance(const runtime::Function& transition) { advance(transition, squares_, dot_); }
+  /// Runs one that takes other sums.
+  template <typename... Sums>
+  void advance(const runtime::Function& transition, const Sums&... sums) {
+    transition(row(next_), row(latest_), sums...);
+    latest_ = next_++;
+  }
   /// The latest state, as an argument.
   runtime::TensorView<1> state() const { return row(latest_); }
   /// kept = x, if the state says so.

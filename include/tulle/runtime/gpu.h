@@ -3,6 +3,7 @@
 
 #include <array>
 #include <cstdint>
+#include <memory>
 #include <string>
 
 #include "tulle/runtime/device.h"
@@ -24,11 +25,21 @@ struct GpuProperties {
 /// 0 without a working driver, and in the child of a fork that came after CUDA's first use.
 int gpu_count();
 
+/// A bit for each GPU on which this process has had an array or a call. It starts no driver.
+uint64_t gpus_in_use();
+
 /// Throws ValueError, with the reason, if `device` is no GPU of this machine.
 const GpuProperties& gpu_properties(Device device);
 
 /// Waits for the GPU and hands the memory that Tulle keeps for reuse back to the driver.
 void empty_gpu_cache(Device device);
+
+/// While the result lives, cuSPARSE keeps its descriptors and its preprocessing for the CSR arrays
+/// at these addresses on a GPU, which must stay as they are.
+std::shared_ptr<void> keep_cusparse_plans(const void* indptr, const void* indices);
+
+/// Whether cuBLAS can be loaded.
+bool has_cublas();
 
 struct CudaComponent {
   std::string path;

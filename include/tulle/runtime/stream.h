@@ -45,6 +45,29 @@ std::optional<Stream> choose_stream(Device device, std::optional<Stream> stream)
 /// not wait.
 void order_streams(Device device, Stream earlier, Stream later);
 
+/// The same where only Tulle will use its arrays on `later`, so that their memory is reused sooner.
+void follow_stream(Device device, Stream earlier, Stream later);
+
+/// The end of the work that fills an array which then never changes. Any stream can wait for it,
+/// and the host need not.
+class Arrival {
+ public:
+  /// Of work that is complete.
+  Arrival() = default;
+  /// Of what is on the current stream of `device` now.
+  explicit Arrival(Device device);
+
+  /// The same for an array that is made from this one's and kept with it. Throws ValueError if
+  /// only that work is being captured, since it then has not run.
+  Arrival after(Device device) const;
+  /// Makes the current stream wait. Throws ValueError outside the capture that has the work.
+  void await() const;
+
+ private:
+  struct State;
+  std::shared_ptr<const State> state_;
+};
+
 /// Waits for the current stream.
 void synchronize_stream(Device device);
 

@@ -88,6 +88,11 @@ class Stage {
   /// axis of constant extent may go to threads, which then merge their results, each getting the
   /// total: by shuffles within a warp, and otherwise through shared memory.
   Stage& bind(const Axis& axis, LoopKind where);
+  /// Runs the three innermost loops of a float32 sum on a warp's tensor cores, and so takes
+  /// threadIdx.x. The term is a product of two float16 or two bfloat16 values, each cast to
+  /// float32, of which one does not depend on `columns` and the other not on `rows`. `rows` and
+  /// `terms` have 16 iterations, and `columns` a multiple of 8, without tails.
+  Stage& tensor_cores(const Axis& rows, const Axis& columns, const Axis& terms);
   /// Stores the stage's result only where `predicate`, of thread_index and its output axes, holds.
   Stage& set_store_predicate(const Expr& predicate);
   /// For a shared stage computed at a serial loop: fills a second copy for the next iteration while

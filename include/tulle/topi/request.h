@@ -49,6 +49,8 @@ struct ProductRequest {
   Work work = Work::kProduct;
   /// In place of the one that the planner would choose.
   std::optional<Layout> layout;
+  /// That of the given values, if it is known. A GPU then leaves 16-bit floats as they are.
+  std::optional<DataType> values_type;
 };
 
 /// A matrix in the layout that a request got, with the rest of its plan.

@@ -63,7 +63,7 @@ def _scale(scale: Any, q: Traced) -> Traced:
 
 @traceable
 def attention(A: Any, q: Any, k: Any, v: Any, scale: Any = None) -> Any:
-    """softmax(sddmm(A, q, k) * scale) @ v, without storing a value for each entry.
+    """softmax(sddmm(A, q, k) * scale) @ v. A CPU stores no value for each entry.
 
     `q` is [rows, width] or [rows, heads, width]. `k` and `v` have a row for each column of `A`, and
     `v` may have another width. `scale` is 1 / sqrt(width) by default. An empty row gives zeros.

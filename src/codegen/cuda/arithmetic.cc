@@ -221,6 +221,9 @@ std::string Arithmetic::call(Intrinsic intrinsic, DataType type, const std::vect
     case Intrinsic::kAnyLane:
     case Intrinsic::kAnyInLanes:
     case Intrinsic::kAnyInBlock:
+    case Intrinsic::kBits:
+    case Intrinsic::kTilesOfFloat16:
+    case Intrinsic::kTilesOfBfloat16:
     case Intrinsic::kExchange: break;
   }
   LOG(FATAL) << ir::name_of(intrinsic) << " is no operation on one lane";

@@ -60,9 +60,10 @@ std::optional<std::pair<int, Expr>> Emitter::wide_access(const ir::Buffer& buffe
   return std::nullopt;
 }
 
-Emitter::Lanes Emitter::load(const ir::Load& node) {
+Emitter::Lanes Emitter::load(const ir::Load& node, bool as_bits) {
   const Storage& storage = storage_of(*node.buffer);
-  const DataType type = node.type;
+  const DataType type =
+      as_bits ? DataType::unsigned_int(16).with_lanes(node.type.lanes) : node.type;
   const Lanes mask = mask_of(node.mask(), type.lanes);
   Lanes result;
 
@@ -121,8 +122,19 @@ void Emitter::store(const ir::Store& node) {
       for (int lane = 0; lane < width; ++lane) {
         list += (lane == 0 ? "" : ", ") + values[part * width + lane];
       }
-      line(only_if(mask[0]), "((", pack, "*)(", storage.name, " + ", start, "))[", part,
-           "] = ", pack, "{{", list, "}};");
+      const std::string address =
+          concat("(", pack, "*)(", storage.name, " + ", start, ") + ", part);
+      const std::string value = concat(pack, "{{", list, "}}");
+      if (storage.space != Storage::Space::kGlobal) {
+        line(only_if(mask[0]), "*(", address, ") = ", value, ";");
+        continue;
+      }
+      // The compiler may assume that an integer is none of the elements that the kernel reads.
+      const char* fence = storage.is_only_written ? "" : R"( asm volatile("" ::: "memory");)";
+      const int bytes = width * node.buffer->dtype.bytes();
+      const char* word = bytes == 16 ? "__int128" : bytes == 8 ? "long long" : "int";
+      line(only_if(mask[0]), "{", fence, " ", prelude_.use("store"), "<", word, ">(", address, ", ",
+           value, ");", fence, " }");
     }
   } else {
     const Lanes offsets = emit(node.offset());

@@ -222,6 +222,9 @@ Emitter::Lanes Emitter::call(const ir::Call& node) {
       ++memory_version_;
       return any;
     }
+    case Intrinsic::kBits: return bits(node);
+    case Intrinsic::kTilesOfFloat16:
+    case Intrinsic::kTilesOfBfloat16: return tile_product(node);
     case Intrinsic::kExchange: {
       const Operand distance = scalar(node.args[1]);
       // Types narrower than a register travel as int.
@@ -237,6 +240,30 @@ Emitter::Lanes Emitter::call(const ir::Call& node) {
         return arithmetic_.call(node.intrinsic, node.type, x);
       });
   }
+}
+
+Emitter::Lanes Emitter::bits(const ir::Call& node) {
+  const Expr& value = node.args[0];
+  const auto* read = as<ir::Load>(value);
+  if (read != nullptr && storage_of(*read->buffer).space != Storage::Space::kLocal)
+    return load(*read, true);
+  return each_lane(node.type, {value},
+                   [&](const Operands& x) { return arithmetic_.to_memory(value.type(), x[0]); });
+}
+
+Emitter::Lanes Emitter::tile_product(const ir::Call& node) {
+  std::string words;
+  for (int i = 0; i < 12; i += 2)
+    words +=
+        concat(", ", scalar(node.args[i]), " | (unsigned)", scalar(node.args[i + 1]), " << 16");
+  Lanes sums;
+  for (int i = 12; i < 16; ++i) {
+    const Operand start = scalar(node.args[i]);
+    line("float ", sums.emplace_back(fresh_name("")), " = ", start, ";");
+  }
+  line(prelude_.use("mma"), "<", node.intrinsic == Intrinsic::kTilesOfBfloat16 ? "true" : "false",
+       ">(", sums[0], ", ", sums[1], ", ", sums[2], ", ", sums[3], words, ");");
+  return sums;
 }
 
 Emitter::Lanes Emitter::ramp(const ir::Ramp& node) {

@@ -100,6 +100,10 @@ std::string Emitter::bind_parameters() {
   // A compiler may move an access through a restricted pointer across a barrier.
   const bool waits =
       contains<ir::Barrier>(kernel_.body) || calls(kernel_.body, ir::Intrinsic::kAnyInBlock);
+  ir::BufferSet read;
+  ir::for_each_expr(kernel_.body, [&](const Expr& node) {
+    if (const auto* load = as<ir::Load>(node)) read.insert(load->buffer.get());
+  });
   std::string list;
   for (const ir::Kernel::Array& array : kernel_.arrays) {
     const ir::Buffer& buffer = *array.buffer;
@@ -108,7 +112,8 @@ std::string Emitter::bind_parameters() {
     const Operand name = fresh_name(buffer.name);
     list += concat(is_written ? "" : "const ", memory_type(buffer.dtype), "* ",
                    restricted ? "__restrict__ " : "", name, ", ");
-    storage_[&buffer] = {name, Storage::Space::kGlobal, array.alignment};
+    storage_[&buffer] = {name, Storage::Space::kGlobal, array.alignment, 0,
+                         !array.aliased && read.count(&buffer) == 0};
   }
   for (const ir::Kernel::Scalar& scalar : kernel_.scalars) {
     const DataType type = scalar.variable.type();
@@ -203,7 +208,7 @@ void Emitter::emit_variants() {
 }
 
 runtime::CudaKernel Emitter::emit_kernel(const std::string& symbol, std::string& text) {
-  line("if (*failed_call == call) return;");
+  line("if (call > 0 && *failed_call == call) return;");
   const std::string parameters = bind_parameters();
   bind_threads();
   emit_variants();

@@ -41,6 +41,7 @@ class Emitter {
     Space space;
     int32_t alignment = 0;  ///< That is certain, in bytes.
     int64_t extent = 0;     ///< Of a local array, whose elements have their register type.
+    bool is_only_written = false;
   };
 
   /// What the kernel tests on entry, to choose the variant with more wide accesses.
@@ -98,6 +99,8 @@ class Emitter {
   Lanes cheap_division(const ir::Binary& node);
   Lanes select(const ir::Select& node);
   Lanes call(const ir::Call& node);
+  Lanes bits(const ir::Call& node);
+  Lanes tile_product(const ir::Call& node);
   Lanes ramp(const ir::Ramp& node);
   bool is_within(const Expr& size, int64_t low, int64_t high) const;
 
@@ -107,7 +110,8 @@ class Emitter {
   std::optional<std::pair<int, Expr>> wide_access(const ir::Buffer& buffer, const Expr& offset,
                                                   const Lanes& mask);
   Lanes mask_of(const Expr& mask, int lanes);
-  Lanes load(const ir::Load& node);
+  /// With `as_bits`, 16-bit floats stay as memory holds them.
+  Lanes load(const ir::Load& node, bool as_bits = false);
   void store(const ir::Store& node);
   void allocate(const ir::Allocate& node);
   void prefetch(const ir::Prefetch& node);

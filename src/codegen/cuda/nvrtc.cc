@@ -54,7 +54,7 @@ int nearest_known_arch(int arch) {
 std::vector<std::string> options_for(int arch) {
   // Products are fused only where the text says so, which keeps every schedule's rounding its own.
   std::vector<std::string> options = {concat("--gpu-architecture=sm_", arch), "--std=c++17",
-                                      "--fmad=false"};
+                                      "--fmad=false", "--device-int128"};
   int major = 0;
   int minor = 0;
   check(TULLE_NVRTC(nvrtcVersion)(&major, &minor));

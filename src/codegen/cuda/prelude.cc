@@ -24,6 +24,19 @@ struct alignas(sizeof(T) * N) tulle_pack {
   T lane[N];
 };
 )"},
+    {"store", R"(
+// NVRTC keeps a store to global memory in one piece only if that is a single integer.
+template <typename Word, typename Pack>
+static __device__ __forceinline__ void tulle_store(Pack* address, Pack value) {
+#ifdef __CUDA_ARCH__
+  Word word;
+  memcpy(&word, &value, sizeof(Word));
+  *(Word*)address = word;
+#else
+  *address = value;
+#endif
+}
+)"},
     {"add", R"(
 template <typename T>
 static __device__ __forceinline__ T tulle_add(T a, T b) {
@@ -98,6 +111,25 @@ static __device__ __forceinline__ int tulle_dot(unsigned a, unsigned b, int sum)
   unsigned total = (unsigned)sum;
   for (int shift = 0; shift < 32; shift += 8) total += (unsigned)((A)(a >> shift) * (B)(b >> shift));
   return (int)total;
+#endif
+}
+)"},
+    {"mma", R"(
+// A host compiler must supply the instruction.
+template <bool IsBfloat>
+static __device__ __forceinline__ void tulle_mma(float& c0, float& c1, float& c2, float& c3,
+    unsigned a0, unsigned a1, unsigned a2, unsigned a3, unsigned b0, unsigned b1) {
+#ifdef __CUDA_ARCH__
+#define TULLE_MMA(type) asm volatile( \
+    "mma.sync.aligned.m16n8k16.row.col.f32." type "." type ".f32 " \
+    "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
+    : "+f"(c0), "+f"(c1), "+f"(c2), "+f"(c3) : "r"(a0), "r"(a1), "r"(a2), "r"(a3), "r"(b0), "r"(b1))
+  if (IsBfloat) TULLE_MMA("bf16"); else TULLE_MMA("f16");
+#else
+  float c[] = {c0, c1, c2, c3};
+  const unsigned a[] = {a0, a1, a2, a3}, b[] = {b0, b1};
+  mma_m16n8k16(c, a, b, IsBfloat);
+  c0 = c[0], c1 = c[1], c2 = c[2], c3 = c[3];
 #endif
 }
 )"},

@@ -202,6 +202,9 @@ Value* Arithmetic::call(Intrinsic intrinsic, DataType type, llvm::ArrayRef<Value
     case Intrinsic::kPopcount: return b_.CreateUnaryIntrinsic(id::ctpop, x);
     case Intrinsic::kAnyInLanes:
     case Intrinsic::kAnyInBlock:
+    case Intrinsic::kBits:
+    case Intrinsic::kTilesOfFloat16:
+    case Intrinsic::kTilesOfBfloat16:
     case Intrinsic::kExchange: break;
     case Intrinsic::kAnyLane: return b_.CreateIsNotNull(mask_bits(x, type.lanes));
     case Intrinsic::kFence: return x;

@@ -17,7 +17,8 @@ bool is_collective(const Expr& expr, Team team) {
   const auto* call = as<ir::Call>(expr);
   if (call == nullptr) return false;
   if (team == Team::kBlock) return call->intrinsic == Intrinsic::kAnyInBlock;
-  return call->intrinsic == Intrinsic::kAnyInLanes || call->intrinsic == Intrinsic::kExchange;
+  return call->intrinsic == Intrinsic::kAnyInLanes || call->intrinsic == Intrinsic::kExchange ||
+         ir::multiplies_tiles(call->intrinsic);
 }
 
 /// Whether a barrier comes before all else that `stmt` does.

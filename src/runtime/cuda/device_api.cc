@@ -19,6 +19,7 @@ int64_t bytes_in(Span span) { return static_cast<int64_t>(span.end - span.begin)
 
 void download(Device device, Span from, void* to) {
   const Session session(device);
+  session.expect_no_capture("copy from the GPU");
   check(driver().cuMemcpyDtoHAsync(to, from.begin, bytes_in(from), session.stream()),
         "copy from the GPU");
   count(Counter::kBytesFromGpu, bytes_in(from));
@@ -27,6 +28,7 @@ void download(Device device, Span from, void* to) {
 
 void upload(const void* from, Device device, Span to) {
   const Session session(device);
+  session.expect_no_capture("copy to the GPU");
   check(driver().cuMemcpyHtoDAsync(to.begin, from, bytes_in(to), session.stream()),
         "copy to the GPU");
   count(Counter::kBytesToGpu, bytes_in(to));
@@ -73,15 +75,19 @@ class CudaDeviceApi final : public DeviceApi {
   bool exists(int id) const override { return id >= 0 && id < gpu_count(); }
 
   void* allocate(int id, int64_t bytes) const override {
-    const Device device = Device::cuda(id);
-    return Gpu::of(device).pool().acquire_shared(bytes, to_key(current_stream(device)));
+    const Session session(Device::cuda(id));
+    return session.gpu().pool().acquire_shared(bytes, session.stream_key(), session.capture());
   }
 
   void release(int id, void* memory) const noexcept override {
     clean_up([&] { Gpu::of(Device::cuda(id)).pool().release_shared(memory); });
   }
 
-  void synchronize(int id) const override { Gpu::of(Device::cuda(id)).pool().wait_for_device(); }
+  void synchronize(int id) const override {
+    const Session session(Device::cuda(id));
+    session.expect_no_capture("wait for the GPU");
+    session.gpu().pool().wait_for_device();
+  }
 
   // The host rearranges what the driver cannot copy as one run of bytes.
   void copy(const DLTensor& source, const DLTensor& destination) const override {
@@ -104,6 +110,7 @@ class CudaDeviceApi final : public DeviceApi {
 
   double time(int id, const std::function<void()>& work) const override {
     const Session session(Device::cuda(id));
+    session.expect_no_capture("time a kernel");
     Event start(CU_EVENT_DEFAULT);
     Event end(CU_EVENT_DEFAULT);
     start.record(session.stream());
@@ -118,6 +125,7 @@ class CudaDeviceApi final : public DeviceApi {
     if (from.is_cpu()) return upload(reinterpret_cast<void*>(source.begin), to, destination);
     if (to.is_cpu()) return download(from, source, reinterpret_cast<void*>(destination.begin));
     const Session session(to);
+    for (const Span span : {source, destination}) session.uses(reinterpret_cast<void*>(span.begin));
     check(driver().cuMemcpyDtoDAsync(destination.begin, source.begin, bytes_in(source),
                                      session.stream()),
           "copy within the GPU");

@@ -54,6 +54,7 @@ struct Loaded {
 #define TULLE_BIND(symbol) library.bind(api.symbol, #symbol);
       TULLE_CUDA_DRIVER_SYMBOLS(TULLE_BIND)
 #undef TULLE_BIND
+      library.bind(api.get_capture_info, "cuStreamGetCaptureInfo_v2");
     } catch (const OSError& error) {
       problem = error.what();
       return;

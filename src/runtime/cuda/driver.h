@@ -11,41 +11,46 @@
 
 // Each is the exported symbol, spelt out: the bare name of a versioned one is its obsolete form.
 // cuEventElapsedTime is bare on purpose, as drivers before 12.8 lack its _v2.
-#define TULLE_CUDA_DRIVER_SYMBOLS(X) \
-  X(cuInit)                          \
-  X(cuDriverGetVersion)              \
-  X(cuGetErrorName)                  \
-  X(cuGetErrorString)                \
-  X(cuDeviceGetCount)                \
-  X(cuDeviceGet)                     \
-  X(cuDeviceGetName)                 \
-  X(cuDeviceGetAttribute)            \
-  X(cuDeviceTotalMem_v2)             \
-  X(cuDevicePrimaryCtxRetain)        \
-  X(cuCtxGetCurrent)                 \
-  X(cuCtxPushCurrent_v2)             \
-  X(cuCtxPopCurrent_v2)              \
-  X(cuCtxSynchronize)                \
-  X(cuMemAlloc_v2)                   \
-  X(cuMemFree_v2)                    \
-  X(cuMemHostAlloc)                  \
-  X(cuMemHostGetDevicePointer_v2)    \
-  X(cuMemcpyHtoDAsync_v2)            \
-  X(cuMemcpyDtoHAsync_v2)            \
-  X(cuMemcpyDtoDAsync_v2)            \
-  X(cuMemsetD8Async)                 \
-  X(cuStreamSynchronize)             \
-  X(cuStreamWaitEvent)               \
-  X(cuEventCreate)                   \
-  X(cuEventDestroy_v2)               \
-  X(cuEventRecord)                   \
-  X(cuEventSynchronize)              \
-  X(cuEventElapsedTime)              \
-  X(cuModuleLoadData)                \
-  X(cuModuleUnload)                  \
-  X(cuModuleGetFunction)             \
-  X(cuFuncGetAttribute)              \
-  X(cuFuncSetAttribute)              \
+#define TULLE_CUDA_DRIVER_SYMBOLS(X)   \
+  X(cuInit)                            \
+  X(cuDriverGetVersion)                \
+  X(cuGetErrorName)                    \
+  X(cuGetErrorString)                  \
+  X(cuDeviceGetCount)                  \
+  X(cuDeviceGet)                       \
+  X(cuDeviceGetName)                   \
+  X(cuDeviceGetAttribute)              \
+  X(cuDeviceTotalMem_v2)               \
+  X(cuDevicePrimaryCtxRetain)          \
+  X(cuCtxGetCurrent)                   \
+  X(cuCtxPushCurrent_v2)               \
+  X(cuCtxPopCurrent_v2)                \
+  X(cuCtxSynchronize)                  \
+  X(cuMemAlloc_v2)                     \
+  X(cuMemFree_v2)                      \
+  X(cuMemHostAlloc)                    \
+  X(cuMemHostGetDevicePointer_v2)      \
+  X(cuMemcpyHtoDAsync_v2)              \
+  X(cuMemcpyDtoHAsync_v2)              \
+  X(cuMemcpyDtoDAsync_v2)              \
+  X(cuMemsetD8Async)                   \
+  X(cuMemsetD2D8Async)                 \
+  X(cuStreamSynchronize)               \
+  X(cuThreadExchangeStreamCaptureMode) \
+  X(cuUserObjectCreate)                \
+  X(cuGraphRetainUserObject)           \
+  X(cuEventQuery)                      \
+  X(cuStreamWaitEvent)                 \
+  X(cuEventCreate)                     \
+  X(cuEventDestroy_v2)                 \
+  X(cuEventRecord)                     \
+  X(cuEventSynchronize)                \
+  X(cuEventElapsedTime)                \
+  X(cuModuleLoadData)                  \
+  X(cuModuleUnload)                    \
+  X(cuModuleGetFunction)               \
+  X(cuFuncGetAttribute)                \
+  X(cuFuncSetAttribute)                \
   X(cuLaunchKernel)
 
 namespace tulle::runtime::cuda {
@@ -55,6 +60,9 @@ struct Driver {
 #define TULLE_DECLARE(symbol) decltype(&::symbol) symbol = nullptr;
   TULLE_CUDA_DRIVER_SYMBOLS(TULLE_DECLARE)
 #undef TULLE_DECLARE
+  /// cuStreamGetCaptureInfo_v2, which all drivers have, but not all headers.
+  CUresult (*get_capture_info)(CUstream, CUstreamCaptureStatus*, cuuint64_t*, CUgraph*,
+                               const CUgraphNode**, size_t*) = nullptr;
 };
 
 /// Why the driver cannot be used and what to do about it, or "". The first call initialises it.

@@ -7,7 +7,7 @@
 
 namespace tulle::runtime::cuda {
 
-/// Its whole life needs the same context to be current.
+/// All its calls but the destructor need the same context to be current.
 class Event {
  public:
   explicit Event(CUevent_flags flags) {
@@ -25,6 +25,12 @@ class Event {
 
   /// Spins, unless the event was made with CU_EVENT_BLOCKING_SYNC.
   void wait() const { check(driver().cuEventSynchronize(handle_), "wait for the GPU"); }
+
+  bool is_complete() const {
+    const CUresult status = driver().cuEventQuery(handle_);
+    if (status != CUDA_ERROR_NOT_READY) check(status, "query an event");
+    return status == CUDA_SUCCESS;
+  }
 
   void precede(CUstream stream) const {
     check(driver().cuStreamWaitEvent(stream, handle_, 0), "order two streams");

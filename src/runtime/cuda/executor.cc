@@ -26,13 +26,13 @@ class GpuExecutor final : public Executor {
   GpuExecutor(const Call& call, const Session& session)
       : call_(call),
         session_(session),
-        thread_(ThreadState::of(session)),
+        thread_(ThreadState::of(session.device())),
         number_(++thread_.last_call) {}
 
   void* push_temporary(int64_t bytes) override {
     MemoryPool::Lease& lease = thread_.temporaries.emplace_back();
     try {
-      lease = session_.gpu().pool().acquire(bytes, session_.stream_key());
+      lease = session_.gpu().pool().acquire(bytes, session_.stream_key(), session_.capture());
     } catch (const std::exception&) {
       thread_.temporaries.pop_back();
       throw;
@@ -48,6 +48,7 @@ class GpuExecutor final : public Executor {
   }
 
   int64_t read_back(const void* address) override {
+    session_.expect_no_capture("read a size from the GPU");
     int64_t& value = thread_.mailbox->read_back;
     check(driver().cuMemcpyDtoHAsync(&value, device_pointer(address), sizeof value,
                                      session_.stream()),
@@ -71,6 +72,9 @@ class GpuExecutor final : public Executor {
     const LoadedKernel& loaded =
         call_.program.loaded_cuda->kernels(session_, code, call_.function.name)[launch.kernel];
     check_fit(kernel, loaded, block);
+    if (session_.capture()) lend_to_graph(kernel);
+    has_checked_ |= kernel.checks;
+    int64_t number = has_checked_ ? number_ : kCannotHaveFailed;
 
     const Arena::Scope scope(call_.arena);
     void** parameters = call_.arena.push_array<void*>(kernel.slots.size() + 3);
@@ -78,7 +82,7 @@ class GpuExecutor final : public Executor {
     for (const plan::Slot slot : kernel.slots) *next++ = call_.frame + slot;
     *next++ = &thread_.failed_call;
     *next++ = &thread_.failure;
-    *next = &number_;
+    *next = &number;
 
     if (!kernel.checks) mark_end_of_checks();
     check(driver().cuLaunchKernel(loaded.handle, grid[0], grid[1], grid[2], block[0], block[1],
@@ -107,6 +111,13 @@ class GpuExecutor final : public Executor {
 
   Lengths lengths_of(const std::array<plan::Expr, 3>& exprs) const {
     return {call_.value_of(exprs[0]), call_.value_of(exprs[1]), call_.value_of(exprs[2])};
+  }
+
+  void lend_to_graph(const CudaKernel& kernel) const {
+    if (kernel.checks) refuse_in_capture("check indices");
+    call_.program.loaded_cuda->keep_for_good();
+    for (const plan::Slot slot : kernel.slots)
+      session_.uses(reinterpret_cast<const void*>(call_.frame[slot]));
   }
 
   void check_fit(const CudaKernel& kernel, const LoadedKernel& loaded, const Lengths& block) const {
@@ -152,6 +163,7 @@ class GpuExecutor final : public Executor {
   const Session& session_;
   ThreadState& thread_;
   int64_t number_;
+  bool has_checked_ = false;
   Verdict verdict_ = Verdict::kIn;
 };
 

@@ -5,6 +5,7 @@
 #include <deque>
 
 #include "runtime/arrays/device_api.h"
+#include "runtime/cuda/session.h"
 #include "tulle/base/error.h"
 
 namespace tulle::runtime {
@@ -12,6 +13,8 @@ namespace cuda {
 namespace {
 
 constexpr size_t kEmptyArrayBytes = 4096;
+
+std::atomic<uint64_t> opened{0};
 
 GpuProperties query_properties(CUdevice handle) {
   const char* const action = "query the GPU";
@@ -99,6 +102,7 @@ Gpu& Gpu::of(Device device) {
   if (Gpu* gpu = entry.gpu.load()) return *gpu;
   const std::lock_guard lock(entry.mutex);
   if (entry.gpu == nullptr) entry.gpu = new Gpu(device, entry.handle, entry.properties);
+  if (device.id < 64) opened |= uint64_t{1} << device.id;
   return *entry.gpu;
 }
 
@@ -119,10 +123,11 @@ ContextScope::~ContextScope() {
 
 void* allocate_for_good(size_t bytes) {
   const char* const action = "set up the GPU";
+  const RelaxedCaptures relaxed;
   CUdeviceptr memory = 0;
   check(driver().cuMemAlloc(&memory, bytes), action);
-  check(driver().cuMemsetD8Async(memory, 0, bytes, nullptr), action);
-  check(driver().cuStreamSynchronize(nullptr), action);
+  check(driver().cuMemsetD8Async(memory, 0, bytes, CU_STREAM_PER_THREAD), action);
+  check(driver().cuStreamSynchronize(CU_STREAM_PER_THREAD), action);
   return reinterpret_cast<void*>(memory);
 }
 
@@ -133,6 +138,8 @@ int gpu_count() {
   return static_cast<int>(cuda::Inventory::get().entries.size());
 }
 
+uint64_t gpus_in_use() { return cuda::driver_is_alive() ? cuda::opened.load() : 0; }
+
 std::string why_no_gpu() {
   if (!cuda::driver_problem().empty()) return cuda::driver_problem();
   if (!cuda::Inventory::get().problem.empty()) return cuda::Inventory::get().problem;
@@ -141,7 +148,11 @@ std::string why_no_gpu() {
 
 const GpuProperties& gpu_properties(Device device) { return cuda::entry_of(device).properties; }
 
-void empty_gpu_cache(Device device) { cuda::Gpu::of(device).pool().trim(); }
+void empty_gpu_cache(Device device) {
+  const cuda::Session session(device);
+  session.expect_no_capture("give memory back");
+  session.gpu().pool().trim();
+}
 
 }  // namespace tulle::runtime
 

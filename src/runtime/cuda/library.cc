@@ -27,6 +27,17 @@ struct Wanted {
   const char* advice;
 };
 
+/// A driver cannot load the code of a later major version, so its own version goes first.
+std::vector<const char*> by_driver(const char* of_cuda_13, const char* of_cuda_12) {
+  constexpr int kCuda13 = 13000;
+  // This call does not start the driver.
+  void* const get = Library::get(Library::Kind::kDriver).find("cuDriverGetVersion");
+  int version = kCuda13;
+  if (get != nullptr && reinterpret_cast<int (*)(int*)>(get)(&version) == 0 && version < kCuda13)
+    return {of_cuda_12, of_cuda_13};
+  return {of_cuda_13, of_cuda_12};
+}
+
 Wanted wanted(Library::Kind kind) {
   switch (kind) {
     case Library::Kind::kDriver:
@@ -35,10 +46,11 @@ Wanted wanted(Library::Kind kind) {
               nullptr,
               "Install it on a machine with an NVIDIA GPU; a container also needs --gpus all."};
     case Library::Kind::kNvrtc:
-      return {"NVRTC",
-              {"libnvrtc.so.13", "libnvrtc.so.12"},
-              "libnvrtc-builtins.so.",
+      return {"NVRTC", by_driver("libnvrtc.so.13", "libnvrtc.so.12"), "libnvrtc-builtins.so.",
               "Set CUDA_HOME to a CUDA toolkit, or add it with: pip install nvidia-cuda-nvrtc"};
+    case Library::Kind::kCublas:
+      return {"cuBLAS", by_driver("libcublas.so.13", "libcublas.so.12"), "libcublasLt.so.",
+              "Set CUDA_HOME to a CUDA toolkit, or add it with: pip install nvidia-cublas"};
     default:
       return {"cuSPARSE",
               {"libcusparse.so.12"},
@@ -66,7 +78,7 @@ std::vector<fs::path> search_folders() {
   const std::lock_guard lock(wheel_mutex);
   for (const fs::path& site : wheel_folders()) {
     // CUDA 13's wheels share a folder, and CUDA 12's have one each.
-    for (const char* name : {"cu13", "cuda_nvrtc", "cusparse"}) {
+    for (const char* name : {"cu13", "cuda_nvrtc", "cusparse", "cublas"}) {
       folders.push_back(site / "nvidia" / name / "lib");
     }
   }
@@ -88,11 +100,9 @@ void* search(const Wanted& library, std::string& failure) {
     if (void* handle = open(soname)) return handle;
     const std::string reason = dlerror();
     if (reason.rfind(soname + ": cannot open", 0) != 0) failure = reason;
-  }
-  // The driver belongs to the kernel module, so a toolkit's copy would be the wrong one.
-  if (library.companion == nullptr) return nullptr;
-  for (const fs::path& folder : search_folders()) {
-    for (const char* soname : library.sonames) {
+    // The driver belongs to the kernel module, so a toolkit's copy would be the wrong one.
+    if (library.companion == nullptr) continue;
+    for (const fs::path& folder : search_folders()) {
       std::error_code error;
       if (!fs::exists(folder / soname, error)) continue;
       open_companions(folder, library.companion);
@@ -122,6 +132,7 @@ Library::Library(Kind kind) {
 const Library& Library::get(Kind kind) {
   if (kind == Kind::kDriver) return made_once([] { return Library(Kind::kDriver); });
   if (kind == Kind::kNvrtc) return made_once([] { return Library(Kind::kNvrtc); });
+  if (kind == Kind::kCublas) return made_once([] { return Library(Kind::kCublas); });
   return made_once([] { return Library(Kind::kCusparse); });
 }
 

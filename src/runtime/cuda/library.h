@@ -10,7 +10,7 @@ namespace tulle::runtime::cuda {
 /// then under CUDA_HOME, CUDA_PATH, /usr/local/cuda and NVIDIA's wheels.
 class [[gnu::visibility("default")]] Library {
  public:
-  enum class Kind : uint8_t { kDriver, kNvrtc, kCusparse };
+  enum class Kind : uint8_t { kDriver, kNvrtc, kCusparse, kCublas };
 
   /// Safe from any thread. A missing library is no error here.
   static const Library& get(Kind kind);

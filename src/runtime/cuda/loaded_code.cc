@@ -73,7 +73,9 @@ struct LoadedCode::OnDevice {
   std::unique_ptr<OnDevice> next;
 };
 
-LoadedCode::~LoadedCode() { delete head_.load(); }
+LoadedCode::~LoadedCode() {
+  if (!is_kept_) delete head_.load();
+}
 
 const LoadedCode::OnDevice* LoadedCode::find(Device device) const {
   const OnDevice* loaded = head_.load();

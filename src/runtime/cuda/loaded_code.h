@@ -31,6 +31,8 @@ class LoadedCode {
   /// naming `caller`, if the session's GPU cannot run the code.
   const std::vector<LoadedKernel>& kernels(const Session& session, const CudaCode& code,
                                            const std::string& caller);
+  /// For code that a CUDA graph launches, which may outlive the module.
+  void keep_for_good() { is_kept_ = true; }
 
  private:
   struct OnDevice;
@@ -38,6 +40,7 @@ class LoadedCode {
   const OnDevice* find(Device device) const;
 
   std::mutex mutex_;
+  std::atomic<bool> is_kept_{false};
   /// A list that only grows, so that readers need no lock.
   std::atomic<OnDevice*> head_{nullptr};
 };

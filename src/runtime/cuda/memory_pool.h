@@ -7,6 +7,8 @@
 #include <map>
 #include <mutex>
 
+#include "runtime/cuda/capture.h"
+
 namespace tulle::runtime::cuda {
 
 /// Tells the streams of one GPU apart, also the per-thread ones, which share a handle.
@@ -45,6 +47,7 @@ class StreamLog {
 /// Memory is released while queued work may still use it. If all that work is on one stream, the
 /// same stream may have the memory at once. Any other reuse must follow a wait for the device: an
 /// event would cost a driver call at every release, and the stream may be gone by the next use.
+/// Memory that a CUDA graph uses stays in the cache, out of reach, until that graph is gone.
 ///
 /// Safe from any thread.
 class MemoryPool {
@@ -56,6 +59,12 @@ class MemoryPool {
     StreamLog::Mark mark;
     /// How many waits for the device had begun when it was released.
     uint64_t waits_before;
+    /// The graphs that use it.
+    std::vector<std::shared_ptr<Capture>> graphs;
+    /// Whether the first of those also fills it, and so may use it again for something else.
+    bool is_scratch_of_graph = false;
+    /// In the cache, its part of the limit. What a graph holds has none.
+    int64_t counted_bytes = 0;
   };
   using Blocks = std::multimap<uintptr_t, Block>;
   /// Owns its place in the cache, so that a release allocates nothing.
@@ -64,12 +73,14 @@ class MemoryPool {
   MemoryPool(int device_id, StreamLog& log, int64_t device_bytes);
 
   /// For work on `stream` alone. Empty if the device is full even without the cache.
-  Lease acquire(int64_t bytes, StreamKey stream);
+  Lease acquire(int64_t bytes, StreamKey stream, const std::shared_ptr<Capture>& capture);
   void release(Lease lease) noexcept;
 
   /// For an array, which work on any stream may use. Null if the device is full.
-  void* acquire_shared(int64_t bytes, StreamKey stream);
+  void* acquire_shared(int64_t bytes, StreamKey stream, const std::shared_ptr<Capture>& capture);
   void release_shared(void* memory) noexcept;
+  /// If `address` is in such an array, keeps its memory for the graph.
+  void hold(const void* address, const std::shared_ptr<Capture>& capture);
 
   /// Waits for the device and hands the cache back to the driver.
   void trim();
@@ -78,9 +89,12 @@ class MemoryPool {
   void wait_for_device();
 
  private:
+  /// Whether many blocks of this size only need a wait to be free.
+  bool has_piled_up(int64_t bytes);
   /// Takes a block that is idle or was last used on `stream`.
-  Lease take_cached(int64_t bytes, StreamKey stream);
-  Lease allocate(int64_t bytes);
+  Lease take_cached(int64_t bytes, StreamKey stream, const Capture* capture);
+  /// Without `may_wait`, nothing is given up to make room.
+  Lease allocate(int64_t bytes, bool may_wait);
 
   const int device_id_;
   StreamLog& log_;

@@ -4,6 +4,7 @@
 #if TULLE_USE_CUDA
 
 #include <cstdint>
+#include <optional>
 
 #include "runtime/cuda/driver.h"
 #include "runtime/cuda/gpu.h"
@@ -26,6 +27,16 @@ class Session {
   CUstream stream() const { return stream_; }
   StreamKey stream_key() const { return key_; }
 
+  /// Null unless the stream is being captured.
+  const std::shared_ptr<Capture>& capture() const { return capture_; }
+
+  /// Call it for the memory that queued work uses, which a graph has to keep. Any other number
+  /// does no harm.
+  void uses(const void* address) const {
+    if (capture_) gpu_.pool().hold(address, capture_);
+  }
+  /// Calls refuse_in_capture if the stream is being captured.
+  void expect_no_capture(const char* action) const;
   /// Waits for the stream.
   void wait() const;
 
@@ -34,10 +45,12 @@ class Session {
   ContextScope context_;
   CUstream stream_;
   StreamKey key_;
+  std::shared_ptr<Capture> capture_;
+  std::optional<RelaxedCaptures> relaxed_;
 };
 
 /// Uninitialised, 256-byte aligned device memory for work on the session's stream. It may end as
-/// soon as that work is queued, and must end before the session does. Once warm, it costs no
+/// soon as that work is queued. Once warm, it costs no
 /// allocation and no driver call.
 class Scratch {
  public:
@@ -53,6 +66,9 @@ class Scratch {
   MemoryPool& pool_;
   MemoryPool::Lease block_;
 };
+
+/// Throws ValueError. `action` completes "cannot ...".
+[[noreturn]] void refuse_in_capture(const char* action);
 
 CUstream to_handle(Stream stream);
 StreamKey to_key(Stream stream);

@@ -54,10 +54,9 @@ ThreadState::ThreadState(Device device) : device(device) {
   failed_call = device_pointer(allocate_for_good(sizeof(int64_t)));
 }
 
-ThreadState& ThreadState::of(const Session& session) {
+ThreadState& ThreadState::of(Device device) {
   thread_local Owned owned;
   States& states = owned.states;
-  const Device device = session.device();
   if (const auto mine = find(states, device); mine != states.end()) return *mine;
 
   Spares& spares = Spares::get();
@@ -67,6 +66,7 @@ ThreadState& ThreadState::of(const Session& session) {
     return states.back();
   }
   lock.unlock();
+  const RelaxedCaptures relaxed;
   return states.emplace_back(device);
 }
 

@@ -19,7 +19,8 @@ struct Mailbox {
 
 /// A thread that ends leaves its state to the next one, and so makes no driver call.
 struct ThreadState {
-  static ThreadState& of(const Session& session);
+  /// The device's context must be current.
+  static ThreadState& of(Device device);
 
   explicit ThreadState(Device device);
 

@@ -15,6 +15,8 @@ const Api& api() {
 #define TULLE_BIND(symbol) library.bind(bound.symbol, #symbol);
     TULLE_CUSPARSE_SYMBOLS(TULLE_BIND)
 #undef TULLE_BIND
+    if (const char* const name = "cusparseSpMV_preprocess"; library.find(name) != nullptr)
+      library.bind(bound.preprocess_spmv, name);
     return bound;
   });
 }

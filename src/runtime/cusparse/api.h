@@ -11,6 +11,8 @@
   X(cusparseSetStream)             \
   X(cusparseCreateCsr)             \
   X(cusparseDestroySpMat)          \
+  X(cusparseSpMatSetValues)        \
+  X(cusparseSpMM_preprocess)       \
   X(cusparseCreateDnVec)           \
   X(cusparseDnVecSetValues)        \
   X(cusparseDestroyDnVec)          \
@@ -35,6 +37,8 @@ struct Api {
 #define TULLE_DECLARE(symbol) decltype(&::symbol) symbol = nullptr;
   TULLE_CUSPARSE_SYMBOLS(TULLE_DECLARE)
 #undef TULLE_DECLARE
+  /// cusparseSpMV_preprocess, or null before CUDA 12.4.
+  decltype(&::cusparseSpMV) preprocess_spmv = nullptr;
 };
 
 /// Throws OSError, with the reason, if the library cannot be loaded.

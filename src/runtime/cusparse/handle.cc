@@ -8,6 +8,8 @@
 #include <tuple>
 #include <utility>
 
+#include "runtime/cusparse/plans.h"
+
 namespace tulle::runtime::cusparse {
 namespace {
 
@@ -55,22 +57,6 @@ class DenseDescriptors {
   Layout vector_layout_;
   Layout matrix_layout_;
 };
-
-/// Calls `use` with a descriptor that lasts for this one product. Some versions of cuSPARSE
-/// remember in it how they divided the rows, even without preprocessing (CUSPARSE-1897), and the
-/// next call may bring another pattern at the same addresses.
-template <typename Use>
-void with_descriptor(const Csr& matrix, const Dense& dense, const Dense& result, const Use& use) {
-  cusparseSpMatDescr_t made = nullptr;
-  check(api().cusparseCreateCsr(&made, result.rows, dense.rows, matrix.entries, matrix.indptr,
-                                matrix.indices, matrix.data, matrix.index_type, matrix.index_type,
-                                CUSPARSE_INDEX_BASE_ZERO, result.type),
-        "describe a sparse matrix");
-  std::unique_ptr<cusparseSpMatDescr, decltype(Api::cusparseDestroySpMat)> owner(
-      made, api().cusparseDestroySpMat);
-  use(made);
-  check(api().cusparseDestroySpMat(owner.release()), "release a sparse matrix");
-}
 
 }  // namespace
 
@@ -135,23 +121,10 @@ Handle::Handle(const cuda::Session& session)
 
 cusparseHandle_t Handle::get() const { return state_.handle; }
 
-void Handle::multiply_vector(const Csr& matrix, const Dense& dense, const Dense& result) const {
-  with_descriptor(matrix, dense, result, [&](cusparseSpMatDescr_t a) {
-    cusparseDnVecDescr_t x = state_.dense.vector(dense);
-    cusparseDnVecDescr_t y = state_.result.vector(result);
-    const auto call = [&](auto function, auto* last, const char* action) {
-      check(function(state_.handle, kAsIs, one(result.type), a, x, &kZero, y, result.type,
-                     CUSPARSE_SPMV_CSR_ALG1, last),
-            action);
-    };
-    size_t bytes = 0;
-    call(api().cusparseSpMV_bufferSize, &bytes, "size the workspace of SpMV");
-    const cuda::Scratch workspace(session_, static_cast<int64_t>(bytes), "cuSPARSE's workspace");
-    call(api().cusparseSpMV, workspace.data(), "run SpMV");
-  });
-}
-
-void Handle::multiply_matrix(const Csr& matrix, const Dense& dense, const Dense& result) const {
+void Handle::multiply(const Csr& matrix, const Dense& dense, const Dense& result) const {
+  const cudaDataType type = result.type;
+  const bool is_vector = result.columns == 1 && dense.order == CUSPARSE_ORDER_COL &&
+                         result.order == CUSPARSE_ORDER_COL;
   // Each algorithm is the fastest for one order of the operand that it gathers from.
   const cusparseSpMMAlg_t algorithm =
       dense.order == CUSPARSE_ORDER_ROW ? CUSPARSE_SPMM_CSR_ALG2 : CUSPARSE_SPMM_CSR_ALG1;
@@ -162,19 +135,34 @@ void Handle::multiply_matrix(const Csr& matrix, const Dense& dense, const Dense&
   stored.order = result.order;
   if (flipped) std::swap(stored.rows, stored.columns);
 
-  with_descriptor(matrix, dense, result, [&](cusparseSpMatDescr_t a) {
-    cusparseDnMatDescr_t b = state_.dense.matrix(stored);
-    cusparseDnMatDescr_t c = state_.result.matrix(result);
-    const auto call = [&](auto function, auto* last, const char* action) {
-      check(function(state_.handle, kAsIs, flipped ? CUSPARSE_OPERATION_TRANSPOSE : kAsIs,
-                     one(result.type), a, b, &kZero, c, result.type, algorithm, last),
-            action);
-    };
+  const PlanLoan loan(session_, matrix, dense, result);
+  Plan& plan = loan.plan();
+  const auto call = [&](auto for_vector, auto for_matrix, auto* last, const char* action) {
+    check(is_vector
+              ? for_vector(state_.handle, kAsIs, one(type), plan.descriptor.get(),
+                           state_.dense.vector(dense), &kZero, state_.result.vector(result), type,
+                           CUSPARSE_SPMV_CSR_ALG1, last)
+              : for_matrix(state_.handle, kAsIs, flipped ? CUSPARSE_OPERATION_TRANSPOSE : kAsIs,
+                           one(type), plan.descriptor.get(), state_.dense.matrix(stored), &kZero,
+                           state_.result.matrix(result), type, algorithm, last),
+          action);
+  };
+  if (!plan.workspace) {
     size_t bytes = 0;
-    call(api().cusparseSpMM_bufferSize, &bytes, "size the workspace of SpMM");
-    const cuda::Scratch workspace(session_, static_cast<int64_t>(bytes), "cuSPARSE's workspace");
-    call(api().cusparseSpMM, workspace.data(), "run SpMM");
-  });
+    call(api().cusparseSpMV_bufferSize, api().cusparseSpMM_bufferSize, &bytes,
+         "size the workspace of a product");
+    auto workspace = std::make_unique<cuda::Scratch>(session_, static_cast<int64_t>(bytes),
+                                                     "cuSPARSE's workspace");
+    if (loan.is_kept() && (!is_vector || api().preprocess_spmv != nullptr)) {
+      call(api().preprocess_spmv, api().cusparseSpMM_preprocess, workspace->data(),
+           "preprocess a product");
+    }
+    plan.workspace = std::move(workspace);
+  }
+  for (const void* array :
+       {matrix.data, matrix.indices, matrix.indptr, dense.values, result.values})
+    session_.uses(array);
+  call(api().cusparseSpMV, api().cusparseSpMM, plan.workspace->data(), "run a product");
 }
 
 }  // namespace tulle::runtime::cusparse

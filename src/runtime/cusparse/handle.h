@@ -18,7 +18,7 @@ inline cudaDataType value_type(DLDataType type) {
   return type.bits == 32 ? CUDA_R_32F : CUDA_R_64F;
 }
 
-/// Alpha. Beta is zero, whose bits are the same in all types, and with it the result is not read.
+/// Alpha. Beta is zero, whose bits are the same in all types.
 inline const void* one(cudaDataType type) {
   alignas(16) static constexpr std::array<float, 2> kSingle{1, 0};
   alignas(16) static constexpr std::array<double, 2> kDouble{1, 0};
@@ -51,9 +51,9 @@ class Handle {
 
   cusparseHandle_t get() const;
 
-  /// Each queues result = matrix · dense. No array may be empty or less than 16-byte aligned.
-  void multiply_vector(const Csr& matrix, const Dense& dense, const Dense& result) const;
-  void multiply_matrix(const Csr& matrix, const Dense& dense, const Dense& result) const;
+  /// Queues result = matrix · dense, where the result holds finite numbers so far. No array may be
+  /// empty or less than 16-byte aligned, and no row may have a column twice.
+  void multiply(const Csr& matrix, const Dense& dense, const Dense& result) const;
 
   struct State;
 

@@ -69,12 +69,13 @@ void Operand::clear() const {
   int64_t run = by_columns ? dense_.rows : dense_.columns;
   if (run == dense_.leading) run *= std::exchange(runs, 1);
   const int64_t unit = element_bytes(array_.tensor);
-  for (int64_t i = 0; i < runs; ++i) {
-    cuda::check(cuda::driver().cuMemsetD8Async(
-                    cuda::device_pointer(dense_.values) + i * dense_.leading * unit, 0, run * unit,
-                    session_.stream()),
-                "clear an array");
-  }
+  const cuda::Driver& driver = cuda::driver();
+  const CUdeviceptr start = cuda::device_pointer(dense_.values);
+  session_.uses(dense_.values);
+  cuda::check(runs == 1 ? driver.cuMemsetD8Async(start, 0, run * unit, session_.stream())
+                        : driver.cuMemsetD2D8Async(start, dense_.leading * unit, 0, run * unit,
+                                                   runs, session_.stream()),
+              "clear an array");
 }
 
 void Operand::write_back() const {

@@ -77,15 +77,13 @@ void multiply_entries(const cuda::Session& session, const Handle& handle, const 
   const Operand data = Operand::input(session, {given.data});
   const Operand indices = Operand::input(session, {given.indices});
   const Operand indptr = Operand::input(session, {given.indptr});
-  // cuSPARSE adds duplicates, but refuses more entries than the matrix has places. Unused columns
-  // make room.
+  // Descriptors refuse more entries than the matrix has places, which modules of version 1 pass.
   const Operand dense = Operand::input(session, given.dense, (entries + rows - 1) / rows);
   const Csr matrix{data.dense().values, indices.dense().values, indptr.dense().values,
                    narrow ? CUSPARSE_INDEX_32I : CUSPARSE_INDEX_64I, entries};
-  if (width == 1) return handle.multiply_vector(matrix, dense.dense(), result.dense());
   for (int64_t first = 0; first < width; first += kMaxColumns) {
     const int64_t count = std::min(kMaxColumns, width - first);
-    handle.multiply_matrix(matrix, dense.columns(first, count), result.columns(first, count));
+    handle.multiply(matrix, dense.columns(first, count), result.columns(first, count));
   }
 }
 
@@ -98,11 +96,10 @@ void multiply(const Value* arguments, int count) {
   if (given.result.rows() == 0 || given.result.columns() == 0) return;
   const Operand result = Operand::output(session, given.result);
   const int64_t entries = std::min(given.data.shape[0], given.indices.shape[0]);
-  if (entries == 0 || given.dense.rows() == 0) {
-    result.clear();
-  } else {
+  // cuSPARSE does not promise that a beta of 0 hides the NaNs which fresh memory may hold.
+  result.clear();
+  if (entries > 0 && given.dense.rows() > 0)
     multiply_entries(session, handle, given, entries, result);
-  }
   result.write_back();
 }
 

@@ -12,8 +12,8 @@ constexpr const char* kProductName = "tulle.cusparse.product";
 /// stored transposed. Both may instead be vectors. Arrays may have any strides and alignment.
 ///
 /// Values are all float32 or all float64, and index arrays both int32 or both int64. The caller has
-/// checked that the offsets rise from 0 to the number of entries, and that coordinates are in
-/// range.
+/// checked that the offsets rise from 0 to the number of entries, that coordinates are in range,
+/// and that no row has one twice.
 void multiply(const Value* arguments, int count);
 
 }  // namespace tulle::runtime::cusparse

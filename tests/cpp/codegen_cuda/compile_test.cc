@@ -162,7 +162,7 @@ TEST_P(CudaCodegen, AlignedVectorsMoveInOnePiece) {
   };
   const auto [code, cu] = copy_from(i_ * n_ + thread() * 4);
   EXPECT_COUNT(code.ptx, "ld.global.nc.v4", 1);
-  EXPECT_COUNT(code.ptx, "st.global.v4", 1);
+  EXPECT_COUNT(code.ptx, "st.global.v2.u64", 1);
   EXPECT_COUNT(cu, "& 15)", 2);
   EXPECT_COUNT(cu, "& 3)", 1);
   EXPECT_COUNT(copy_from(thread() * 4 + 2).code.ptx, "ld.global.nc.v2", 2);

@@ -26,7 +26,8 @@ Tensor fold_arrays(const Folding& folding) {
   expect_equal(folding.name, "the number of the matrix's rows", matrix.rows,
                "the number that indptr gives", arrays.block_rows() * arrays.block_height());
   const bool is_plain = folding.is_product() && !folding.finish && folding.batch_axes == 0;
-  if (is_plain && calls_cusparse(folding.target, folding.type()))
+  // A plan with choices is one for a generated kernel.
+  if (is_plain && folding.choices.empty() && calls_cusparse(folding.target, folding.type()))
     return cusparse_sums(folding, arrays);
   return fold_rows(folding, {arrays, matrix.layout.format == "segments"});
 }

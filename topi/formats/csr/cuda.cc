@@ -195,7 +195,7 @@ class RowScheduler {
   /// The lanes load one entry each, and then all use them all. Returns the loop over those.
   Axis stage_entries(Stage& sums, const Axis& position, std::vector<Axis>& order) {
     const auto [batch, entry] =
-        sums.split(position, std::max<int64_t>(shape_.lanes, Target::kWarpSize), Tail::kGuard);
+        sums.split(position, std::max<int64_t>(shape_.lanes, Target::kWarpSize), Tail::kMask);
     order.push_back(batch);
     for (const Tensor& array : {matrix_.data(), matrix_.indices()}) {
       const std::vector<Tensor> read = sums.op().inputs();

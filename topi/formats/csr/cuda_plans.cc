@@ -14,6 +14,8 @@ namespace {
 constexpr int64_t kMaxSmallBatch = 16;
 constexpr int64_t kBatchTile = 8;
 constexpr int64_t kLeastStagedWidth = 32;
+// A batch costs the same however few of its entries there are, or a group of lanes uses.
+constexpr double kLeastStagedLength = 32;
 
 int64_t nearest_power_of_two(double value, int64_t most) {
   return power_of_two_above(static_cast<int64_t>(std::ceil(value / std::sqrt(2.0))), 1, most);
@@ -25,7 +27,8 @@ double in_tenths(double value) { return std::round(value * 10) / 10; }
 bool is_staged(const Survey& survey) {
   const Widths& widths = survey.job.widths;
   const int64_t step = widths.least == widths.most ? widths.least : widths.step;
-  return widths.least >= kLeastStagedWidth && step % survey.lanes == 0;
+  return survey.rows.mean >= kLeastStagedLength && widths.least >= kLeastStagedWidth &&
+         step % survey.lanes == 0;
 }
 
 /// A transposed result needs several rows in a block, and 1,024 threads get too few registers.
@@ -47,7 +50,7 @@ Plan by_rows(const Survey& survey, bool narrow) {
       wide_ways(survey.pattern.rows, static_cast<int64_t>(survey.rows.mean), least_vectors(survey)),
       most_wide_ways(survey));
   Plan plan = narrow ? lanes_per_row(survey, survey.rows.mean)
-                     : column_tiles(survey, ways, is_staged(survey));
+                     : column_tiles(survey, ways, ways == 1 && is_staged(survey));
   plan.reason = concat("Rows have ", in_tenths(survey.rows.mean), " entries on average, with a ",
                        "deviation of ", in_tenths(survey.rows.deviation), ". ", plan.reason);
   return plan;
@@ -125,6 +128,7 @@ std::optional<Plan> claim_segments(const Survey& survey) {
 std::vector<Plan> rivals(const Survey& survey, const Plan& first) {
   std::vector<Plan> found{plain(survey)};
   if (survey.rows.longest > 2 * kSegment) found.push_back(segmented(survey, "Some rows are long"));
+  if (first.layout.format == "tiles" || first.layout.format == "dense") return found;
   const int64_t ways = first.choices.at("ways");
   if (ways > 1) found.push_back(with(first, "ways", ways / 2));
   if (ways < (is_narrow(survey) ? Target::kWarpSize : most_wide_ways(survey)))

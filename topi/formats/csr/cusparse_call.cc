@@ -85,6 +85,37 @@ CompressedRows expanded(StmtBuilder& builder, const Folding& product,
   return {data, indices, indptr};
 }
 
+/// Whether some row is not in strictly rising order, and so may have a column twice.
+Expr may_have_duplicates(StmtBuilder& builder, const CompressedRows& matrix) {
+  const Tensor flag = builder.allocate({1}, DataType::signed_int(32), "is_unsorted");
+  for_each_element(builder, {1}, [&](const std::vector<Expr>& at) { builder.store(flag, at, 0); });
+  const Expr steps = builder.let("steps", digit_count(matrix.block_rows(), 1));
+  builder.loop("at", 1, capacity(matrix), LoopKind::kParallel, [&](const Expr& at) {
+    builder.when(matrix.indices()(at) <= matrix.indices()(at - 1), [&] {
+      const Expr row = row_of(builder, matrix, at, steps);
+      builder.when(to_index(matrix.indptr()(row)) != at, [&] { builder.store(flag, {0}, 1); });
+    });
+  });
+  return builder.let("is_unsorted", flag(0) != 0);
+}
+
+/// The product with a thread for each of its elements, for what cuSPARSE does not take.
+void add_up(StmtBuilder& builder, const Folding& product, const CompressedRows& csr,
+            const Tensor& sums) {
+  for_each_element(builder, sums.shape(), [&](const std::vector<Expr>& at) {
+    const Expr& row = at[product.result_transposed ? 1 : 0];
+    const Expr& j = at[product.result_transposed || product.is_vector() ? 0 : 1];
+    const Tensor sum = builder.allocate({1}, sums.dtype(), "sum");
+    builder.store(sum, {0}, constant(sums.dtype(), 0));
+    builder.loop("p", to_index(csr.indptr()(row)), to_index(csr.indptr()(row + 1)),
+                 LoopKind::kSerial, [&](const Expr& p) {
+                   const Expr factor = product.factor({}, to_index(csr.indices()(p)), j);
+                   builder.store(sum, {0}, sum(0) + csr.data()(p) * factor);
+                 });
+    builder.store(sums, at, sum(0));
+  });
+}
+
 }  // namespace
 
 Tensor cusparse_sums(const Folding& product, const CompressedRows& matrix) {
@@ -98,11 +129,18 @@ Tensor cusparse_sums(const Folding& product, const CompressedRows& matrix) {
     require_valid(builder, product, matrix);
     const CompressedRows csr = matrix.is_blocked() ? expanded(builder, product, matrix)
                                                    : converted(builder, product, matrix);
-    // Halves are widened: cuSPARSE's mixed precision is wrong or inexact before CUDA 13.1.
-    const Tensor dense = converted(builder, product.dense, type);
-    builder.append(call_packed(
-        kProductName, {csr.data(), csr.indices(), csr.indptr(), dense, sums,
-                       Expr(int{product.dense_transposed}), Expr(int{product.result_transposed})}));
+    const auto call = [&] {
+      // Halves are widened: cuSPARSE's mixed precision is wrong or inexact before CUDA 13.1.
+      const Tensor dense = converted(builder, product.dense, type);
+      builder.append(call_packed(kProductName, {csr.data(), csr.indices(), csr.indptr(), dense,
+                                                sums, Expr(int{product.dense_transposed}),
+                                                Expr(int{product.result_transposed})}));
+    };
+    if (!product.target.checked) return call();
+    // cuSPARSE promises nothing for a column that a row has twice.
+    const Expr is_unsorted = may_have_duplicates(builder, matrix);
+    builder.when(!is_unsorted, call);
+    builder.when(is_unsorted, [&] { add_up(builder, product, csr, sums); });
   });
   return extern_op({product.dense, matrix.data(), matrix.indices(), matrix.indptr()}, {sums},
                    builder.finish(), {name, name})[0];

@@ -100,7 +100,9 @@ std::optional<Plan> claim_sorted(const Survey& survey) {
 }
 
 std::vector<Plan> sorted_rivals(const Survey& survey, const Plan& first) {
-  if (!survey.target.is_cuda() || !survey.prepare || first.layout.format == "bsr") return {};
+  if (!survey.target.is_cuda() || !survey.prepare || first.choices.count("segment") == 0 ||
+      first.layout.format == "bsr")
+    return {};
   if (survey.rows.deviation <= survey.rows.mean / 4) return {};
   return {sorted_plan(survey)};
 }

@@ -17,11 +17,65 @@ struct Side {
     while (elements > 1 && threads * elements / 2 >= length) elements /= 2;
   }
 
+  int64_t tile() const { return threads * elements; }
+
   int64_t threads = 16;
   int64_t elements = 4;  ///< Of each thread.
 };
 
+/// `operand`, with zeros up to `length` along the axis that is `from_last` from its last.
+ContractionOperand lengthened(ContractionOperand operand, int from_last, const Expr& length) {
+  const Tensor source = operand.tensor;
+  const int d = source.rank() - 1 - from_last;
+  Shape shape = source.shape();
+  shape[d] = length;
+  const auto element = [&](const std::vector<Expr>& at) {
+    return select(at[d] < source.shape()[d], source(at), constant(source.dtype(), 0));
+  };
+  operand.tensor = compute(shape, element, source.name() + ".whole");
+  return operand;
+}
+
+/// `product` as a corner of one with the shape `whole`.
+Tensor as_corner(const Tensor& product, const ContractionNest& given, const Shape& whole) {
+  const auto operands = std::make_shared<const ContractionNest>(
+      lengthened(given.left, 1, whole[whole.size() - 2]), lengthened(given.right, 0, whole.back()),
+      given.element);
+  const std::vector<Tensor> sources{given.left.tensor, given.right.tensor};
+  const auto element = [&](const std::vector<Expr>& at) {
+    return given.element(operands->left.tensor, operands->right.tensor, at);
+  };
+  const Tensor sums = compute(whole, element, product.name() + ".whole");
+  const auto place = [=](const Placing& placing) {
+    for (const Tensor& source : sources) placing.schedule[source].compute_inline();
+    schedule_contraction(placing.schedule, placing.result(), placing.schedule[sums], *operands);
+  };
+  const SharedNest nest = make_nest(
+      {sums, operands->left.tensor, operands->right.tensor, sources[0], sources[1]}, place);
+  return compute(
+      product.shape(), [&](const std::vector<Expr>& at) { return sums(at); },
+      with_nest(product.name(), nest));
+}
+
 }  // namespace
+
+Restatements in_whole_tiles(const Schedule& schedule) {
+  Restatements found;
+  for (const Stage& stage : schedule.stages()) {
+    const auto* nest = dynamic_cast<const ContractionNest*>(nest_of(stage.op(), {}));
+    if (nest == nullptr) continue;
+    const Tensor product = stage.op().outputs()[0];
+    Shape whole = product.shape();
+    bool has_tail = false;
+    for (size_t d = whole.size() - 2; d < whole.size(); ++d) {
+      const int64_t tile = Side(stage.op().axes()[d]).tile();
+      has_tail |= constant_value(whole[d] % tile) != 0;
+      whole[d] = ceil_div(whole[d], tile) * tile;
+    }
+    if (has_tail) found.emplace_back(product, as_corner(product, *nest, whole));
+  }
+  return found;
+}
 
 void schedule_contraction(Schedule& schedule, Stage result, Stage sums,
                           const ContractionNest& operands) {
@@ -41,10 +95,8 @@ void schedule_contraction(Schedule& schedule, Stage result, Stage sums,
   schedule[operands.left.tensor].compute_inline();
   schedule[operands.right.tensor].compute_inline();
 
-  const auto [block_y, rows_in_block] =
-      result.split(rows, down.threads * down.elements, Tail::kGuard);
-  const auto [block_x, columns_in_block] =
-      result.split(columns, across.threads * across.elements, Tail::kGuard);
+  const auto [block_y, rows_in_block] = result.split(rows, down.tile(), Tail::kGuard);
+  const auto [block_x, columns_in_block] = result.split(columns, across.tile(), Tail::kGuard);
   const auto [y, i] = result.split(rows_in_block, down.elements, Tail::kGuard);
   const auto [x, j] = result.split(columns_in_block, across.elements, Tail::kGuard);
   result.reorder({block_y, block_x, y, x, i, j}).unroll(i).vectorize(j);
@@ -55,7 +107,7 @@ void schedule_contraction(Schedule& schedule, Stage result, Stage sums,
   const std::vector<Axis> own = sums.op().axes();
   const Axis& row = own[own.size() - 2];
   sums.compute_at(result, x);
-  const auto [slice, k] = sums.split(sums.op().reduce_axes()[0], kSliceDepth, Tail::kGuard);
+  const auto [slice, k] = sums.split(sums.op().reduce_axes()[0], kSliceDepth, Tail::kPeel);
   sums.reorder({slice, k, row, own.back()}).unroll(k).unroll(row).vectorize(own.back());
 
   // Adjacent threads load adjacent elements.
