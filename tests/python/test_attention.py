@@ -96,6 +96,16 @@ def test_a_traced_transpose_with_traced_values_and_an_epilogue(rng, target):
     assert_close(logarithms, log_softmax(a.T, 2 * a.T * (q.astype("d") @ k.T)))
 
 
+@pytest.mark.gpu
+@pytest.mark.sanitizer
+@pytest.mark.parametrize(("heads", "width"), [((), 32), ((3,), 7)])
+def test_a_gpu_cuts_long_rows_into_segments(rng, heads, width):
+    a = graph(rng, shape=(6, 3000))
+    A, operands = tulle.sparse(a, target="cuda"), features(rng, a, heads, width, width)
+    assert_close(ops.attention(A, *operands), attention(a, *operands))
+    assert "segments" in str(tulle.jit(ops.attention).explain(A, *operands))
+
+
 @pytest.mark.llvm
 def test_threads_share_a_graph_with_a_giant_row(rng, set_threads):
     a = graph(rng, shape=(150, 3000))

@@ -7,7 +7,9 @@ import pytest
 import scipy.sparse
 
 import tulle
+from gpu_views import GpuView
 from support import assert_close, call, like, raises, random_array
+from tulle import ops
 
 
 def product(rows=32, columns=48, depth=64, dtype="float16", swapped=False):
@@ -193,3 +195,26 @@ def test_values_that_a_function_is_given_stay_halves(rng, plan):
     operands = on_gpu(x), on_gpu(-A.data)
     assert_close(function(*operands).asnumpy(), x.astype(np.float64) @ -exact.toarray().T)
     assert re.search("tiles|cublas", str(function.explain(*operands)))
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("plan", ["pruned, few rows", "pruned, many rows"])
+def test_strided_and_misaligned_operands(rng, plan):
+    matrix, width, _ = PLANS[plan]
+    A, exact = layer(rng, *matrix)
+    flat = random_array(rng, 2 * width * A.shape[1] + 1, "float16")
+    A = A.astype("float16")
+    for x in (flat[1::2], flat[1 : 1 + width * A.shape[1]]):
+        x = x.reshape(width, -1)
+        for multiply in (lambda x: ops.matmul(x, A.T), tulle.jit(lambda x: x @ A.T)):
+            expected = x.astype(np.float64) @ exact.toarray().astype("float16").T
+            assert_close(multiply(GpuView(x)).asnumpy(), expected)
+
+
+@pytest.mark.gpu
+def test_tuning_races_tiles_against_rows(rng):
+    A, exact = layer(rng, 0.15, "float16")
+    x = random_array(rng, (A.shape[1], 8), "float16")
+    with tulle.tuning(seconds=600, progress=False):
+        assert_close((A @ on_gpu(x)).asnumpy(), exact @ x.astype(np.float64))
+    assert "tun" in A.explain(on_gpu(x)).lower()

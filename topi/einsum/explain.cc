@@ -6,9 +6,10 @@
 #include "tulle/base/error.h"
 
 namespace tulle::topi {
+namespace notation {
+namespace {
 
-std::string graph::explain(const Expression& expression) {
-  using namespace notation;
+std::string explanation(const graph::Expression& expression) {
   // In the order of Method.
   constexpr std::array kMethods = {"dense loops",
                                    "one pass over the entries",
@@ -54,6 +55,13 @@ std::string graph::explain(const Expression& expression) {
     replace_members(factors, stage, stage.result);
   }
   return text.str();
+}
+
+}  // namespace
+}  // namespace notation
+
+std::string graph::explain(const Expression& expression) {
+  return notation::explanation(expression);
 }
 
 }  // namespace tulle::topi

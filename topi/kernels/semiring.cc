@@ -96,6 +96,7 @@ Semiring::Semiring(const std::string& name) {
   const Table& named = made_once([] {
     Table all;
     const auto add = [&](const char* own, Reduce reduce, Combine combine) {
+      // NOLINTNEXTLINE(modernize-make-shared): it cannot build an aggregate.
       all[own].reset(new State{own, std::move(reduce), std::move(combine), {}});
     };
     add("plus_times", {}, {});

@@ -1,6 +1,7 @@
 #include "tulle/topi/attention.h"
 
 #include "expect.h"
+#include "kernels/sums.h"
 #include "ops/entry_nests.h"
 #include "ops/line_totals.h"
 #include "shapes.h"
@@ -109,10 +110,8 @@ Tensor from_stored_scores(const Attention& x) {
     const Expr neighbour = x.a.coordinates(1)(x.a.entry_at(p));
     return Subscripts{weight * wide(x.v(with_first(own, neighbour))), weight};
   };
-  const Reducer both{[](Values a, Values b) { return std::vector{a[0] + b[0], a[1] + b[1]}; },
-                     [](const auto& types) { return std::vector(2, constant(types[0], 0)); }};
   const std::vector<Tensor> sums =
-      compute(axes, x.a.fold_row(own[0], terms, both), "attention.sums");
+      compute(axes, x.a.fold_row(own[0], terms, sums_side_by_side()), "attention.sums");
   return compute(
       shape, [&](Values at) { return cast(x.q.dtype(), mean(sums[0](at), sums[1](at))); },
       with_nest("attention", nest_of_neighbours(x.a, sums[0])));

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "kernels/sums.h"
 #include "shapes.h"
 #include "tulle/base/error.h"
 #include "tulle/topi/elementwise.h"
@@ -209,11 +210,8 @@ Tensor scaled_norm(const Domain& domain) {
   std::vector<Expr> terms{select(is_small, size, 0) * up, select(is_small | is_large, 0, size),
                           select(is_large, size, 0) * down};
   for (Expr& term : terms) term = term * term;
-  const Reducer add{
-      [](Values a, Values b) { return std::vector{a[0] + b[0], a[1] + b[1], a[2] + b[2]}; },
-      [](const auto&) { return std::vector(3, constant(kFloat64, 0)); }};
   const std::vector<Tensor> sums =
-      compute(domain.kept, reduce(add, terms, domain.reduced), "norm2.sums");
+      compute(domain.kept, reduce(sums_side_by_side(), terms, domain.reduced), "norm2.sums");
   const auto root = [&](Values sum) {
     const auto with_lower = [&](int i) {
       return math("sqrt", {sum[i] + sum[i - 1] * down * down});

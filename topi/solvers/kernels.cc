@@ -1,6 +1,7 @@
 #include "solvers/kernels.h"
 
 #include "kernels/launcher.h"
+#include "kernels/sums.h"
 #include "tulle/base/error.h"
 
 namespace tulle::topi::solvers {
@@ -21,12 +22,9 @@ Kernel define_dots(const Target& /*target*/, DataType dtype, bool weighted) {
   const Axis i = reduce_axis(0, shape[0], "i");
   const Expr left = cast(dtype.with_precision(64), a(i));
   const Expr right = cast(left.type(), weighted ? b(i) * a(i) : b(i));
-  const Reducer both{
-      [](const auto& x, const auto& y) { return std::vector{x[0] + y[0], x[1] + y[1]}; },
-      [](const auto& types) { return std::vector{constant(types[0], 0), constant(types[1], 0)}; }};
   const Expr squares = real_part(conjugate(left) * left);
-  const std::vector<Tensor> sums =
-      compute(make_axes({}), reduce(both, {squares, conjugate(left) * right}, {i}), "dots");
+  const std::vector<Tensor> sums = compute(
+      make_axes({}), reduce(sums_side_by_side(), {squares, conjugate(left) * right}, {i}), "dots");
   return {"dots", sums, {a, b, sums[0], sums[1]}};
 }
 

@@ -1,6 +1,7 @@
 #include "solvers/merged_step.h"
 
 #include "kernels/launcher.h"
+#include "kernels/sums.h"
 
 namespace tulle::topi::solvers {
 namespace {
@@ -15,14 +16,6 @@ int count_of(bool weighted) { return weighted ? kSums : kRMR; }
 
 /// On a GPU each block sums a part, and the transition adds those up.
 int64_t parts_on(const Target& target) { return target.is_cuda() ? 256 : 1; }
-
-Reducer sums_side_by_side() {
-  return {[](std::vector<Expr> sums, const std::vector<Expr>& terms) {
-            for (size_t i = 0; i < sums.size(); ++i) sums[i] = sums[i] + terms[i];
-            return sums;
-          },
-          [](const auto& types) { return std::vector(types.size(), constant(kWide, 0)); }};
-}
 
 /// The arguments that both passes start with.
 struct Vectors {

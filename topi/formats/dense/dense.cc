@@ -1,11 +1,10 @@
 // The format "dense": every element, and a bit for each that says whether it is stored.
-#include "tulle/topi/dense.h"
-
 #include <cmath>
 
 #include "formats/bsr/bsr.h"
 #include "formats/format.h"
 #include "formats/zero_filled.h"
+#include "schedule/contraction.h"
 #include "schedule/cuda/threads.h"
 #include "tulle/base/error.h"
 #include "tulle/runtime/gpu.h"
@@ -60,18 +59,29 @@ Tensor by_cublas(const Folding& folding) {
 
 Tensor by_contraction(const Folding& folding) {
   const LaidOutMatrix& matrix = folding.matrix;
-  const auto weight = [&](At, const Expr& row, const Expr& k) { return matrix.values(row, k); };
-  const auto factor = [&](At, const Expr& k, const Expr& j) { return folding.factor({}, k, j); };
-  const auto turned = [](const MatrixElement& element) {
-    return [=](At batch, const Expr& a, const Expr& b) { return element(batch, b, a); };
+  const bool turns = folding.result_transposed;
+  const auto operand = [&](const Expr& rows, const Expr& columns, const char* name,
+                           const std::function<Expr(const Expr&, const Expr&)>& element) {
+    const auto value = [&](At at) { return element(at[turns ? 1 : 0], at[turns ? 0 : 1]); };
+    return compute(turns ? Shape{columns, rows} : Shape{rows, columns}, value, folding.name + name);
   };
-  const Shape shape = folding.place({}, matrix.rows, folding.width());
-  Contraction product{{}, shape[0], shape[1], matrix.columns, weight, factor};
-  if (folding.result_transposed) {
-    product.left = turned(factor);
-    product.right = turned(weight);
-  }
-  return contract(product, folding.name + ".all");
+  const auto weight = [&](const Expr& row, const Expr& k) {
+    return cast(folding.type(), matrix.values(row, k));
+  };
+  const auto factor = [&](const Expr& k, const Expr& j) { return folding.factor({}, k, j); };
+  ContractionOperand left{operand(matrix.rows, matrix.columns, ".weights", weight), true, turns};
+  ContractionOperand right{operand(matrix.columns, folding.width(), ".factors", factor), true,
+                           turns != folding.dense_transposed};
+  if (turns) std::swap(left, right);
+  const auto terms = [depth = matrix.columns](const Tensor& a, const Tensor& b, At at) {
+    const Axis k = reduce_axis(0, depth, "k");
+    return sum(a(at[0], k) * b(k, at[1]), {k});
+  };
+  return compute(
+      folding.place({}, matrix.rows, folding.width()),
+      [&](At at) { return terms(left.tensor, right.tensor, at); },
+      with_nest(folding.name + ".all",
+                std::make_shared<const ContractionNest>(left, right, terms)));
 }
 
 Tensor fold_dense(const Folding& folding) {

@@ -60,8 +60,8 @@ class Keeper {
   }
 
   static Expr is_worse(const Entry& a, const Entry& b) {
-    const Expr a_is_nan = a.value != a.value;
-    const Expr b_is_nan = b.value != b.value;
+    const Expr a_is_nan = a.value != a.value;  // NOLINT(misc-redundant-expression)
+    const Expr b_is_nan = b.value != b.value;  // NOLINT(misc-redundant-expression)
     const Expr are_level = (a.value == b.value) | (a_is_nan & b_is_nan);
     return (a.value < b.value) | (b_is_nan & !a_is_nan) | (are_level & (a.column > b.column));
   }
