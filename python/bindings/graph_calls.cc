@@ -151,7 +151,8 @@ Result for_module(const py::handle blueprint,
                                blueprint.attr("target").cast<std::string>(),
                                {},
                                blueprint.attr("may_fix_axes").cast<bool>(),
-                               blueprint.attr("input_names").cast<Names>()};
+                               blueprint.attr("input_names").cast<Names>(),
+                               blueprint.attr("is_portable").cast<bool>()};
   using Axes = std::vector<std::tuple<int, int, std::string, int64_t>>;
   for (const auto& [input, axis, name, typical] : blueprint.attr("free_axes").cast<Axes>())
     options.free_axes.push_back({arguments.at(input), axis, name, typical});

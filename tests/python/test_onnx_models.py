@@ -389,3 +389,16 @@ def test_the_command_races_a_model_and_its_layers(saved, rng, tmp_path, capsys):
     assert all(min(x["seconds"].values()) > 0 for x in [report, *report["layers"]])
     assert main(command) == 0
     assert "| second " in capsys.readouterr().out
+
+
+@pytest.mark.gpu
+def test_a_model_calls_cublas_and_its_export_does_not(rng, tmp_path):
+    w, x = pruned(rng, (160, 128), 0.28), rng.standard_normal((32, 160)).astype("float32")
+    text = "(float[n, 160] x) => (float[n, 128] y) { y = MatMul(x, w) }"
+    model, before = tulle.onnx.load(parsed(text, w=w), "cuda"), tulle.stats()["extern_calls"]
+    np.testing.assert_allclose(model(x), x @ w, atol=1e-4)
+    model.export(tmp_path / "model.so", x)
+    y = tulle.nd.empty((32, 128), "float32", tulle.gpu())
+    tulle.module.load(tmp_path / "model.so")(tulle.nd.array(x, tulle.gpu()), y)
+    np.testing.assert_allclose(y.asnumpy(), x @ w, atol=1e-4)
+    assert tulle.stats()["extern_calls"] == before + 1

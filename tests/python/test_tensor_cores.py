@@ -1,7 +1,5 @@
 """The primitive `tensor_cores`, and the formats that multiply zeros: `tiles` and `dense`."""
 
-import re
-
 import numpy as np
 import pytest
 import scipy.sparse
@@ -194,7 +192,7 @@ def test_values_that_a_function_is_given_stay_halves(rng, plan):
     function = tulle.jit(lambda x, values: x @ A.with_values(values).T)
     operands = on_gpu(x), on_gpu(-A.data)
     assert_close(function(*operands).asnumpy(), x.astype(np.float64) @ -exact.toarray().T)
-    assert re.search("tiles|cublas", str(function.explain(*operands)))
+    assert ("tiles" if "few" in plan else "cublas") in str(function.explain(*operands))
 
 
 @pytest.mark.gpu

@@ -11,9 +11,7 @@
 
 namespace tulle::topi {
 namespace formats {
-namespace {
 
-/// The matrices that stand for a tensor's levels may have a column twice in a row.
 bool has_rising_rows(const sparse::Pattern& pattern) {
   return pattern.visit([&](const auto* indptr, const auto* indices) {
     for (int64_t row = 0; row < pattern.rows; ++row) {
@@ -23,8 +21,6 @@ bool has_rising_rows(const sparse::Pattern& pattern) {
     return true;
   });
 }
-
-}  // namespace
 
 Survey::Survey(const sparse::Pattern& given, const Job& task, const Target& machine,
                bool may_prepare)
@@ -45,8 +41,7 @@ bool Survey::suits_inspection() const {
 
 bool Survey::suits_dense_multipliers() const {
   return target.is_cuda() && prepare && job.work == Work::kProduct && !job.extended &&
-         job.matrix_type.is_float() && job.matrix_type == job.dense_type && suits_inspection() &&
-         has_rising_rows(pattern);
+         job.matrix_type.is_float() && job.matrix_type == job.dense_type && suits_inspection();
 }
 
 std::string rounded(double value) { return concat("", std::setprecision(3), value); }

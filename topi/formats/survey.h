@@ -43,6 +43,9 @@ struct Survey {
   }
 };
 
+/// The matrices that stand for a tensor's levels may have a column twice in a row.
+bool has_rising_rows(const sparse::Pattern& pattern);
+
 /// To three digits.
 std::string rounded(double value);
 

@@ -83,7 +83,7 @@ Assembly assemble(const std::vector<Value>& arguments, const std::vector<Value>&
     sketch.inputs[i].name = options.input_names[i];
   const Place place = place_for(operands, options.target);
   const Plan plan(sketch, example_values(sketch, free, operands), place.target);
-  const Parts parts = plan.parts(operands, place, false);
+  const Parts parts = plan.parts(operands, place, false, options.is_portable);
 
   std::vector<NDArray> constants;
   std::vector<std::optional<runtime::Value>> numbers(operands.size());

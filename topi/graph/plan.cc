@@ -129,7 +129,8 @@ const Plan& Plan::of(const Graph& graph, const std::vector<Order>& orders,
   });
 }
 
-Parts Plan::parts(const std::vector<Lent>& operands, const Place& place, bool runs) const {
+Parts Plan::parts(const std::vector<Lent>& operands, const Place& place, bool runs,
+                  bool is_portable) const {
   Parts parts{demands_, {}};
   parts.answers.reserve(demands_.size());
   for (const auto& [input, demand] : demands_) {
@@ -143,6 +144,7 @@ Parts Plan::parts(const std::vector<Lent>& operands, const Place& place, bool ru
     const auto& [request, shape, shrinking] = std::get<LayoutDemand>(demand);
     ProductRequest own = request;
     own.may_tune = runs;
+    own.is_portable = is_portable;
     parts.answers.emplace_back(std::in_place_type<PreparedProduct>,
                                shrinking ? Derived::shrunk(matrix, *shrinking) : matrix, own);
   }

@@ -32,7 +32,8 @@ class Plan {
 
   /// With `runs`, the arrays are on the place's device, and plans may be timed there. Without, they
   /// are on the host.
-  Parts parts(const std::vector<Lent>& operands, const Place& place, bool runs) const;
+  Parts parts(const std::vector<Lent>& operands, const Place& place, bool runs,
+              bool is_portable = false) const;
 
   /// It takes the variables, the arrays and numbers among the inputs, the parts' arrays, and the
   /// outputs.

@@ -71,6 +71,7 @@ runtime::Module SparseMatrix::compile(Form form, DataType dense, const std::stri
   }
   request.transposed = is_linear;
   request.may_tune = false;
+  request.is_portable = true;
   const PreparedProduct prepared(*this, request);
   const Tensor x = placeholder(shape, dense, "x");
   const auto [y, placeholders] = prepared.define(x);

@@ -35,7 +35,7 @@ PreparedProduct::PreparedProduct(const SparseMatrix& matrix, const ProductReques
   const bool is_transposed = request.side == Side::kRight && width > 1;
   Job job{value_type_, request.dense_type, is_transposed, class_of_width(width)};
   job.work = request.work;
-  job.is_portable = !request.may_tune && contents.setting().target->is_cuda();
+  job.is_portable = request.is_portable && target().is_cuda();
   const matrix::Task task{with_options(job, request.options), result_type_};
   const matrix::Structure& structure = contents.structure_for(runs_transposed_, task.job);
   if (request.layout) {

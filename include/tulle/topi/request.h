@@ -51,6 +51,8 @@ struct ProductRequest {
   std::optional<Layout> layout;
   /// That of the given values, if it is known. A GPU then leaves 16-bit floats as they are.
   std::optional<DataType> values_type;
+  /// Whether the function may run on another machine, which need not have cuBLAS.
+  bool is_portable = false;
 };
 
 /// A matrix in the layout that a request got, with the rest of its plan.

@@ -31,6 +31,8 @@ class Blueprint(NamedTuple):
     # Otherwise it is an error if an operator needs to know the length of one.
     may_fix_axes: bool = False
     input_names: Sequence[str] = ()
+    # Otherwise the module is for this machine alone, and may call cuBLAS.
+    is_portable: bool = True
 
 
 def symbol(name: str) -> str:

@@ -80,7 +80,8 @@ class Model:
 
     def _recorded(self, example: Example) -> tuple[Any, dict[str, Any]]:
         try:
-            return example.recorded(example.lengths())
+            blueprint, values = example.recorded(example.lengths())
+            return blueprint._replace(is_portable=False), values
         except error.ValueError as cause:
             pairs = zip(example.ports, example.specs, strict=True)
             shapes = ", ".join(f"{port.name} {list(spec.shape)}" for port, spec in pairs)

@@ -119,7 +119,7 @@ std::optional<Plan> claim_dense(const Survey& survey) {
   const Job& job = survey.job;
   if (!survey.suits_dense_multipliers() || survey.entries < kFewestEntries ||
       survey.entries > kMostElements * survey.density ||
-      survey.density < least_density(survey, true))
+      survey.density < least_density(survey, true) || !has_rising_rows(survey.pattern))
     return {};
   const bool by_library = !job.is_portable && runtime::has_cublas();
   if (!by_library && survey.density < least_density(survey, false)) return {};

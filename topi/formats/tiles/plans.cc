@@ -20,7 +20,7 @@ std::optional<Plan> plan_if_filled(const Survey& survey, double share) {
   const sparse::Pattern& pattern = survey.pattern;
   if (!survey.suits_dense_multipliers() || survey.job.matrix_type.bits != 16 ||
       survey.target.arch < 80 || survey.entries < kFewestEntries ||
-      !fills_blocks(pattern, kSide, kSide, share))
+      !fills_blocks(pattern, kSide, kSide, share) || !has_rising_rows(pattern))
     return {};
   const bool packed = !fills_blocks(pattern, kSide, kSide, kLeastUnpackedFill);
   const Widths& widths = survey.job.widths;

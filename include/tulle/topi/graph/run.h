@@ -33,6 +33,8 @@ struct ModuleOptions {
   bool may_fix_axes = false;
   /// For messages and the signature: those of the first inputs, or empty ones.
   std::vector<std::string> input_names = {};
+  /// Without it, the module is for this machine alone, and may call cuBLAS.
+  bool is_portable = true;
 };
 
 /// A function that takes the arrays `arguments`, which are inputs, and then an array for each of
