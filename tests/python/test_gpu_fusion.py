@@ -156,7 +156,7 @@ def test_ragged_rows_share_a_kernel_with_their_readers(target, rng):
 def test_cells_move_128_bits_at_a_time():
     source = tulle.build(*schedule("cells", (4096, 1000), GPU), GPU).get_source("ptx")
     assert re.search(r"ld\.global[.\w]*\.v4\.", source)
-    assert re.search(r"st\.global[.\w]*\.v4\.", source)
+    assert re.search(r"st\.global\.(v4\.[bfu]32|v2\.[bfu]64)", source)
 
 
 def test_a_deep_pipeline_that_outgrows_shared_memory_does_not_repeat_its_layers():

@@ -131,7 +131,7 @@ class GeneralisedResiduals final : public HostRecurrence {
     auto [column, norm] = orthogonalise(step + 1);
     if (!std::isfinite(norm)) return stop(Stop::kNonFinite);
     for (size_t i = 0; i < step; ++i) rotations_[i].apply(column[i], column[i + 1]);
-    const double pivot = std::hypot(std::abs(column[step]), norm);
+    const double pivot = length_of(std::abs(column[step]), norm);
     for (const Scalar value : column) largest_ = std::max(largest_, std::abs(value));
     // Only the first pivot tells of A alone: later ones also shrink once the basis is exhausted.
     if (pivot <= space_.epsilon() * largest_)

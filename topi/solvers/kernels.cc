@@ -156,7 +156,7 @@ Expr add_term(const Expr& sum, const Expr& factor, const Expr& element) {
 }
 
 Tensor next_state(const Tensor& state, DataType wide,
-                  const std::function<StateExpr(const StateExpr&)>& define, const char* name) {
+                  const std::function<StateExpr(const StateExpr&)>& define, const Label& label) {
   StateExpr old;
   for (int slot = 0; slot < kSlots; ++slot)
     old[slot] = slot_of(state, slot, slot < kRho || slot == kKeep ? kWide : wide);
@@ -171,7 +171,7 @@ Tensor next_state(const Tensor& state, DataType wide,
     }
     return value;
   };
-  return compute(state.shape(), pick, name);
+  return compute(state.shape(), pick, label);
 }
 
 const Function& Kernels::dots(bool weighted) const {

@@ -16,7 +16,7 @@ Tensor state_placeholder();
 Expr add_term(const Expr& sum, const Expr& factor, const Expr& element);
 /// What `define` makes of `state`, whose scalars have the type `wide`.
 Tensor next_state(const Tensor& state, DataType wide,
-                  const std::function<StateExpr(const StateExpr&)>& define, const char* name);
+                  const std::function<StateExpr(const StateExpr&)>& define, const Label& label);
 
 /// Those for one type of vector and one target. An output vector may be one of the inputs. A
 /// vector whose factor is 0 takes no part, whatever it holds.

@@ -2,6 +2,7 @@
 
 #include "kernels/launcher.h"
 #include "kernels/sums.h"
+#include "schedule/loop_nest.h"
 
 namespace tulle::topi::solvers {
 namespace {
@@ -69,6 +70,18 @@ StateExpr both_transitions(const StateExpr& old, const std::vector<Expr>& sums) 
   return cg_direction(next, predicted(kRR), predicted(kRMR));
 }
 
+/// The lanes share the parts of `totals`, and then the slots of the state.
+SharedNest in_one_warp(const Tensor& totals) {
+  return make_nest({totals}, [=](const Placing& placing) {
+    Stage state = placing.result();
+    const auto [block, slot] = state.split(state.op().axes()[0], Target::kWarpSize);
+    state.bind(block, LoopKind::kBlockX).bind(slot, LoopKind::kThreadX);
+    Stage sums = placing.schedule[totals];
+    const auto [step, lane] = sums.split(sums.op().reduce_axes()[0], Target::kWarpSize);
+    sums.compute_at(state, block).unroll(step).bind(lane, LoopKind::kThreadX);
+  });
+}
+
 Kernel define_transition(const Target& target, DataType wide, bool weighted) {
   const Tensor state = state_placeholder();
   const Tensor parts = placeholder({count_of(weighted), parts_on(target)}, kWide, "parts");
@@ -81,7 +94,8 @@ Kernel define_transition(const Target& target, DataType wide, bool weighted) {
   for (size_t kind = 0; kind < sums.size(); ++kind) sums[kind] = totals[kind](Shape());
   if (!weighted) sums.insert(sums.end(), {sums[kRR], sums[kRU], sums[kUU]});
   const Tensor next = next_state(
-      state, wide, [&](const StateExpr& old) { return both_transitions(old, sums); }, "cg_step");
+      state, wide, [&](const StateExpr& old) { return both_transitions(old, sums); },
+      target.is_cuda() ? with_nest("cg_step", in_one_warp(totals[0])) : "cg_step");
   return {"cg_step", {next}, {next, state, parts}};
 }
 

@@ -48,7 +48,7 @@ class MinimalResiduals final : public HostRecurrence {
     const double farther = std::exchange(far, sine * length_);
     const double near = cosine * carried + sine * alpha;
     const double unrotated = sine * carried - cosine * alpha;
-    const double pivot = std::hypot(unrotated, length_);
+    const double pivot = length_of(unrotated, length_);
     largest_ = std::max({largest_, std::abs(alpha), length_});
     if (pivot <= space_.epsilon() * largest_) return stop(Stop::kSingular);
     if (!has_room(farther, near, pivot)) return stop(Stop::kExhausted);

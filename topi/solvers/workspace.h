@@ -19,6 +19,9 @@ using runtime::NDArray;
 using Magnitude = long double;
 using Scalar = std::complex<double>;
 
+/// As std::hypot, which would need glibc 2.35.
+inline double length_of(double x, double y) { return std::abs(Scalar(x, y)); }
+
 /// About 1 / norm: a power of two, so that it rounds nothing, whose inverse is finite too.
 inline double unit_scale(Magnitude norm) {
   return std::ldexp(1.0, -std::clamp(std::ilogb(norm), -1000, 1000));

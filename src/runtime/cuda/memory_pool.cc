@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <functional>
 
+#include "runtime/cuda/capture.h"
 #include "runtime/cuda/gpu.h"
 #include "runtime/reuse/reclaim.h"
 

@@ -5,11 +5,13 @@
 #include <atomic>
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <mutex>
-
-#include "runtime/cuda/capture.h"
+#include <vector>
 
 namespace tulle::runtime::cuda {
+
+class Capture;
 
 /// Tells the streams of one GPU apart, also the per-thread ones, which share a handle.
 using StreamKey = uintptr_t;
