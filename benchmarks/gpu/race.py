@@ -21,13 +21,14 @@ PREPARED = "ops.matmul"
 
 # The geometric mean of cuSPARSE's best time / Tulle's time to reach.
 TARGETS = {
-    "linear-256": 1.5,
-    "spmm-256": 1.5,
-    "graph-128": 1.3,
-    "graph-32": 1.3,
-    "linear-1": 1.0,
-    "graph-1": 1.0,
-    "science-1": 1.0,
+    "linear-256": 2.0,
+    "linear-32": 2.0,
+    "spmm-256": 2.0,
+    "graph-128": 1.5,
+    "graph-32": 1.5,
+    "linear-1": 1.1,
+    "graph-1": 1.1,
+    "science-1": 1.1,
 }
 EXTERN_TARGET = 0.95
 

@@ -20,6 +20,7 @@ import availability  # noqa: E402  It imports support, which must be registered 
 NEEDS = ["llvm", "nvrtc", "gpu", "cusparse"]
 MARKERS = {
     "llvm": "needs LLVM; `target` is llvm only",
+    "host_too": "does some of its work on the CPU whatever `target` is, and so needs LLVM",
     "nvrtc": "compiles for a GPU, but runs nothing",
     "gpu": "needs a GPU or the emulator; `target` leaves llvm out",
     "cusparse": "needs a GPU or the emulator, and cuSPARSE",
@@ -110,6 +111,8 @@ def pytest_runtest_setup(item):
     for need in NEEDS:
         if item.get_closest_marker(need) and (reason := getattr(availability, need)()):
             pytest.skip(reason)
+    if item.get_closest_marker("host_too") and (reason := availability.llvm()):
+        pytest.skip(reason)
 
 
 @pytest.fixture

@@ -81,6 +81,7 @@ def test_ordinary_expressions(target):
 
 @pytest.mark.sampled
 @pytest.mark.parametrize("semiring", [*SEMIRINGS][1:])
+@pytest.mark.host_too
 def test_other_semirings(target, semiring):
     for seed in seeds(target, 16):
         check([seed, [*SEMIRINGS].index(semiring)], target, semiring)
@@ -91,6 +92,7 @@ def test_masks_and_their_complements(target):
         check([seed, 10], target, ["plus_times", "min_plus"][seed % 2], is_masked=True)
 
 
+@pytest.mark.host_too
 def test_traced_values(target):
     for seed in seeds(target, 40):
         check([seed, 11], target, ["plus_times", "max_plus"][seed % 2], is_jitted=True)

@@ -155,6 +155,7 @@ def test_factors_of_scipy(shift, target):
         assert_solves(linalg.bicgstab(A, b, M=M, maxiter=9), S, b, 1e-5)
 
 
+@pytest.mark.host_too
 def test_multigrid_needs_few_iterations(target):
     pyamg = pytest.importorskip("pyamg")
     S, b = poisson(40), vector(1600)

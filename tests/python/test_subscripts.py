@@ -89,6 +89,7 @@ def test_a_bad_subscript_is_named(key, kind, message):
 
 
 @pytest.mark.parametrize("k", [0, 3, -2, 40, -(2**63)])
+@pytest.mark.host_too
 def test_triangles_and_diagonals(k, target):
     A, near = tulle.sparse(S, target=target), max(k, -99)
     for name in ("tril", "triu"):
@@ -132,6 +133,7 @@ def test_other_names_of_scipy():
         A[0, 0] = 1
 
 
+@pytest.mark.host_too
 def test_scipys_arrays_are_operands(target):
     A = tulle.sparse(S, target=target)
     assert_same(A + S.tocoo(), 2 * DENSE)

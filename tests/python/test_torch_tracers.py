@@ -60,6 +60,7 @@ def assert_right(function, values, rows):
 
 
 @pytest.mark.products
+@pytest.mark.host_too
 def test_make_fx(target):
     network = Network(target)
     assert_right(make_fx(network)(*inputs(5, 0)), network.values, rows=7)

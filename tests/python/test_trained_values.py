@@ -27,6 +27,7 @@ VIEWS = {
 
 @pytest.mark.products
 @pytest.mark.parametrize("name", VIEWS)
+@pytest.mark.host_too
 def test_a_matrix_made_once_trains(target, name):
     p = torch.nn.Parameter(torch.ones(3))
     matrix, optimiser = VIEWS[name](p, target), torch.optim.SGD([p], 0.25)
