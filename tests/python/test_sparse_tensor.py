@@ -100,7 +100,7 @@ TEXT = "1 1 2 0.5\n2 3 1 -4\n1 1 2 1\n"
     ("name", "content"),
     [
         ("a.tns", TEXT.encode()),
-        ("a.TNS.gz", gzip.compress(TEXT.encode())),
+        ("a.TNS.gz", gzip.compress(TEXT.encode(), mtime=0)),
         ("a.tns", f"# Größe\n\n{TEXT.strip()} # end".replace("\n", "\r\n").encode("latin-1")),
         ("a.tns", TEXT.replace(" ", "\t").encode("utf-8-sig")),
         ("a.tns", TEXT.encode("utf-16")),
