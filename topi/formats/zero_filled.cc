@@ -1,5 +1,7 @@
 #include "formats/zero_filled.h"
 
+#include "kernels/finite.h"
+
 namespace tulle::topi::formats {
 namespace {
 
@@ -29,7 +31,7 @@ bool is_dense_product(const Folding& folding) {
 Tensor mended_product(const Folding& folding, const Folding::Total& quick, const StoredFold& stored,
                       std::vector<Tensor> stages, const ResultLoops& loops) {
   const auto is_right = [&](const Expr& row, const Expr& j) {
-    return math("abs", {quick({}, row, j)}) <= max_value(folding.type());
+    return is_finite(quick({}, row, j));
   };
   const Tensor again = stored_totals(folding, [&](At batch, const Expr& row, const Expr& j) {
     return stored(batch, row, j, is_right(row, j));

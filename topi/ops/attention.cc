@@ -68,8 +68,14 @@ Tensor rounded(const Tensor& sums, DataType type, const char* name, const Shared
       sums.shape(), [&](Values at) { return cast(type, sums(at)); }, with_nest(name, nest));
 }
 
-/// The greatest score has the weight 1, so only an empty row's total is less.
-Expr mean(const Expr& sum, const Expr& total) { return sum * (1 / max(total, 1)); }
+/// The result. The greatest score has the weight 1, so only an empty row's `total` is less.
+Tensor weighted_means(const Attention& x, const Tensor& sums,
+                      const std::function<Expr(Values)>& total, const SharedNest& nest) {
+  const auto mean = [&](Values at) {
+    return cast(x.q.dtype(), sums(at) * (1 / max(total(at), 1)));
+  };
+  return compute(sums.shape(), mean, with_nest("attention", nest));
+}
 
 Expr score_of(const Attention& x, const Expr& entry, const Expr& product) {
   return cast(product.type(), x.a.values()(entry)) * product *
@@ -112,9 +118,8 @@ Tensor from_stored_scores(const Attention& x) {
   };
   const std::vector<Tensor> sums =
       compute(axes, x.a.fold_row(own[0], terms, sums_side_by_side()), "attention.sums");
-  return compute(
-      shape, [&](Values at) { return cast(x.q.dtype(), mean(sums[0](at), sums[1](at))); },
-      with_nest("attention", nest_of_neighbours(x.a, sums[0])));
+  return weighted_means(
+      x, sums[0], [&](Values at) { return sums[1](at); }, nest_of_neighbours(x.a, sums[0]));
 }
 
 /// The stages of attention on a CPU. A subscript `head` is a row, and its head if there are
@@ -146,8 +151,9 @@ class AttentionStages {
       });
     };
     const Tensor sums = compute(shape_, weighted, "attention.sums");
-    return finished([&](Values at) { return mean(sums(at), total(all_but_last(at))); },
-                    nest_of_kept_scores(x_.a, {dots_, scores_, greatest, weights, total, sums}));
+    return weighted_means(
+        x_, sums, [&](Values at) { return total(all_but_last(at)); },
+        nest_of_kept_scores(x_.a, {dots_, scores_, greatest, weights, total, sums}));
   }
 
  private:
@@ -178,12 +184,6 @@ class AttentionStages {
           head[0], [&](const Expr& p) { return terms(followed_by(head, p)); }, reducer);
     };
     return compute(heads_, total, name);
-  }
-
-  Tensor finished(const std::function<Expr(Values)>& element, const SharedNest& nest) const {
-    return compute(
-        shape_, [&](Values at) { return cast(x_.q.dtype(), element(at)); },
-        with_nest("attention", nest));
   }
 
   const Attention& x_;

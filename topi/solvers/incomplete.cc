@@ -49,10 +49,10 @@ class RowFactoriser {
     const Expr measure = is_definite ? real_part(pivot) : math("abs", {pivot});
     const double least = size.type().bits == 64 ? 0x1p-26 : 0x1p-12;
     const Expr is_sound =
-        measure > least * select(magnitude == 0, size, magnitude) && solvers::is_finite(pivot);
+        measure > least * select(magnitude == 0, size, magnitude) && is_finite(pivot);
     Expr verdict = select(is_sound, +kSound, +kSmall);
     if (is_definite) verdict = select(real_part(given) > 0, verdict, +kNotPositive);
-    verdict = select(size == 0, +kEmpty, select(solvers::is_finite(size), verdict, +kNotFinite));
+    verdict = select(size == 0, +kEmpty, select(is_finite(size), verdict, +kNotFinite));
     builder_.store(frame_["verdicts"], {row_}, verdict);
   }
 

@@ -12,12 +12,6 @@ State initial_state(double threshold) {
   return state;
 }
 
-Expr is_finite(const Expr& value) {
-  if (value.type().is_complex())
-    return is_finite(real_part(value)) & is_finite(imaginary_part(value));
-  return math("abs", {value}) <= max_value(value.type());
-}
-
 Expr is_running(const StateExpr& state) { return state[kStop] == 0.0; }
 
 StateExpr stop_if(StateExpr state, const Expr& condition, Stop reason) {

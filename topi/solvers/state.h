@@ -6,6 +6,7 @@
 #include <string>
 #include <tuple>
 
+#include "kernels/finite.h"
 #include "tulle/ir/expr.h"
 
 namespace tulle::topi::solvers {
@@ -68,7 +69,6 @@ inline auto fields(const Transition& transition) {
 // Parts of transitions. All values are float64, or from kRho on complex128 if the vectors are
 // complex.
 
-Expr is_finite(const Expr& value);
 Expr is_running(const StateExpr& state);
 /// `state`, which stops for `reason` if it is running and `condition` holds.
 StateExpr stop_if(StateExpr state, const Expr& condition, Stop reason);

@@ -45,7 +45,8 @@ void declare_dense(const Inspection& /*inspection*/, DataType dtype, LaidOutMatr
       placeholder({matrix.rows, ceil_div(matrix.columns, kWordBits)}, kWord, "bits")};
 }
 
-/// Both are laid out like the result.
+// These two give the totals with the padding's zeros multiplied, laid out like the result.
+
 Tensor by_cublas(const Folding& folding) {
   const Tensor& values = folding.matrix.values;
   const Tensor sums =

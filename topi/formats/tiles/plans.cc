@@ -18,9 +18,10 @@ constexpr int64_t kMostMerged = 256;
 
 std::optional<Plan> plan_if_filled(const Survey& survey, double share) {
   const sparse::Pattern& pattern = survey.pattern;
-  if (!survey.suits_dense_multipliers() || survey.job.matrix_type.bits != 16 ||
-      survey.target.arch < 80 || survey.entries < kFewestEntries ||
-      !fills_blocks(pattern, kSide, kSide, share) || !has_rising_rows(pattern))
+  if (!survey.suits_dense_multipliers() ||
+      !suits_tensor_cores(survey.job.matrix_type, survey.target) ||
+      survey.entries < kFewestEntries || !fills_blocks(pattern, kSide, kSide, share) ||
+      !has_rising_rows(pattern))
     return {};
   const bool packed = !fills_blocks(pattern, kSide, kSide, kLeastUnpackedFill);
   const Widths& widths = survey.job.widths;

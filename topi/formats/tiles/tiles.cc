@@ -187,7 +187,7 @@ Tensor fold_tiles(const Folding& given) {
     return folding.reduced({row, slot.column(), slot.value(), factor, slot.is_stored()}, batch, j,
                            {tile, k});
   };
-  if (!is_dense_product(folding) || folding.dense.dtype().bits != 16 || folding.target.arch < 80)
+  if (!is_dense_product(folding) || !suits_tensor_cores(folding.dense.dtype(), folding.target))
     return fold_stored(folding, stored);
   const int64_t columns = TileShape(folding.choices).columns;
   const Tensor sums = whole_tiles(folding, columns);

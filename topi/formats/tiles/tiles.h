@@ -21,6 +21,11 @@ enum Structure : uint8_t {
   kBefore    ///< [tiles, 8]: the values of the tile's earlier words.
 };
 
+/// For factors of a floating `type`, on a GPU.
+inline bool suits_tensor_cores(DataType type, const Target& target) {
+  return type.bits == 16 && target.arch >= 80;
+}
+
 Inspection inspect(const sparse::Pattern& pattern, const Layout& layout);
 std::optional<Plan> claim(const Survey& survey);
 std::vector<Plan> rivals(const Survey& survey, const Plan& first);
